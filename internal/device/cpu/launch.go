@@ -1,0 +1,92 @@
+package cpu
+
+/*
+#cgo CFLAGS: -O2 -std=gnu11
+#cgo LDFLAGS: -lm
+#cgo noescape epbench_cpu_scatter
+#cgo nocallback epbench_cpu_scatter
+#cgo noescape epbench_cpu_reduce
+#cgo nocallback epbench_cpu_reduce
+#cgo noescape epbench_cpu_copy
+#cgo nocallback epbench_cpu_copy
+#include "driver.h"
+*/
+import "C"
+
+import (
+	"fmt"
+	"unsafe"
+
+	"epbench/internal/device"
+)
+
+// MaxFanout is the most addresses that a token may have.
+const MaxFanout = C.MAX_FANOUT
+
+var encodings = [...]C.enum_encoding{
+	device.FP8:     C.ENCODE_FP8,
+	device.FP8Pow2: C.ENCODE_FP8_POW2,
+	device.BF16:    C.ENCODE_BF16,
+}
+
+// Scatter quantises each token once and stores it at each of its addresses.
+func (d *Device) Scatter(s *device.Scatter) error {
+	if len(s.Rows) == 0 {
+		return nil
+	}
+	if err := checkFanout(s.Rows, s.Fanout); err != nil {
+		return fmt.Errorf("scatter: %w", err)
+	}
+	job := C.struct_scatter_job{
+		encoding:    uint32(encodings[s.Layout.DType]),
+		hidden:      C.int64_t(s.Layout.Hidden),
+		scales_at:   C.int64_t(s.Layout.ScalesAt),
+		label_at:    C.int64_t(s.Layout.LabelAt),
+		wide_stride: C.int64_t(s.Layout.WideStride),
+		tokens:      C.int64_t(len(s.Rows) / s.Fanout),
+		fanout:      C.int(s.Fanout),
+		input:       C.uint64_t(s.Tokens),
+		source:      C.uint32_t(s.Source),
+		stamp:       C.uint32_t(s.Stamp),
+	}
+	C.epbench_cpu_scatter(d.kernels.loops, &job, (*C.uint64_t)(&s.Rows[0]))
+	return nil
+}
+
+// Reduce sums each token's rows, none of which may overlap the output.
+func (d *Device) Reduce(r *device.Reduce) error {
+	if len(r.Rows) == 0 {
+		return nil
+	}
+	if err := checkFanout(r.Rows, r.Fanout); err != nil {
+		return fmt.Errorf("reduce: %w", err)
+	}
+	job := C.struct_reduce_job{
+		hidden:      C.int64_t(r.Layout.Hidden),
+		wide_stride: C.int64_t(r.Layout.WideStride),
+		tokens:      C.int64_t(len(r.Rows) / r.Fanout),
+		fanout:      C.int(r.Fanout),
+		weights:     C.uint64_t(r.Weights),
+		output:      C.uint64_t(r.Out),
+	}
+	C.epbench_cpu_reduce(d.kernels.loops, &job, (*C.uint64_t)(&r.Rows[0]))
+	return nil
+}
+
+// Copy makes the copies in order.
+func (*Device) Copy(copies []device.Copy) error {
+	if len(copies) > 0 {
+		C.epbench_cpu_copy((*C.struct_copy)(unsafe.Pointer(&copies[0])), C.int64_t(len(copies)))
+	}
+	return nil
+}
+
+func checkFanout(rows []device.Ptr, fanout int) error {
+	if fanout < 1 || fanout > MaxFanout {
+		return fmt.Errorf("a token has %d addresses; the CPU kernels take 1 to %d", fanout, MaxFanout)
+	}
+	if len(rows)%fanout != 0 {
+		return fmt.Errorf("%d addresses do not make whole tokens of %d", len(rows), fanout)
+	}
+	return nil
+}

@@ -1,0 +1,14 @@
+package cpu
+
+// #include "kernels.h"
+import "C"
+
+import "golang.org/x/sys/cpu"
+
+func vectorKernels() []kernelSet {
+	var sets []kernelSet
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW {
+		sets = append(sets, kernelSet{"avx512", &C.epbench_cpu_avx512})
+	}
+	return sets
+}

@@ -11,8 +11,10 @@ import (
 
 // Device is a device.Device. Its kernels have finished when they return.
 type Device struct {
-	kernels  kernelSet
-	eviction *device.Region // nil until the first EvictCache
+	kernels    kernelSet
+	streamFrom int64          // see streamingBytes
+	scratch    []byte         // a packed row
+	eviction   *device.Region // nil until the first EvictCache
 }
 
 var _ device.Device = (*Device)(nil)
@@ -23,7 +25,7 @@ func Open() (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Device{kernels: kernels}, nil
+	return &Device{kernels: kernels, streamFrom: streamingBytes}, nil
 }
 
 // Info names the device and its kernels.

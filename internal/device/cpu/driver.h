@@ -12,15 +12,17 @@ enum encoding { ENCODE_FP8, ENCODE_FP8_POW2, ENCODE_BF16 };
 struct scatter_job {
 	enum encoding encoding;
 	int fanout;
-	int64_t hidden, scales_at, label_at, wide_stride, tokens;
+	int64_t tokens, hidden, scales_at, label_at, packed_stride, wide_stride;
 	uint64_t input;
 	uint32_t source, stamp;
+	bool stream; // store past the caches where rows are aligned for it
 };
 
 struct reduce_job {
 	int fanout;
-	int64_t hidden, wide_stride, tokens;
+	int64_t tokens, hidden, wide_stride;
 	uint64_t weights, output;
+	bool stream;
 };
 
 // Laid out as device.Copy.
@@ -29,6 +31,17 @@ struct copy {
 	int64_t size;
 };
 
-void epbench_cpu_scatter(const struct kernel_set *kernels, const struct scatter_job *job, const uint64_t *rows);
-void epbench_cpu_reduce(const struct kernel_set *kernels, const struct reduce_job *job, const uint64_t *rows);
+// scratch has room for a packed row.
+void epbench_cpu_scatter(const struct kernel_set *kernels, const struct scatter_job *job, const uint64_t *addresses,
+                         uint8_t *scratch);
+void epbench_cpu_reduce(const struct kernel_set *kernels, const struct reduce_job *job, const uint64_t *addresses);
 void epbench_cpu_copy(const struct copy *copies, int64_t count);
+
+// publish_stores orders a kernel's stores before whatever signal follows them.
+static inline void publish_stores(void) {
+#ifdef __x86_64__
+	__asm__ volatile("sfence" ::: "memory"); // streaming stores escape x86's usual order
+#else
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}

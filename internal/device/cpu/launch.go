@@ -23,6 +23,11 @@ import (
 // MaxFanout is the most addresses that a token may have.
 const MaxFanout = C.MAX_FANOUT
 
+// streamingBytes is the size of a kernel's rows from which it stores past the
+// caches. That saves fetching lines only to overwrite them, but costs a trip to
+// memory where they would have stayed cached. BenchmarkStreaming shows both.
+const streamingBytes = 4 << 20
+
 var encodings = [...]C.enum_encoding{
 	device.FP8:     C.ENCODE_FP8,
 	device.FP8Pow2: C.ENCODE_FP8_POW2,
@@ -37,19 +42,24 @@ func (d *Device) Scatter(s *device.Scatter) error {
 	if err := checkFanout(s.Rows, s.Fanout); err != nil {
 		return fmt.Errorf("scatter: %w", err)
 	}
-	job := C.struct_scatter_job{
-		encoding:    uint32(encodings[s.Layout.DType]),
-		hidden:      C.int64_t(s.Layout.Hidden),
-		scales_at:   C.int64_t(s.Layout.ScalesAt),
-		label_at:    C.int64_t(s.Layout.LabelAt),
-		wide_stride: C.int64_t(s.Layout.WideStride),
-		tokens:      C.int64_t(len(s.Rows) / s.Fanout),
-		fanout:      C.int(s.Fanout),
-		input:       C.uint64_t(s.Tokens),
-		source:      C.uint32_t(s.Source),
-		stamp:       C.uint32_t(s.Stamp),
+	if int64(len(d.scratch)) < s.Layout.PackedStride {
+		d.scratch = make([]byte, s.Layout.PackedStride)
 	}
-	C.epbench_cpu_scatter(d.kernels.loops, &job, (*C.uint64_t)(&s.Rows[0]))
+	job := C.struct_scatter_job{
+		packed_stride: C.int64_t(s.Layout.PackedStride),
+		encoding:      uint32(encodings[s.Layout.DType]),
+		hidden:        C.int64_t(s.Layout.Hidden),
+		scales_at:     C.int64_t(s.Layout.ScalesAt),
+		label_at:      C.int64_t(s.Layout.LabelAt),
+		wide_stride:   C.int64_t(s.Layout.WideStride),
+		tokens:        C.int64_t(len(s.Rows) / s.Fanout),
+		fanout:        C.int(s.Fanout),
+		input:         C.uint64_t(s.Tokens),
+		source:        C.uint32_t(s.Source),
+		stamp:         C.uint32_t(s.Stamp),
+		stream:        d.streams(s.Rows, s.Layout.PackedStride),
+	}
+	C.epbench_cpu_scatter(d.kernels.loops, &job, (*C.uint64_t)(&s.Rows[0]), (*C.uint8_t)(&d.scratch[0]))
 	return nil
 }
 
@@ -68,6 +78,7 @@ func (d *Device) Reduce(r *device.Reduce) error {
 		fanout:      C.int(r.Fanout),
 		weights:     C.uint64_t(r.Weights),
 		output:      C.uint64_t(r.Out),
+		stream:      d.streams(r.Rows, r.Layout.WideStride),
 	}
 	C.epbench_cpu_reduce(d.kernels.loops, &job, (*C.uint64_t)(&r.Rows[0]))
 	return nil
@@ -79,6 +90,19 @@ func (*Device) Copy(copies []device.Copy) error {
 		C.epbench_cpu_copy((*C.struct_copy)(unsafe.Pointer(&copies[0])), C.int64_t(len(copies)))
 	}
 	return nil
+}
+
+func (d *Device) streams(rows []device.Ptr, stride int64) C.bool {
+	var size int64
+	for _, row := range rows {
+		if row == 0 {
+			continue
+		}
+		if size += stride; size >= d.streamFrom {
+			return true
+		}
+	}
+	return false
 }
 
 func checkFanout(rows []device.Ptr, fanout int) error {

@@ -1,36 +1,66 @@
+// Kernels in plain C, for any CPU.
+
 #include <math.h>
 
+#include "arithmetic.h"
 #include "kernels.h"
 
-static uint8_t encode(uint16_t x, float multiplier) {
-	volatile float scaled = widen(x & 0x7fff) * multiplier;
-	uint32_t exponent = to_bits(scaled) >> 23;
-	if (exponent < MIN_EXPONENT)
-		exponent = MIN_EXPONENT;
-	return (x >> 8 & 0x80) | (uint8_t)to_bits(scaled + from_bits(ROUNDER(exponent)));
+#define TARGET
+
+typedef union {
+	uint8_t codes[LINE];
+	uint16_t channels[LINE / 2];
+} line;
+
+static inline line load_line(const void *from) {
+	line bytes;
+	memcpy(&bytes, from, LINE);
+	return bytes;
 }
 
-static void quantise(const uint16_t *x, int64_t groups, bool pow2, uint8_t *codes, float *scales) {
-	for (int64_t g = 0; g < groups; g++, x += GROUP, codes += GROUP) {
-		uint16_t largest = 0;
-		for (int i = 0; i < GROUP; i++)
-			if ((x[i] & 0x7fff) > largest)
-				largest = x[i] & 0x7fff;
-		struct scaling scaling = group_scaling(largest, pow2);
-		scales[g] = scaling.scale;
-		for (int i = 0; i < GROUP; i++)
-			codes[i] = encode(x[i], scaling.multiplier);
+static inline void store_line(void *to, line bytes, bool stream) {
+	(void)stream;
+	memcpy(to, &bytes, LINE);
+}
+
+static inline uint16_t largest_magnitude(const uint16_t *x) {
+	// Magnitudes sort as their bits do.
+	int16_t largest = 0;
+	for (int i = 0; i < GROUP; i++) {
+		int16_t magnitude = x[i] & 0x7fff;
+		largest = magnitude > largest ? magnitude : largest;
 	}
+	return largest;
 }
 
-static void reduce(const struct terms *terms, int64_t from, int64_t to, uint16_t *out) {
-	for (int64_t i = from; i < to; i++) {
-		float sum = 0;
-		for (int k = 0; k < terms->count; k++)
-			sum = fmaf(widen(terms->rows[k][i]), terms->weights[k], sum);
-		uint32_t bits = to_bits(sum);
-		out[i] = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+static inline line encode_line(const uint16_t *x, float multiplier) {
+	line encoded;
+	for (int i = 0; i < LINE; i++) {
+		float scaled = from_bf16(x[i] & 0x7fff) * multiplier;
+		KEEP_ROUNDED(scaled);
+		uint32_t exponent = to_bits(scaled) >> 23;
+		float rounder = from_bits(ROUNDER(exponent > MIN_EXPONENT ? exponent : MIN_EXPONENT));
+		encoded.codes[i] = (x[i] >> 8 & 0x80) | (uint8_t)to_bits(scaled + rounder);
 	}
+	return encoded;
 }
 
-struct kernel_set epbench_cpu_scalar = {quantise, reduce};
+typedef struct {
+	float channels[LINE / 2];
+} sums;
+
+static inline void add_weighted(sums *sum, const uint16_t *x, float weight) {
+	for (int i = 0; i < LINE / 2; i++)
+		sum->channels[i] = fmaf(from_bf16(x[i]), weight, sum->channels[i]);
+}
+
+static inline line round_sums(const sums *sum) {
+	line rounded;
+	for (int i = 0; i < LINE / 2; i++)
+		rounded.channels[i] = to_bf16(sum->channels[i]);
+	return rounded;
+}
+
+#include "loops.h"
+
+const struct kernel_set epbench_cpu_scalar = {quantise, replicate, reduce};

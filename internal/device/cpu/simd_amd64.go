@@ -10,5 +10,8 @@ func vectorKernels() []kernelSet {
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512BW {
 		sets = append(sets, kernelSet{"avx512", &C.epbench_cpu_avx512})
 	}
+	if cpu.X86.HasAVX2 && cpu.X86.HasFMA {
+		sets = append(sets, kernelSet{"avx2", &C.epbench_cpu_avx2})
+	}
 	return sets
 }

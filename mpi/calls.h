@@ -73,6 +73,7 @@ mpi_joined mpi_join(void);
 mpi_made mpi_new_communicator(void);
 mpi_made mpi_start_barrier(mpi_handle comm);
 int mpi_leave(void);
+void mpi_run_exit_handlers(void);
 void mpi_abort_job(int code);
 
 mpi_made mpi_start_send(mpi_handle comm, int to, const void *data, int size);

@@ -101,6 +101,11 @@ func (w *World) Finalize() error {
 	if code := C.mpi_leave(); code != 0 {
 		return fmt.Errorf("finalise %s: MPI error %d", w.library.Path, code)
 	}
+	// Newer MPICH takes leave of the launcher in an atexit handler, which Go
+	// never runs. The launcher would take our exit for a crash, and kill the rest.
+	if w.library.ABI != openMPIABI.name {
+		C.mpi_run_exit_handlers()
+	}
 	return nil
 }
 

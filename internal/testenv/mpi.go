@@ -60,13 +60,18 @@ func (m MPI) Argv(t testing.TB, tasks int) []string {
 	if m.Launcher == "hydra" {
 		return append(argv, mpirun, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", "-n", strconv.Itoa(tasks))
 	}
-	return append(argv,
+	argv = append(argv,
 		"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
 		"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader",
 		"OMPI_MCA_oob_tcp_if_include=lo", "PRTE_MCA_prte_if_include=lo",
 		// Jobs that start together race to create a shared session folder.
 		"OMPI_MCA_orte_tmpdir_base="+sessionFolder(t),
-		mpirun, "--oversubscribe", "-n", strconv.Itoa(tasks))
+		mpirun, "-n", strconv.Itoa(tasks))
+	// Only where it may be needed, since it turns off Open MPI 5's default binding.
+	if tasks > 1 {
+		argv = append(argv, "--oversubscribe")
+	}
+	return argv
 }
 
 // sessionFolder is not t.TempDir, whose path may be too long for a socket.

@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Installs what the tests need, and does nothing where it is there already.
+# What it cannot install it names, and the tests that need it are skipped.
+# With CI set, that is a failure instead.
+set -euo pipefail
+
+build=$(cd "$(dirname "$0")/.." && pwd)/build
+missing=0
+
+# skip WHAT WHY
+skip() {
+	echo "test-deps: tests that need $1 will be skipped: $2" >&2
+	missing=1
+}
+
+can_be_root() {
+	[[ $(id -u) == 0 ]] || sudo -n true 2>/dev/null
+}
+
+as_root() {
+	if [[ $(id -u) == 0 ]]; then "$@"; else sudo -n "$@"; fi
+}
+
+apt_get() {
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@"
+}
+
+# from_apt PACKAGE...
+from_apt() {
+	local package absent=()
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || absent+=("$package")
+	done
+	if ((${#absent[@]} == 0)); then
+		return
+	elif ! command -v apt-get >/dev/null; then
+		skip "${absent[*]}" "there is no apt-get, so install them another way"
+	elif ! can_be_root; then
+		skip "${absent[*]}" "installing takes root or sudo without a password"
+	elif ! { apt_get update && apt_get install -y --no-install-recommends "${absent[@]}"; }; then
+		skip "${absent[*]}" "apt-get failed"
+	fi
+}
+
+# from_conda FOLDER PACKAGE VERSION installs into build/FOLDER.
+from_conda() {
+	local prefix=$build/$1 package=$2 version=$3
+	# Written last, so that an interrupted install is done again.
+	local stamp=$prefix/.installed-$package-$version
+	if [[ -e $stamp ]]; then
+		return
+	elif ! command -v micromamba >/dev/null; then
+		skip "$package $version" "there is no micromamba"
+		return
+	fi
+	rm -rf "$prefix"
+	if micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$package=$version"; then
+		touch "$stamp"
+	else
+		rm -rf "$prefix"
+		skip "$package $version" "micromamba failed"
+	fi
+}
+
+debian_mpis() { from_apt openmpi-bin libopenmpi-dev mpich libmpich-dev; }
+private_network() { from_apt iproute2; }
+shell_linter() { from_apt shellcheck; }
+mpich5() { from_conda mpich5 mpich 5.0.2; }
+openmpi5() { from_conda openmpi5 openmpi 5.0.11; }
+
+arm64_tools() {
+	# On arm64 itself the native compiler serves.
+	[[ $(uname -m) == aarch64 ]] || from_apt qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+}
+
+debian_mpis
+private_network
+shell_linter
+arm64_tools
+mpich5
+openmpi5
+
+if ((missing)) && [[ -n ${CI:-} ]]; then
+	echo "test-deps: CI must not skip tests" >&2
+	exit 1
+fi

@@ -106,11 +106,16 @@ func mpiNamed(name string) testenv.MPI {
 // launch runs a scenario. before goes between mpirun and the program.
 func launch(t *testing.T, m testenv.MPI, tasks int, scenario string, before ...string) (output string, code int) {
 	t.Helper()
+	return playUnder(t, append(m.Argv(t, tasks), before...), scenario)
+}
+
+func playUnder(t *testing.T, prefix []string, scenario string) (output string, code int) {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
-	argv := slices.Concat(m.Argv(t, tasks), before, []string{self, scenarioFlag, scenario})
+	argv := slices.Concat(prefix, []string{self, scenarioFlag, scenario})
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)

@@ -24,6 +24,9 @@ func (p *parcel) free()         { C.free(p.data) }
 // Send queues a copy of a control message of up to 1 GiB, and never blocks.
 // Messages to one task arrive in order. Call [World.Receive] while
 // [World.Busy] to move them along.
+//
+// Do not pile messages on a task that has stopped: with MPICH 5, some 64 unread
+// on one node hold back this task's later messages to that whole node.
 func (w *World) Send(to int, message []byte) error {
 	if w.finalized.Load() {
 		return errFinalized

@@ -140,15 +140,16 @@ func listenToStoppedSenders(w *World) {
 	eventually("the stopped messages", func() bool { expectQuiet(w); return len(w.inbox.senders) == stoppedTasks })
 	expect(w.Busy(), "not busy in mid-message")
 	expect(w.inbox.largeUnderWay() <= largeAtOnce, "%d large messages at once", w.inbox.largeUnderWay())
-	for range 2000 { // more than the library's queue to a peer holds
-		must(w.Send(firstStopped, make([]byte, 1000)))
-	}
 
 	must(w.Send(1, nil))
 	for _, size := range []int{len("small"), stoppedSize} {
 		from, message := nextMessage(w)
 		expect(from == 1 && len(message) == size, "got %d bytes from task %d, want %d from task 1", len(message), from, size)
 	}
+	for range 2000 { // more than the library's queue to a peer holds
+		must(w.Send(firstStopped, make([]byte, 1000)))
+	}
+	expectQuiet(w)
 
 	for _, pid := range pids[firstStopped:] {
 		must(syscall.Kill(pid, syscall.SIGCONT))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -45,6 +46,9 @@ func Open(l Launch) (*World, error) {
 	if initialized.Swap(true) {
 		return nil, errors.New("MPI can be opened only once in a process")
 	}
+	if !l.OffersMPI {
+		defer hideSlurm()()
+	}
 	joined := C.mpi_join()
 	if joined.error != 0 {
 		// MPI may be in no state to put the code into words.
@@ -65,6 +69,23 @@ func Open(l Launch) (*World, error) {
 		*communicator = made.handle
 	}
 	return w, nil
+}
+
+// hideSlurm keeps Open MPI from taking salloc's shell for an srun without MPI,
+// and aborting.
+func hideSlurm() (restore func()) {
+	hidden := map[string]string{}
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "SLURM_") {
+			hidden[name] = value
+			_ = os.Unsetenv(name) // neither fails on a name from the environment
+		}
+	}
+	return func() {
+		for name, value := range hidden {
+			_ = os.Setenv(name, value)
+		}
+	}
 }
 
 // agreesWith catches a library that did not hear the launcher. Where that
@@ -142,7 +163,8 @@ func (w *World) dropMessagesUntil(condition func() (bool, error)) error {
 }
 
 // Abort ends every task and makes the launcher exit with code. It does not
-// return. Any goroutine may call it.
+// return. Any goroutine may call it. Under srun --mpi=pmi2 Slurm kills the
+// tasks first, and exits with 137.
 func (w *World) Abort(code int) {
 	if !w.finalized.Load() {
 		C.mpi_abort_job(C.int(code))

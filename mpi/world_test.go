@@ -3,6 +3,7 @@ package mpi
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,10 +49,16 @@ func TestOpenWithoutATaskCount(t *testing.T) {
 	wantText(t, output, "launcher=pmix rank=1/2 abi=openmpi")
 }
 
+// The variables are those of salloc's shell.
 func TestOpenWithoutALauncher(t *testing.T) {
-	output := pass(t, mpiNamed("mpich"), 1, "describe",
-		"env", "-u", "PMI_RANK", "-u", "PMI_SIZE", "-u", "PMI_FD", libraryVariable+"="+libraryOf(t, mpiNamed("mpich")))
-	wantText(t, output, "launcher=none rank=0/1")
+	forEachMPI(t, func(t *testing.T, m testenv.MPI) {
+		argv := m.Argv(t, 1)
+		argv = append(argv[:slices.Index(argv, m.Tool(t, "mpirun"))], libraryVariable+"="+libraryOf(t, m),
+			"SLURM_JOBID=7", "SLURM_JOB_ID=7", "SLURM_NODELIST=localhost", "SLURM_PROCID=0",
+			"SLURM_STEPID=4294967290", "SLURM_STEP_ID=4294967290", "SLURM_STEP_NUM_TASKS=1")
+		output, _ := playUnder(t, argv, "describe")
+		wantText(t, output, "launcher=none rank=0/1", passed)
+	})
 }
 
 func libraryOf(t *testing.T, m testenv.MPI) string {

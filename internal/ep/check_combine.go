@@ -1,0 +1,107 @@
+package ep
+
+import (
+	"fmt"
+	"slices"
+
+	"epbench/internal/device"
+	"epbench/internal/ep/reference"
+	"epbench/internal/workload"
+)
+
+// CheckCombined compares the latest combine's result with the reference. Its
+// inputs came from the stand-in experts if they ran, and otherwise from
+// FillKnownOutputs. Peers must leave their outputs alone until it returns.
+func (c *Checker) CheckCombined(expertsRan bool) error {
+	work := c.x.work
+	routing := work.Route(c.x.rank, c.x.routing)
+	expect := c.knownOutputs(routing.Picks)
+	if expertsRan {
+		expect = c.expertOutputs(routing.Picks)
+	}
+	sum, got := make(reference.Sum, work.Hidden), make([]uint16, work.Hidden)
+	for token := range c.x.tokens() {
+		for pick := token * work.TopK; pick < (token+1)*work.TopK; pick++ {
+			if routing.Picks[pick] != workload.Dropped {
+				expect(pick)
+				sum.Add(c.output, routing.Weights[pick])
+			}
+		}
+		sum.Finish(c.want)
+		if err := c.read(device.AsBytes(got), c.combinedRow(token)); err != nil {
+			return err
+		}
+		c.Checked += int64(work.Hidden)
+		if slices.Equal(got, c.want) {
+			continue
+		}
+		channel, wrong := differences(work.Hidden, func(channel int) bool { return got[channel] == c.want[channel] })
+		culprit, err := c.blame(routing.Picks, token, channel, expect)
+		if err != nil {
+			return err
+		}
+		c.wrong(wrong, "combine: token %d, %s, channel %d: got %g, want %g",
+			token, culprit, channel, reference.FromBF16(got[channel]), reference.FromBF16(c.want[channel]))
+	}
+	return nil
+}
+
+// expertOutputs returns a function that sets c.output to what a pick's expert makes.
+func (c *Checker) expertOutputs(picks []int32) func(pick int) {
+	work, quantised := c.x.work, -1
+	return func(pick int) {
+		if token := pick / work.TopK; token != quantised {
+			work.Token(c.token, c.generation, c.x.rank, token)
+			c.packed.Quantise(c.x.layout.DType, c.token)
+			quantised = token
+		}
+		c.packed.Expert(c.output, int(picks[pick]))
+	}
+}
+
+// knownOutputs returns a function that sets c.output to the known row that a
+// pick must have read. It finds the row by sorting, not by asking the exchange.
+func (c *Checker) knownOutputs(picks []int32) func(pick int) {
+	x := c.x
+	var sorted []int32
+	for pick, expert := range picks {
+		if expert != workload.Dropped {
+			sorted = append(sorted, int32(pick))
+		}
+	}
+	slices.SortStableFunc(sorted, func(a, b int32) int { return int(picks[a] - picks[b]) })
+	rowOf, taken := make([]int32, len(picks)), make([]int32, len(x.peers))
+	for _, pick := range sorted {
+		owner := x.work.Owner(int(picks[pick]))
+		rowOf[pick] = taken[owner]
+		taken[owner]++
+	}
+	return func(pick int) {
+		owner := x.work.Owner(int(picks[pick]))
+		firstRow := x.peers[owner].there.Outputs.Offset/x.layout.WideStride + shift(x.combineRound.Step)
+		x.work.KnownOutput(c.output, owner, firstRow+int64(rowOf[pick]))
+	}
+}
+
+// blame names the expert whose output was wrong where the reduce read it. If
+// none was, the sum itself is at fault, and it names them all.
+func (c *Checker) blame(picks []int32, token, channel int, expect func(pick int)) (string, error) {
+	topK, got := c.x.work.TopK, make([]uint16, 1)
+	for pick := token * topK; pick < (token+1)*topK; pick++ {
+		expert := int(picks[pick])
+		if expert == workload.Dropped {
+			continue
+		}
+		if err := c.read(device.AsBytes(got), c.x.rows[pick].Add(2*int64(channel))); err != nil {
+			return "", err
+		}
+		if expect(pick); got[0] != c.output[channel] {
+			return fmt.Sprintf("expert %d on rank %d", expert, c.x.work.Owner(expert)), nil
+		}
+	}
+	return fmt.Sprintf("in the sum over experts %v", picks[token*topK:][:topK]), nil
+}
+
+func (c *Checker) combinedRow(token int) device.Ptr {
+	return c.x.combined.Addr().Add(int64(token) * c.x.layout.WideStride)
+}

@@ -1,0 +1,76 @@
+// Package ep is expert-parallel dispatch and combine, written once for every
+// device and transport, and the checker that holds them to the reference.
+package ep
+
+import (
+	"errors"
+
+	"epbench/internal/device"
+	"epbench/internal/transport"
+)
+
+// An Exchange is one rank's side of dispatch and combine. All ranks call the
+// same halves in the same order. Neither half allocates.
+type Exchange struct {
+	*Plan
+	rank   int
+	device device.Device
+	fabric *transport.Fabric
+	peers  []peer
+
+	windows                  [windowCount]*device.Region
+	input, combined, weights *device.Region
+	countsOut, countsIn      *device.Region // int32, by expert and by [source][local expert]
+
+	routing int          // of the latest dispatch
+	nextRow []int32      // by expert, while rows are being placed
+	placed  []int32      // by pick: its row in the slab at its expert's rank
+	rows    []device.Ptr // by pick: what the next kernel stores to or loads from
+	copies  []device.Copy
+
+	scatter                     device.Scatter
+	reduce                      device.Reduce
+	dispatchRound, combineRound transport.Round
+}
+
+// New allocates and registers a rank's buffers, on a fabric that has no windows
+// of anyone else's. Connect comes next.
+func New(plan *Plan, dev device.Device, fabric *transport.Fabric) (*Exchange, error) {
+	picks := plan.tokens() * plan.work.TopK
+	x := &Exchange{
+		Plan:          plan,
+		rank:          plan.group.Rank(),
+		device:        dev,
+		fabric:        fabric,
+		peers:         make([]peer, plan.group.Size()),
+		nextRow:       make([]int32, plan.work.Experts),
+		placed:        make([]int32, picks),
+		rows:          make([]device.Ptr, picks),
+		copies:        make([]device.Copy, plan.group.Size()),
+		dispatchRound: transport.NewRound(transport.DispatchLane, plan.group),
+		combineRound:  transport.NewRound(transport.CombineLane, plan.group),
+	}
+	if err := x.allocate(); err != nil {
+		return nil, errors.Join(err, x.Close())
+	}
+	x.scatter = device.Scatter{Layout: x.layout, Tokens: x.input.Addr(), Fanout: x.work.TopK, Rows: x.rows, Source: uint32(x.rank)}
+	x.reduce = device.Reduce{Layout: x.layout, Out: x.combined.Addr(), Fanout: x.work.TopK, Rows: x.rows}
+	return x, nil
+}
+
+// Routing is the index in the pool of the latest dispatch's routing.
+func (x *Exchange) Routing() int { return x.routing }
+
+// RowsReceived counts the rows that the latest dispatch brought this rank.
+func (x *Exchange) RowsReceived() (rows int64) {
+	for rank := range x.peers {
+		rows += x.peers[rank].rowsIn
+	}
+	return rows
+}
+
+// countsFrom is the number of rows that a source sent to each local expert.
+func (x *Exchange) countsFrom(source int) []int32 {
+	experts := x.peers[x.rank].experts
+	return int32s(x.countsIn)[source*experts:][:experts]
+}

@@ -1,0 +1,50 @@
+package transport
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// spinPolls is how many polls come before the first yield. A wait never sleeps:
+// most transports move data only while they are polled.
+const spinPolls = 256
+
+// Exchange starts a round and waits until its receives have arrived and its
+// sends are complete, so that their sources may be written again.
+func (f *Fabric) Exchange(round *Round) error {
+	round.epoch = f.epoch
+	for i := range round.Receives {
+		round.Receives[i].Arrived = false
+	}
+	for _, t := range f.transports {
+		if err := t.Start(round); err != nil {
+			return fmt.Errorf("send over %s: %w", t.name, err)
+		}
+	}
+	for polls := 0; ; polls++ {
+		if done, err := f.poll(round); done || err != nil {
+			return err
+		}
+		if polls < spinPolls && !f.Crowded {
+			continue
+		}
+		if err := f.group.Waiting(round.awaited()); err != nil {
+			return err
+		}
+		// Raw, so that Go's scheduler stays out of the clock.
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
+}
+
+func (f *Fabric) poll(round *Round) (bool, error) {
+	all := true
+	for _, t := range f.transports {
+		done, err := t.Poll(round)
+		if err != nil {
+			return false, fmt.Errorf("transfer over %s: %w", t.name, err)
+		}
+		all = all && done
+	}
+	return all, nil
+}

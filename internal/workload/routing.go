@@ -1,0 +1,83 @@
+package workload
+
+import (
+	"math/rand/v2"
+	"slices"
+)
+
+// Dropped is a pick that goes to no expert.
+const Dropped = -1
+
+// PoolSize is the number of routings that steps cycle through.
+const PoolSize = 16
+
+// A Workload is a shape and the rules that fill it.
+type Workload struct {
+	Shape
+	Seed uint64
+	Drop float64 // share of picks that are Dropped
+}
+
+// A Routing is one rank's picks for one step. Both slices are [token][TopK].
+type Routing struct {
+	Picks   []int32
+	Weights []float32
+}
+
+// Route draws routing number index of a rank: distinct experts for each token,
+// all equally likely, with weights that sum to one before any are dropped.
+func (w Workload) Route(rank, index int) Routing {
+	rng := rand.New(w.stream(routingStream, rank, index))
+	size := w.Tokens[rank] * w.TopK
+	r := Routing{Picks: make([]int32, size), Weights: make([]float32, size)}
+	for at := 0; at < size; at += w.TopK {
+		picks := r.Picks[at : at+w.TopK]
+		drawDistinct(rng, picks, w.Experts)
+		drawWeights(rng, r.Weights[at:at+w.TopK])
+		for k := range picks {
+			if rng.Float64() < w.Drop {
+				picks[k] = Dropped
+			}
+		}
+	}
+	return r
+}
+
+// drawDistinct is Floyd's sampling, shuffled, since that leaves the highest ids last.
+func drawDistinct(rng *rand.Rand, picks []int32, experts int) {
+	for k := range picks {
+		highest := int32(experts - len(picks) + k)
+		picks[k] = rng.Int32N(highest + 1)
+		if slices.Contains(picks[:k], picks[k]) {
+			picks[k] = highest
+		}
+	}
+	rng.Shuffle(len(picks), func(i, j int) { picks[i], picks[j] = picks[j], picks[i] })
+}
+
+// drawWeights keeps every weight well above zero, so no row can go wrong unseen.
+func drawWeights(rng *rand.Rand, weights []float32) {
+	var sum float32
+	for k := range weights {
+		weights[k] = float32(1<<20 + rng.Int32N(3<<20))
+		sum += weights[k]
+	}
+	for k := range weights {
+		weights[k] /= sum
+	}
+}
+
+// Each use of randomness has a stream of its own.
+const (
+	routingStream = iota
+	tokenStream
+	outputStream
+)
+
+func (w Workload) stream(keys ...int) *rand.PCG {
+	state := w.Seed
+	for _, key := range keys {
+		state = rand.NewPCG(state, uint64(key)).Uint64() + uint64(key)
+	}
+	return rand.NewPCG(state, w.Seed)
+}

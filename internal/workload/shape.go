@@ -1,0 +1,34 @@
+// Package workload says what a job exchanges: how many tokens, which experts
+// they pick, and what they hold. Everything follows from a seed, so any rank
+// can work out what any other sent.
+package workload
+
+// Shape is the size of one step.
+type Shape struct {
+	Tokens  []int // by rank
+	Hidden  int
+	TopK    int
+	Experts int // in all
+}
+
+// Ranks is the number of ranks.
+func (s Shape) Ranks() int { return len(s.Tokens) }
+
+// ExpertsOf returns the contiguous ids that a rank holds. Where the experts do
+// not divide evenly, the first ranks hold one more.
+func (s Shape) ExpertsOf(rank int) (first, count int) {
+	each, extra := s.Experts/s.Ranks(), s.Experts%s.Ranks()
+	if rank < extra {
+		return rank * (each + 1), each + 1
+	}
+	return rank*each + extra, each
+}
+
+// Owner is the rank that holds an expert.
+func (s Shape) Owner(expert int) int {
+	each, extra := s.Experts/s.Ranks(), s.Experts%s.Ranks()
+	if expert < extra*(each+1) {
+		return expert / (each + 1)
+	}
+	return (expert - extra) / each
+}

@@ -12,12 +12,20 @@ import (
 type Tally struct {
 	Checked, Wrong int64  // elements
 	First          string // describes the first wrong one
+	// CleanChecks came before it. The rank with the fewest is nearest the cause.
+	CleanChecks int
 }
 
 func (t *Tally) wrong(elements int, format string, args ...any) {
 	t.Wrong += int64(elements)
 	if t.First == "" {
 		t.First = fmt.Sprintf(format, args...)
+	}
+}
+
+func (t *Tally) endCheck() {
+	if t.Wrong == 0 {
+		t.CleanChecks++
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 // inputs came from the stand-in experts if they ran, and otherwise from
 // FillKnownOutputs. Peers must leave their outputs alone until it returns.
 func (c *Checker) CheckCombined(expertsRan bool) error {
+	defer c.endCheck()
 	work := c.x.work
 	routing := work.Route(c.x.rank, c.x.routing)
 	expect := c.knownOutputs(routing.Picks)

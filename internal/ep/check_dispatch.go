@@ -12,6 +12,7 @@ import (
 // expert, with what the reference says that each source sent. With runExperts
 // it also writes each row's output for the next combine.
 func (c *Checker) CheckReceived(runExperts bool) error {
+	defer c.endCheck()
 	for source := range c.x.peers {
 		if err := c.checkSource(source, runExperts); err != nil {
 			return err

@@ -94,7 +94,9 @@ func (f *Fabric) Map(peer int, span Span) (device.Ptr, error) {
 }
 
 // Addr is the address of one of this rank's own spans.
-func (f *Fabric) Addr(span Span) device.Ptr { return f.windows[span.Window].region.Addr().Add(span.Offset) }
+func (f *Fabric) Addr(span Span) device.Ptr {
+	return f.windows[span.Window].region.Addr().Add(span.Offset)
+}
 
 // Barrier returns once every rank has called it.
 func (f *Fabric) Barrier() error {

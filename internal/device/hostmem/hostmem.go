@@ -4,6 +4,9 @@
 // process that maps it, and does not count against the size of /dev/shm.
 package hostmem
 
+// #include <sys/mman.h>
+import "C"
+
 import (
 	"encoding/binary"
 	"errors"
@@ -107,7 +110,13 @@ func mapAligned(fd int, size int64) (addr device.Ptr, unmap func() error, err er
 	if err != nil {
 		return 0, nil, err
 	}
-	unmap = func() error { return unix.MunmapPtr(base, reserved) }
+	unmap = func() error {
+		// Through libc, where MPI and UCX listen to keep their registration caches true.
+		if status, err := C.munmap(base, C.size_t(reserved)); status != 0 {
+			return err
+		}
+		return nil
+	}
 
 	flags := unix.MAP_SHARED
 	if fd < 0 {

@@ -1,0 +1,139 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"epbench/internal/backends"
+	"epbench/internal/config"
+	"epbench/internal/device"
+	"epbench/internal/job"
+	"epbench/internal/version"
+	"epbench/report"
+)
+
+// newRecord holds all that is known before the ranks start.
+func (p *plan) newRecord(task *job.Task) *report.Record {
+	r := &report.Record{
+		Schema: report.Schema, Mode: p.Mode, Status: report.StatusOK,
+		Time: time.Now().UTC().Truncate(time.Millisecond), Version: version.Number, Commit: version.Commit(), Command: os.Args,
+		Config: p.resolved(),
+		World: report.World{
+			Ranks: len(p.seats), Nodes: p.cluster.nodes, Tasks: task.Count,
+			Launcher: task.Launch.Name, Join: task.JoinedBy, SlurmJob: os.Getenv("SLURM_JOB_ID"),
+		},
+		System: report.System{
+			CPU:        strings.Join(p.cluster.distinct(func(s site) string { return s.CPUModel }), "+"),
+			SIMD:       strings.Join(p.cluster.distinct(func(s site) string { return s.SIMD }), "+"),
+			InsideNode: p.Paths.Inside, BetweenNodes: p.Paths.Between, Initiator: "host",
+			Libraries: map[string]report.Library{}, Settings: tuningSettings(),
+		},
+		Degraded: append([]string{}, p.degraded...),
+		Warnings: append([]string{}, p.warnings...),
+	}
+	if task.World != nil {
+		r.System.Libraries["mpi"] = report.Library{Path: task.World.Library().Path, Version: task.World.Library().Version}
+	}
+	for rank, seat := range p.seats {
+		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.siteOf(rank).Name, CPUs: job.Ranges(seat.CPUs)})
+	}
+	return r
+}
+
+func (p *plan) resolved() report.Config {
+	c := report.Config{
+		Tokens: slices.Max(p.Work.Tokens), Hidden: p.Hidden, TopK: p.TopK, Experts: p.Work.Experts,
+		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Routing: p.Routing, Drop: p.Drop,
+		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
+		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
+	}
+	if slices.Min(p.Work.Tokens) != c.Tokens {
+		c.TokensByRank = p.Work.Tokens
+	}
+	if p.LinesUp() {
+		c.Sync = config.SyncBarrier
+	}
+	if c.Transport == "" { // a lone rank, whose rows all stay in its own memory
+		c.Transport = backends.Transports[0].Name
+	}
+	return c
+}
+
+// tuningSettings picks out the variables that tune libraries. Launchers keep
+// keys and addresses under OMPI_MCA_ too, so only some of those are taken.
+func tuningSettings() map[string]string {
+	prefixes := []string{"UCX_", "NIXL_", "NCCL_", "FI_", "MPIR_CVAR_", "OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl", "EPBENCH_SIMD"}
+	secrets := []string{"PASSWORD", "SECRET", "TOKEN", "_KEY"}
+	settings := map[string]string{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) &&
+			!slices.ContainsFunc(secrets, func(word string) bool { return strings.Contains(name, word) }) {
+			settings[name] = value
+		}
+	}
+	return settings
+}
+
+// fill adds what the ranks reported.
+func (p *plan) fill(r *report.Record, results job.Results) error {
+	summaries, err := job.DecodeEach[summary](results.Summaries)
+	if err != nil {
+		return err
+	}
+	r.System.Settings = summaries[0].Settings
+	for rank, s := range summaries {
+		s.Rank.Rank, s.Rank.Host, s.Rank.CPUs = rank, r.Ranks[rank].Host, r.Ranks[rank].CPUs
+		r.Ranks[rank] = s.Rank
+	}
+	judge(r, summaries)
+	fillSteps(r, summaries, results.Slowest)
+	return nil
+}
+
+// judge counts the checks. One wrong row spoils results on other ranks later,
+// so the error is from the rank that saw trouble first.
+func judge(r *report.Record, summaries []summary) {
+	first := -1
+	for rank, s := range summaries {
+		r.Verified.Checked += s.Tally.Checked
+		r.Verified.Wrong += s.Tally.Wrong
+		if s.Tally.Wrong > 0 && (first < 0 || s.Tally.CleanChecks < summaries[first].Tally.CleanChecks) {
+			first = rank
+		}
+	}
+	if first >= 0 {
+		r.Status = report.StatusWrong
+		r.Error = fmt.Sprintf("rank %d (%s): wrong data in %s (%d of %d elements are wrong)",
+			first, r.Ranks[first].Host, summaries[first].Tally.First, r.Verified.Wrong, r.Verified.Checked)
+	}
+}
+
+func fillSteps(r *report.Record, summaries []summary, slowest map[string][]time.Duration) {
+	const mostSamples = 1000
+	steps := slowest[stepSeries]
+	r.StepMicros = report.Summarize(steps, time.Microsecond)
+	r.DispatchMicros = report.Summarize(slowest[config.ModeDispatch], time.Microsecond)
+	r.CombineMicros = report.Summarize(slowest[config.ModeCombine], time.Microsecond)
+	for i, kept := 0, min(len(steps), mostSamples); i < kept; i++ {
+		r.Samples = append(r.Samples, float64(steps[i*len(steps)/kept])/float64(time.Microsecond))
+	}
+
+	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
+	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })
+}
+
+// meanTraffic is the mean over ranks of each one's bytes, divided by something of its own.
+func meanTraffic(summaries []summary, divisor func(summary) float64) *report.Traffic {
+	var sum report.Traffic
+	for _, s := range summaries {
+		sum.Logical += s.Bytes.Logical / divisor(s)
+		sum.OffRank += s.Bytes.OffRank / divisor(s)
+		sum.OffNode += s.Bytes.OffNode / divisor(s)
+	}
+	ranks := float64(len(summaries))
+	return &report.Traffic{Logical: sum.Logical / ranks, OffRank: sum.OffRank / ranks, OffNode: sum.OffNode / ranks}
+}

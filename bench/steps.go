@@ -1,0 +1,182 @@
+package bench
+
+import (
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"epbench/internal/config"
+	"epbench/internal/ep"
+	"epbench/internal/workload"
+	"epbench/report"
+)
+
+// stepSeries names the times of whole steps. The halves go by their modes' names.
+const stepSeries = "step"
+
+// A meter measures the dispatch, combine and e2e modes, which differ only in
+// which halves of a step are timed.
+type meter struct {
+	*worker
+	dispatches, combines bool
+	checker              *ep.Checker
+	injector
+
+	dispatchTimes, combineTimes []time.Duration
+	routingUses                 [workload.PoolSize]int64
+	rowsReceived                int64
+}
+
+func (w *worker) measureSteps() (map[string][]time.Duration, error) {
+	if err := w.initialize(); err != nil {
+		return nil, err
+	}
+	m := &meter{
+		worker: w, dispatches: w.Mode != config.ModeCombine, combines: w.Mode != config.ModeDispatch,
+		checker: ep.NewChecker(w.exchange), injector: newInjector(w.Inject, w.group.Rank()),
+		// Not zeros, which the kernel would supply only when first written.
+		dispatchTimes: slices.Repeat([]time.Duration{-1}, w.Iters), combineTimes: slices.Repeat([]time.Duration{-1}, w.Iters),
+	}
+	steps := map[string][]func() error{
+		config.VerifyOff:  {m.prepare, m.timedSteps},
+		config.VerifyEnds: {m.extraCheckedStep, m.prepare, m.timedSteps, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
+		config.VerifyEach: {m.checkedSteps, m.conclude},
+	}[w.Verify]
+	// A rank frees its memory only once no peer uses it, and then none maps it.
+	err := inOrder(slices.Concat([]func() error{w.exchange.Connect}, steps, []func() error{w.meet, w.fabric.Disconnect, w.meet, w.destroy})...)
+	if err != nil {
+		return nil, err
+	}
+	return m.summarize(), nil
+}
+
+// prepare gives the timed steps their inputs.
+func (m *meter) prepare() error {
+	err := inOrder(m.fabric.Barrier, m.checker.Poison, m.checker.FreshPayload, m.checker.FillKnownOutputs, m.fabric.Barrier)
+	if err != nil || m.dispatches {
+		return err
+	}
+	return m.exchange.Dispatch()
+}
+
+// timedSteps is the timing loop. The warm-up steps are those numbered below 0.
+func (m *meter) timedSteps() error {
+	defer pauseCollector()()
+	before, linesUp := allocations(), m.LinesUp()
+	if err := m.fabric.Barrier(); err != nil {
+		return err
+	}
+	for step := -m.Warmup; step < m.Iters; step++ {
+		if linesUp {
+			if err := m.lineUp(); err != nil {
+				return err
+			}
+		}
+		start := clock()
+		m.strike(step)
+		middle := start
+		if m.dispatches {
+			if err := m.exchange.Dispatch(); err != nil {
+				return err
+			}
+			middle = clock()
+		}
+		end := middle
+		if m.combines {
+			if err := m.exchange.Combine(); err != nil {
+				return err
+			}
+			end = clock()
+		}
+		m.note(step, middle-start, end-middle)
+	}
+	// Whatever comes next must not take a core from a peer's last step.
+	err := m.fabric.Barrier()
+	m.summary.Rank.Allocations = allocations() - before
+	return err
+}
+
+// lineUp is the untimed start of a step.
+func (m *meter) lineUp() error {
+	if m.Cache == config.CacheCold {
+		// Not while a peer is still being timed, on the cache and memory that we share.
+		if err := m.fabric.Barrier(); err != nil {
+			return err
+		}
+		if err := m.device.EvictCache(); err != nil {
+			return err
+		}
+	}
+	return m.fabric.Barrier()
+}
+
+func (m *meter) note(step int, dispatch, combine time.Duration) {
+	m.group.Stepped()
+	if step >= 0 {
+		m.dispatchTimes[step], m.combineTimes[step] = dispatch, combine
+		m.routingUses[m.exchange.Routing()]++
+		m.rowsReceived += m.exchange.RowsReceived()
+	}
+}
+
+func (m *meter) summarize() map[string][]time.Duration {
+	dispatchBytes, combineBytes := m.sizes.RowBytes()
+	steps := make([]time.Duration, m.Iters)
+	series := map[string][]time.Duration{stepSeries: steps}
+	var pickBytes int64
+	count := func(half string, times []time.Duration, bytes int64) {
+		series[half] = times
+		pickBytes += bytes
+		for i, t := range times {
+			steps[i] += t
+		}
+	}
+	if m.dispatches {
+		count(config.ModeDispatch, m.dispatchTimes, dispatchBytes)
+	}
+	if m.combines {
+		count(config.ModeCombine, m.combineTimes, combineBytes)
+	}
+
+	own := report.Summarize(steps, time.Microsecond)
+	m.summary.Rank.MeanMicros, m.summary.Rank.P50Micros = own.Mean, own.P50
+	m.summary.Rank.ReceivedRows = float64(m.rowsReceived) / float64(m.Iters)
+	m.summary.Tally, m.summary.Bytes = m.checker.Tally, m.traffic(pickBytes)
+	return series
+}
+
+// traffic is the bytes of this rank's picks in a mean timed step.
+func (m *meter) traffic(pickBytes int64) report.Traffic {
+	self := m.group.Rank()
+	var all, offRank, offNode int64
+	for routing, uses := range m.routingUses {
+		for rank, picks := range m.sizes.PicksTo(routing) {
+			all += uses * picks
+			if rank != self {
+				offRank += uses * picks
+			}
+			if m.NodeOf[rank] != m.NodeOf[self] {
+				offNode += uses * picks
+			}
+		}
+	}
+	bytes := func(picks int64) float64 { return float64(picks) * float64(pickBytes) / float64(m.Iters) }
+	return report.Traffic{Logical: bytes(all), OffRank: bytes(offRank), OffNode: bytes(offNode)}
+}
+
+var started = time.Now()
+
+// clock reads only the monotonic clock, which costs half of what time.Now does.
+func clock() time.Duration { return time.Since(started) }
+
+func pauseCollector() (resume func()) {
+	percent := debug.SetGCPercent(-1)
+	return func() { debug.SetGCPercent(percent) }
+}
+
+func allocations() uint64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.Mallocs
+}

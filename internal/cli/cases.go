@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"epbench/internal/config"
+)
+
+// A source is where a flag's value came from. A later one wins.
+type source int
+
+const (
+	fromDefault source = iota
+	fromEnvironment
+	fromCommandLine
+)
+
+// A setting is a flag's value as the user gave it.
+type setting struct {
+	name, value string
+	source      source
+}
+
+func variableOf(flag string) string {
+	return "EPBENCH_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// lookUp reads the environment itself, since the library does not say which of
+// the two a value came from.
+func lookUp(c *cli.Context, name, fallback string) setting {
+	if c.IsSet(name) {
+		return setting{name, c.String(name), fromCommandLine}
+	}
+	if value := os.Getenv(variableOf(name)); value != "" {
+		return setting{name, value, fromEnvironment}
+	}
+	return setting{name, fallback, fromDefault}
+}
+
+// String spells the setting as the user did, on one line of bounded length.
+func (s setting) String() string {
+	const longest = 80
+	value := s.value
+	if len(value) > longest {
+		value = value[:longest] + "..."
+	}
+	if quoted := strconv.Quote(value); value == "" || quoted[1:len(quoted)-1] != value {
+		value = quoted
+	}
+	if s.source == fromEnvironment {
+		return variableOf(s.name) + "=" + value
+	}
+	return "--" + s.name + "=" + value
+}
+
+// read parses a flag that is not part of a case.
+func read[T any](c *cli.Context, name, fallback string, parse func(string) (T, error)) (T, error) {
+	s := lookUp(c, name, fallback)
+	value, err := parse(s.value)
+	if err != nil {
+		return value, fmt.Errorf("%v: %w", s, err)
+	}
+	return value, nil
+}
+
+// readCases returns every combination of the flags' values.
+func readCases(c *cli.Context) ([]config.Case, error) {
+	settings := map[string]setting{}
+	for _, f := range measureFlags {
+		if s := lookUp(c, f.name, f.fallback); s.value != "" || s.source != fromDefault {
+			settings[f.name] = s
+		}
+	}
+	if err := dropRivals(settings); err != nil {
+		return nil, err
+	}
+	cases := []config.Case{{}}
+	for _, f := range measureFlags {
+		if s, given := settings[f.name]; given {
+			var err error
+			if cases, err = f.apply(s, cases); err != nil {
+				return nil, fmt.Errorf("%v: %w", s, err)
+			}
+		}
+	}
+	if cases[0].Dump != "" && cases[0].Verify == config.VerifyOff {
+		return nil, errors.New("--dump writes the last checked step, and --verify=off checks none")
+	}
+	return cases, nil
+}
+
+// dropRivals keeps, of two flags that set the same thing, the one from the later source.
+func dropRivals(settings map[string]setting) error {
+	for _, pair := range rivals {
+		a, b := settings[pair[0]], settings[pair[1]]
+		switch {
+		case a.source > b.source:
+			delete(settings, pair[1])
+		case a.source < b.source:
+			delete(settings, pair[0])
+		case a.source != fromDefault:
+			return fmt.Errorf("%v and %v set the same thing; give only one", a, b)
+		}
+	}
+	return nil
+}
+
+func (f flag) apply(s setting, cases []config.Case) (expanded []config.Case, err error) {
+	values := []string{s.value}
+	if f.list {
+		values = strings.Split(s.value, ",")
+	}
+	if len(cases)*len(values) > config.MaxCases {
+		return nil, fmt.Errorf("the lists make more than the limit of %d cases", config.MaxCases)
+	}
+	for _, c := range cases {
+		for _, value := range values {
+			if err := f.set(&c, value); err != nil {
+				return nil, err
+			}
+			expanded = append(expanded, c)
+		}
+	}
+	return expanded, nil
+}

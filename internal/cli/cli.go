@@ -1,0 +1,130 @@
+// Package cli is epbench's command line.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"epbench/bench"
+	"epbench/internal/job"
+	"epbench/internal/version"
+	"epbench/mpi"
+)
+
+// The exit codes.
+const (
+	exitOK       = 0
+	exitFailed   = 1
+	exitBadInput = 2
+)
+
+// A program is one run of the command line.
+type program struct {
+	launch mpi.Launch
+	stdout io.Writer
+	code   int
+}
+
+// Main runs the command line, on the locked main thread, and returns its exit code.
+func Main(args []string) int {
+	if len(args) > 1 && args[1] == job.RankArgument {
+		return complain(exitFailed, bench.ServeRank())
+	}
+	job.EndOnSignal()
+	p := &program{}
+	var err error
+	if p.stdout, err = reserveStdout(); err != nil {
+		return complain(exitFailed, err)
+	}
+	if p.launch, err = mpi.Detect(); err != nil {
+		return complain(exitBadInput, err)
+	}
+	if err := p.app().Run(args); err != nil {
+		return p.inJob(nil, request{problem: err})
+	}
+	return p.code
+}
+
+func (p *program) app() *cli.App {
+	help := p.stdout
+	if p.launch.Task != 0 {
+		help = io.Discard
+	}
+	commands := []*cli.Command{
+		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
+	}
+	for _, command := range commands {
+		command.OnUsageError, command.HideHelpCommand, command.Before = usageError, true, noArguments
+	}
+	return &cli.App{
+		Name:      "epbench",
+		Usage:     "measure the expert-parallel dispatch and combine of mixture-of-experts models",
+		UsageText: "[mpirun ... | srun ...] epbench [flags]\nepbench COMMAND [flags]",
+		Description: "Flags marked * take a comma list, and every combination is measured.\n" +
+			"Every flag can also be set as EPBENCH_<FLAG>, such as EPBENCH_NUM_PROCESSES.",
+		Version:                   version.Number,
+		Flags:                     measuringFlags(),
+		Action:                    p.measure,
+		Commands:                  commands,
+		Writer:                    help,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		DisableSliceFlagSeparator: true,
+	}
+}
+
+func measuringFlags() (flags []cli.Flag) {
+	for _, f := range measureFlags {
+		usage := f.usage
+		if f.list {
+			usage = "* " + usage
+		}
+		flags = append(flags, &cli.StringFlag{Name: f.name, Usage: usage, DefaultText: f.fallback})
+	}
+	return append(flags, formatFlag(),
+		&cli.StringSliceFlag{Name: "output", Usage: "also append the records to this .jsonl file; may repeat", KeepSpace: true})
+}
+
+func formatFlag() cli.Flag {
+	return &cli.StringFlag{Name: "format", Usage: "table or json", DefaultText: formatTable}
+}
+
+// usageError makes the flag package's complaints one line in our own spelling.
+func usageError(c *cli.Context, err error, _ bool) error {
+	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+		return fmt.Errorf("unknown flag %q; see %s --help", "--"+name, c.Command.HelpName)
+	}
+	return errors.New(strings.Replace(err.Error(), ": -", ": --", 1))
+}
+
+func noArguments(c *cli.Context) error {
+	if c.Args().Present() {
+		return fmt.Errorf("unexpected argument %q; see %s --help", c.Args().First(), c.Command.HelpName)
+	}
+	return nil
+}
+
+// reserveStdout keeps standard output for results. Whatever libraries print
+// there goes to standard error instead.
+func reserveStdout() (*os.File, error) {
+	fd, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 3)
+	if err == nil {
+		err = unix.Dup3(unix.Stderr, unix.Stdout, 0)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("set standard output aside: %w", err)
+	}
+	return os.NewFile(uintptr(fd), "standard output"), nil
+}
+
+// complain prints an error as one line, and returns the exit code for it.
+func complain(code int, err error) int {
+	fmt.Fprintln(os.Stderr, "epbench:", strings.ReplaceAll(err.Error(), "\n", "; "))
+	return code
+}

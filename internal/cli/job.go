@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"epbench/internal/job"
+	"epbench/internal/version"
+)
+
+// A request is a command that all tasks of a job carry out together.
+type request struct {
+	timeout time.Duration
+	// agreed is what must be the same on every task.
+	agreed any
+	// problem is what this task found wrong with its input.
+	problem error
+	// check looks for more of that, once the task knows its place.
+	check func(*job.Task) error
+}
+
+const defaultTimeout = time.Minute
+
+// inJob joins the job and calls run, if no task has a problem. Tasks join even
+// to refuse, so that the cause is given once and before the launcher kills anyone.
+func (p *program) inJob(run func(*job.Task) int, r request) int {
+	if r.timeout == 0 {
+		r.timeout = defaultTimeout
+	}
+	task, err := job.Join(p.launch, r.timeout)
+	if err != nil {
+		job.Stagger(p.launch)
+		if r.problem == nil {
+			return complain(exitBadInput, err)
+		}
+		if p.launch.Task == 0 {
+			return complain(exitBadInput, r.problem)
+		}
+		return exitBadInput
+	}
+	code, err := agree(task, r)
+	if err != nil {
+		return task.Finish(complainOnce(task, code, err))
+	}
+	return task.Finish(run(task))
+}
+
+// complainOnce prints an error that all tasks share.
+func complainOnce(task *job.Task, code int, err error) int {
+	if task.Reports() {
+		return complain(code, err)
+	}
+	return code
+}
+
+// agree makes sure that every task has good input, and the same.
+func agree(task *job.Task, r request) (code int, err error) {
+	type stance struct {
+		Problem string
+		Digest  [sha256.Size]byte
+	}
+	if r.problem == nil && r.check != nil {
+		r.problem = r.check(task)
+	}
+	mine := stance{Digest: sha256.Sum256(fmt.Append(nil, version.Number, version.Commit(), r.agreed))}
+	if r.problem != nil {
+		mine.Problem = r.problem.Error()
+	}
+	stances, err := job.Allgather(task, mine)
+	if err != nil {
+		return exitFailed, err
+	}
+	problems, dissent := make([]string, len(stances)), make([]string, len(stances))
+	for i, s := range stances {
+		problems[i] = s.Problem
+		if s.Digest != stances[0].Digest {
+			dissent[i] = "the flags, EPBENCH_* variables or version differ from task 0's; give every task the same"
+		}
+	}
+	return exitBadInput, cmp.Or(task.FirstProblem(problems), task.FirstProblem(dissent))
+}

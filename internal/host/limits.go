@@ -1,0 +1,71 @@
+package host
+
+import (
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// cgroupsOf lists the folder of each cgroup that a process is in, and of their
+// ancestors, whose limits hold too.
+func cgroupsOf(membership, root string) (folders []string) {
+	for line := range strings.Lines(readLine(membership)) {
+		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(parts) != 3 {
+			continue
+		}
+		for path := filepath.Clean("/" + parts[2]); ; path = filepath.Dir(path) {
+			folders = append(folders, filepath.Join(root, parts[1], path))
+			if path == "/" {
+				break
+			}
+		}
+	}
+	return folders
+}
+
+// number reads the first word of a text, and gives 0 for "max" and the like.
+func number(text string) int64 {
+	word, _, _ := strings.Cut(text, " ")
+	n, _ := strconv.ParseInt(word, 10, 64)
+	return n
+}
+
+func cpuQuota(cgroups []string) (least float64) {
+	for _, folder := range cgroups {
+		quota, period, isV2 := strings.Cut(readLine(folder, "cpu.max"), " ")
+		if !isV2 {
+			quota, period = readLine(folder, "cpu.cfs_quota_us"), readLine(folder, "cpu.cfs_period_us")
+		}
+		if number(quota) <= 0 || number(period) <= 0 {
+			continue
+		}
+		if cpus := float64(number(quota)) / float64(number(period)); least == 0 || cpus < least {
+			least = cpus
+		}
+	}
+	return least
+}
+
+func availableMemory(meminfo string, cgroups []string) (bytes int64, limit string) {
+	bytes, limit = number(field(meminfo, "MemAvailable"))<<10, "available"
+	if bytes == 0 {
+		bytes = math.MaxInt64
+	}
+	for _, folder := range cgroups {
+		stat := filepath.Join(folder, "memory.stat")
+		// The page cache gives way, so only anonymous and shared memory count as used.
+		most, used := number(readLine(folder, "memory.max")), number(field(stat, "anon"))+number(field(stat, "shmem"))
+		if most == 0 {
+			most, used = number(readLine(folder, "memory.limit_in_bytes")), number(field(stat, "total_rss"))+number(field(stat, "total_shmem"))
+		}
+		if most > 0 && most-used < bytes {
+			bytes, limit = max(most-used, 0), "left under its cgroup's limit"
+		}
+	}
+	return bytes, limit
+}
+
+// PeakMemory is the most that this process has had resident, in bytes.
+func PeakMemory() int64 { return number(field("/proc/self/status", "VmHWM")) << 10 }

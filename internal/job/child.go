@@ -1,0 +1,134 @@
+package job
+
+import (
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A child is a rank's process.
+type child struct {
+	process *os.Process
+	replies chan [][]byte
+	reaped  chan struct{}
+}
+
+// An event is a request from a local rank, or the manner of its death.
+type event struct {
+	request
+	local int
+	death string
+}
+
+// startChild runs this program again as a rank. It must be called on a thread
+// that outlives the rank, which dies with it.
+func startChild(brief briefing, prefix string, events chan<- event) (*child, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("make a socket pair: %w", err)
+	}
+	_ = unix.SetNonblock(ends[0], true) // or else Go spends a thread on it
+	socket, theirs := os.NewFile(uintptr(ends[0]), "rank"), os.NewFile(uintptr(ends[1]), "task")
+	defer theirs.Close()
+
+	output, chatter := io.Pipe()
+	cmd := &exec.Cmd{
+		Path:        "/proc/self/exe", // still this program if its file has been replaced
+		Args:        []string{os.Args[0], RankArgument, strconv.Itoa(brief.Rank)},
+		Stdout:      chatter,
+		Stderr:      chatter,
+		ExtraFiles:  []*os.File{theirs},
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
+		WaitDelay:   time.Second,
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("start its process: %w", err), socket.Close())
+	}
+	c := &child{process: cmd.Process, replies: make(chan [][]byte, 1), reaped: make(chan struct{})}
+	relayed := make(chan struct{})
+	go func() {
+		relay(output, prefix)
+		close(relayed)
+	}()
+	go c.tell(socket, brief)
+	go listen(socket, brief.Local, events)
+	go func() {
+		_ = cmd.Wait() // the state says more
+		_ = chatter.Close()
+		<-relayed
+		_ = socket.Close()
+		close(c.reaped)
+		events <- event{local: brief.Local, death: describeDeath(cmd.ProcessState)}
+	}()
+	return c, nil
+}
+
+// tell has a goroutine of its own, so that a stopped rank cannot block its task.
+func (c *child) tell(socket io.Writer, brief briefing) {
+	encoder := gob.NewEncoder(socket)
+	for err := encoder.Encode(brief); err == nil; {
+		select {
+		case parts := <-c.replies:
+			err = encoder.Encode(parts)
+		case <-c.reaped:
+			return
+		}
+	}
+}
+
+func listen(socket io.Reader, local int, events chan<- event) {
+	decoder := gob.NewDecoder(bufio.NewReader(socket))
+	for {
+		var r request
+		if decoder.Decode(&r) != nil {
+			return
+		}
+		events <- event{request: r, local: local}
+	}
+}
+
+// relay passes a rank's output on to standard error, in whole lines.
+func relay(output io.Reader, prefix string) {
+	reader := bufio.NewReaderSize(output, 64<<10)
+	for {
+		line, _, err := reader.ReadLine()
+		if err != nil {
+			return
+		}
+		fmt.Fprintf(os.Stderr, "%s%s\n", prefix, line)
+	}
+}
+
+func describeDeath(state *os.ProcessState) string {
+	status, _ := state.Sys().(syscall.WaitStatus)
+	if !status.Signaled() {
+		return fmt.Sprintf("exited with status %d before it had finished", status.ExitStatus())
+	}
+	return "was killed by " + unix.SignalName(status.Signal())
+}
+
+// stopChildren kills ranks and waits for them, though not for ever: a process
+// that is stuck in a driver cannot be killed.
+func stopChildren(children []*child) {
+	for _, c := range children {
+		_ = c.process.Kill() // it may be dead already
+	}
+	deadline := time.After(startAllowance)
+	for _, c := range children {
+		select {
+		case <-c.reaped:
+		case <-deadline:
+			complain("warning: process %d does not die", c.process.Pid)
+			return
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A cause ranks faults: one of a higher cause can explain any of a lower.
+type cause int
+
+const (
+	stalled cause = iota // all are alive, and none gets anywhere
+	failed               // a rank met an error
+	gone                 // a rank died or fell silent
+	lost                 // a task did
+)
+
+// A fault is something that ends a session.
+type fault struct {
+	Cause cause
+	Ranks []int
+	Text  string
+}
+
+// explain merges the faults that say the same as the first of the highest cause.
+func explain(faults []fault) fault {
+	root := slices.MaxFunc(faults, func(a, b fault) int { return int(a.Cause - b.Cause) })
+	root.Ranks = nil
+	for _, f := range faults {
+		if f.Cause == root.Cause && f.Text == root.Text {
+			root.Ranks = append(root.Ranks, f.Ranks...)
+		}
+	}
+	slices.Sort(root.Ranks)
+	root.Ranks = slices.Compact(root.Ranks)
+	return root
+}
+
+// A roster says which task each member of a session belongs to.
+type roster struct {
+	noun  string // what a member is called
+	first []int  // by task, and then the total
+	hosts []string
+}
+
+func newRoster(noun string, ranksByTask []int, hosts []string) roster {
+	first := []int{0}
+	for task, ranks := range ranksByTask {
+		first = append(first, first[task]+ranks)
+	}
+	return roster{noun, first, hosts}
+}
+
+func (r roster) size() int { return r.first[len(r.first)-1] }
+
+func (r roster) ranksOf(task int) (ranks []int) {
+	for rank := r.first[task]; rank < r.first[task+1]; rank++ {
+		ranks = append(ranks, rank)
+	}
+	return ranks
+}
+
+func (r roster) hostOf(rank int) string {
+	task, _ := slices.BinarySearch(r.first, rank+1)
+	return r.hosts[task-1]
+}
+
+// name gives "rank 3 (n2)", or "ranks 0-7,9 (n1, n2)", for sorted ranks.
+func (r roster) name(ranks ...int) string {
+	name := r.noun + " " + Ranges(ranks)
+	if len(ranks) > 1 {
+		name = r.noun + "s " + Ranges(ranks)
+	}
+	if r.hosts == nil {
+		return name
+	}
+	var hosts []string
+	for _, rank := range ranks {
+		hosts = append(hosts, r.hostOf(rank))
+	}
+	return fmt.Sprintf("%s (%s)", name, FewOf(hosts))
+}
+
+func (r roster) describe(f fault) string {
+	if len(f.Ranks) == 0 {
+		return f.Text
+	}
+	return r.name(f.Ranks...) + ": " + f.Text
+}
+
+// Ranges spells sorted numbers as "0-3,8".
+func Ranges(numbers []int) string {
+	var runs []string
+	for start := 0; start < len(numbers); {
+		end := start
+		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
+			end++
+		}
+		run := fmt.Sprint(numbers[start])
+		if end > start {
+			run += fmt.Sprint("-", numbers[end])
+		}
+		runs, start = append(runs, run), end+1
+	}
+	return strings.Join(runs, ",")
+}
+
+// FewOf lists the distinct names, cut short so that a message stays one line.
+func FewOf(names []string) string {
+	const most = 4
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// FirstProblem turns a text from each task, empty where all is well, into one
+// error. It names the tasks only if they do not all say the same.
+func (t *Task) FirstProblem(problems []string) error {
+	var faults []fault
+	for task, problem := range problems {
+		if problem != "" {
+			faults = append(faults, fault{failed, []int{task}, problem})
+		}
+	}
+	if faults == nil {
+		return nil
+	}
+	first := explain(faults)
+	if len(first.Ranks) == t.Count {
+		first.Ranks = nil
+	}
+	return errors.New(newRoster("task", slices.Repeat([]int{1}, t.Count), t.Hosts).describe(first))
+}

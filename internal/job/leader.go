@@ -1,0 +1,171 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// faultGrace is how long the leader collects faults after the first, since the
+// one that explains the rest need not be the first to arrive.
+const faultGrace = 100 * time.Millisecond
+
+// A leader is task 0's part in a session: it completes collectives, collects
+// results, and decides how the session ends.
+type leader struct {
+	s     *session
+	tasks []taskState
+
+	calls          []call // by rank
+	called, landed int    // tasks whose calls, and whose results, are in
+	results        Results
+
+	lastProgress time.Duration
+	faults       []fault
+	firstFault   time.Time
+}
+
+type taskState struct {
+	beat
+	lastHeard time.Duration
+	lost      bool
+}
+
+func newLeader(s *session) *leader {
+	return &leader{
+		s: s, tasks: make([]taskState, s.Count), calls: make([]call, s.size()),
+		results: Results{Summaries: make([][]byte, s.size())},
+	}
+}
+
+func (l *leader) onMessage(m message) {
+	now, task, first := l.s.watch.now, &l.tasks[m.From], l.s.first[m.From]
+	task.lastHeard = now
+	if m.Beat == nil || m.Beat.Work != task.Work {
+		l.lastProgress = now
+	}
+	switch {
+	case m.Beat != nil:
+		task.beat = *m.Beat
+	case m.Fault != nil:
+		l.note(*m.Fault)
+	case m.Results != nil:
+		copy(l.results.Summaries[first:], m.Results.Summaries)
+		l.results.fold(m.Results.Slowest)
+		if l.landed++; l.landed == len(l.tasks) {
+			l.end(ending{})
+		}
+	default:
+		copy(l.calls[first:], m.Calls)
+		if l.called++; l.called == len(l.tasks) {
+			l.called = 0
+			l.answer()
+		}
+	}
+}
+
+// answer completes the collective that all ranks have called.
+func (l *leader) answer() {
+	partsFor := func(index int) [][]byte {
+		parts := make([][]byte, len(l.calls))
+		for source, c := range l.calls {
+			parts[source] = c.Parts[index]
+		}
+		return parts
+	}
+	for task := range slices.Backward(l.tasks) {
+		var r reply
+		if l.calls[0].Alltoall {
+			for _, rank := range l.s.ranksOf(task) {
+				r.Parts = append(r.Parts, partsFor(rank))
+			}
+		} else {
+			r.Parts = append(r.Parts, partsFor(0))
+		}
+		l.s.send(task, message{Reply: &r})
+	}
+	clear(l.calls)
+}
+
+func (l *leader) tellOthers(m message) {
+	for task := 1; task < len(l.tasks); task++ {
+		if !l.tasks[task].lost {
+			l.s.send(task, m)
+		}
+	}
+}
+
+func (l *leader) end(e ending) {
+	l.s.ending = &e
+	l.tellOthers(message{Ending: &e})
+}
+
+func (l *leader) heardFromAll() {
+	l.lastProgress = l.s.watch.now
+	for task := range l.tasks {
+		l.tasks[task].lastHeard = l.s.watch.now
+	}
+}
+
+func (l *leader) note(f fault) {
+	if l.faults == nil {
+		l.firstFault = time.Now()
+	}
+	l.faults = append(l.faults, f)
+}
+
+func (l *leader) lose(task int, text string) {
+	if !l.tasks[task].lost {
+		l.tasks[task].lost = true
+		l.note(fault{lost, l.s.ranksOf(task), text})
+	}
+}
+
+// judge ends the session if it has a reason to.
+func (l *leader) judge() {
+	w, patience := &l.s.watch, l.s.taskSilence()
+	for task := 1; task < len(l.tasks); task++ {
+		if w.now-l.tasks[task].lastHeard > patience {
+			l.lose(task, l.s.taskSilent())
+		}
+	}
+	if l.faults == nil && w.now-l.lastProgress > patience+w.timeout-w.silence {
+		l.note(fault{Cause: stalled, Text: l.describeStall()})
+	}
+	if l.faults != nil && time.Since(l.firstFault) >= faultGrace {
+		root := explain(l.faults)
+		l.end(ending{Error: l.s.describe(root), Broken: root.Cause == lost})
+	}
+}
+
+// describeStall follows who waits for whom to its end, or round its loop. The
+// ranks on the way there are only waiting.
+func (l *leader) describeStall() string {
+	text := fmt.Sprintf("no progress within the timeout of %v, though every rank is alive", l.s.timeout)
+	var awaited []int
+	for task, state := range l.tasks {
+		awaited = append(awaited, state.Awaited...)
+		if len(awaited) != l.s.first[task+1] {
+			return text
+		}
+	}
+	var chain []int
+	rank := slices.IndexFunc(awaited, func(peer int) bool { return peer != nobody })
+	for rank != nobody && !slices.Contains(chain, rank) {
+		chain, rank = append(chain, rank), awaited[rank]
+	}
+	switch {
+	case chain == nil:
+		return text
+	case rank == nobody:
+		chain = chain[len(chain)-2:]
+	default:
+		chain = append(chain[slices.Index(chain, rank):], rank)
+	}
+	var links []string
+	for i := range len(chain) - 1 {
+		links = append(links, l.s.name(chain[i])+" waits for "+l.s.name(chain[i+1]))
+	}
+	return text + ": " + strings.Join(links, ", and ") + "; check the path between them"
+}

@@ -1,0 +1,90 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// send delivers a message at once if it is for this task.
+func (s *session) send(to int, m message) {
+	m.Session, m.From = s.id, s.Index
+	if to == s.Index {
+		s.deliver(m)
+	} else if err := s.link.Send(to, Encode(m)); err != nil {
+		s.loseTask(to, err.Error())
+	}
+}
+
+// receive returns the next message of this session, if there is one yet.
+func (s *session) receive() (message, bool) {
+	if i := slices.IndexFunc(s.early, func(m message) bool { return m.Session == s.id }); i >= 0 {
+		m := s.early[i]
+		s.early = slices.Delete(s.early, i, i+1)
+		return m, true
+	}
+	for s.link != nil {
+		from, encoded, ok, err := s.link.Receive()
+		if err == nil && !ok {
+			break
+		}
+		var m message
+		if err == nil {
+			m, err = Decode[message](encoded)
+		}
+		switch {
+		case err != nil:
+			s.loseTask(max(from, 0), fmt.Sprint("contact was lost: ", err))
+			return message{}, false
+		case m.Session == s.id:
+			return m, true
+		case m.Session > s.id:
+			s.early = append(s.early, m)
+		}
+	}
+	return message{}, false
+}
+
+func (s *session) deliver(m message) {
+	switch {
+	case m.Reply != nil:
+		s.onReply(m.Reply)
+	case m.Ending != nil:
+		s.ending = m.Ending
+	case s.leader != nil:
+		s.leader.onMessage(m)
+	}
+	s.watch.heardLeader = s.watch.now
+}
+
+// flush moves this task's messages along before it turns to something else.
+func (s *session) flush() {
+	deadline := time.Now().Add(s.timeout)
+	for s.link != nil && s.link.Busy() && time.Now().Before(deadline) {
+		if s.ending != nil && s.ending.Broken {
+			return // some may never be taken
+		}
+		if m, ok := s.receive(); ok && s.ending == nil {
+			s.deliver(m)
+		}
+		s.members[0].waits.Add(1)
+		time.Sleep(50 * time.Microsecond)
+	}
+}
+
+// loseTask gives up on another task. If that is task 0, task 1 speaks for the
+// job in its place, and the rest only if the job outlives that.
+func (s *session) loseTask(task int, text string) {
+	switch {
+	case s.ending != nil:
+	case s.leader != nil:
+		s.leader.lose(task, text)
+	default:
+		s.reporter = 1
+		s.ending = &ending{Error: s.describe(fault{lost, s.ranksOf(0), text}), Broken: true}
+		if !s.Reports() {
+			time.Sleep(reportAllowance)
+			complain("%s", s.ending.Error)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package job
+
+import (
+	"bytes"
+	"encoding/gob"
+	"fmt"
+	"time"
+)
+
+// An Outcome is what a rank leaves behind.
+type Outcome struct {
+	Summary []byte
+	// Series are timings that all ranks took alike, by name.
+	Series map[string][]time.Duration
+}
+
+// Results are all ranks' outcomes.
+type Results struct {
+	Summaries [][]byte // by rank
+	// Slowest holds, for each entry of each series, the longest that any rank
+	// took. Series are folded as they arrive, so no task holds every rank's.
+	Slowest map[string][]time.Duration
+}
+
+func (r *Results) fold(series map[string][]time.Duration) {
+	if r.Slowest == nil {
+		r.Slowest = map[string][]time.Duration{}
+	}
+	for name, times := range series {
+		for i, slowest := range r.Slowest[name] {
+			times[i] = max(times[i], slowest)
+		}
+		r.Slowest[name] = times
+	}
+}
+
+// A call is a rank's share of a collective.
+type call struct {
+	Alltoall bool
+	Parts    [][]byte // one, or one for each rank
+}
+
+// A reply answers all of a task's calls: with one list of parts that its ranks
+// share, or with a list for each.
+type reply struct{ Parts [][][]byte }
+
+// A beat shows that a task is alive, and how its ranks are getting on.
+type beat struct {
+	Work    uint64 // changes whenever one makes progress
+	Awaited []int  // by local rank: whom it is waiting for, or nobody
+}
+
+// An ending closes a session, with an error unless all ranks finished.
+type ending struct {
+	Error  string
+	Broken bool
+}
+
+// A message passes between task 0 and another. One of its pointers is set.
+type message struct {
+	Session, From int
+
+	Calls   []call // by local rank
+	Reply   *reply
+	Beat    *beat
+	Results *Results
+	Fault   *fault
+	Ending  *ending
+}
+
+// A request passes from a rank to its task. One of its fields is set.
+type request struct {
+	Call    *call
+	Outcome *Outcome
+	Error   string
+}
+
+// Encode turns a value into bytes for another process of this same program.
+func Encode(value any) []byte {
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(value); err != nil {
+		panic(err) // depends on the type alone
+	}
+	return encoded.Bytes()
+}
+
+// Decode undoes Encode.
+func Decode[T any](encoded []byte) (value T, err error) {
+	if err := gob.NewDecoder(bytes.NewReader(encoded)).Decode(&value); err != nil {
+		return value, fmt.Errorf("read a message from another process, which must run the same epbench: %w", err)
+	}
+	return value, nil
+}
+
+// DecodeEach decodes a part from each rank or task.
+func DecodeEach[T any](parts [][]byte) (values []T, err error) {
+	values = make([]T, len(parts))
+	for i, part := range parts {
+		if values[i], err = Decode[T](part); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}

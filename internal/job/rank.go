@@ -1,0 +1,145 @@
+package job
+
+import (
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"epbench/internal/device"
+	"epbench/internal/device/hostmem"
+)
+
+// RankArgument is the first argument of a rank's process.
+const RankArgument = "__rank"
+
+// taskSocket is a rank's descriptor for its task.
+const taskSocket = 3
+
+// nobody is awaited by a rank that is not waiting.
+const nobody = -1
+
+// vitals are a rank's signs of life, in memory that its task can read without
+// disturbing it.
+type vitals struct {
+	work, waits, steps atomic.Uint64
+	awaited            atomic.Int64 // plus one, so that zeroed memory says nobody
+}
+
+const vitalsStride = 128
+
+func vitalsAt(page *device.Region, local int) *vitals {
+	return (*vitals)(unsafe.Pointer(&page.Bytes()[local*vitalsStride]))
+}
+
+// A Rank is one member of a run. It implements transport.Group.
+type Rank struct {
+	Input []byte
+
+	rank, size int
+	vitals     *vitals
+	call       func(call) ([][]byte, error)
+	attend     func() error // does the task's duties, where the task is the rank
+}
+
+// Rank is this rank's number.
+func (r *Rank) Rank() int { return r.rank }
+
+// Size is the number of ranks.
+func (r *Rank) Size() int { return r.size }
+
+// Allgather returns every rank's part.
+func (r *Rank) Allgather(part []byte) ([][]byte, error) {
+	return r.collective(call{Parts: [][]byte{part}})
+}
+
+// Alltoall takes a part for each rank, and returns the part from each.
+func (r *Rank) Alltoall(parts [][]byte) ([][]byte, error) {
+	return r.collective(call{Alltoall: true, Parts: parts})
+}
+
+func (r *Rank) collective(c call) ([][]byte, error) {
+	if err := r.Working(); err != nil {
+		return nil, err
+	}
+	return r.call(c)
+}
+
+// Working shows that the rank is getting on with something long.
+func (r *Rank) Working() error {
+	r.vitals.awaited.Store(nobody + 1)
+	r.vitals.work.Add(1)
+	return r.attend()
+}
+
+// Waiting shows that the rank is alive, though held up by a peer.
+func (r *Rank) Waiting(peer int) error {
+	r.vitals.awaited.Store(int64(peer) + 1)
+	r.vitals.waits.Add(1)
+	return r.attend()
+}
+
+// Stepped shows that the rank has finished a step in which it heard from every
+// peer. It is one addition, cheap enough for the timing loop.
+func (r *Rank) Stepped() { r.vitals.steps.Add(1) }
+
+// A Body is what a rank does.
+type Body func(*Rank) (Outcome, error)
+
+// A briefing is the first thing that a task tells a rank.
+type briefing struct {
+	Rank, Size, Local int
+	Page, Input       []byte
+}
+
+// ServeRank is the whole life of a process started with RankArgument. It
+// returns only if there is no task to tell of an error.
+func ServeRank(body Body) error {
+	if _, err := unix.GetsockoptInt(taskSocket, unix.SOL_SOCKET, unix.SO_TYPE); err != nil {
+		return errors.New(RankArgument + " is for epbench's own use")
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte("epbench"), 0) // else ps shows "exe"
+	socket := os.NewFile(taskSocket, "task")
+	encoder, decoder := gob.NewEncoder(socket), gob.NewDecoder(bufio.NewReader(socket))
+	var brief briefing
+	if err := decoder.Decode(&brief); err != nil {
+		return fmt.Errorf("hear from the task: %w", err)
+	}
+	page, err := hostmem.Import(brief.Page)
+	if err != nil {
+		return err
+	}
+	rank := &Rank{
+		Input: brief.Input, rank: brief.Rank, size: brief.Size, vitals: vitalsAt(page, brief.Local),
+		attend: func() error { return nil },
+		call: func(c call) (parts [][]byte, err error) {
+			if err := encoder.Encode(request{Call: &c}); err != nil {
+				return nil, err
+			}
+			err = decoder.Decode(&parts)
+			return parts, err
+		},
+	}
+	if err := encoder.Encode(rank.perform(body)); err != nil {
+		return fmt.Errorf("report to the task: %w", err)
+	}
+	// Stay until the task ends the session, so that no peer fails for want of this rank.
+	_, err = socket.Read(make([]byte, 1))
+	return fmt.Errorf("the task is gone: %w", err)
+}
+
+// perform runs a body, and returns the rank's last request.
+func (r *Rank) perform(body Body) request {
+	r.vitals.work.Add(1)
+	outcome, err := body(r)
+	if err != nil {
+		return request{Error: strings.ReplaceAll(err.Error(), "\n", "; ")}
+	}
+	return request{Outcome: &outcome}
+}

@@ -1,0 +1,184 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"epbench/internal/device"
+	"epbench/internal/device/hostmem"
+)
+
+// A Run is one set of fresh ranks. All tasks start it together.
+type Run struct {
+	Ranks  []int    // how many, by task
+	Inputs [][]byte // by local rank
+	// Inside makes the task itself its only rank. Otherwise ranks are child
+	// processes, which must call ServeRank.
+	Inside Body
+	// Watch is called now and then, on another goroutine, with the number of
+	// steps that the first local rank has taken.
+	Watch func(steps uint64)
+}
+
+// Run returns when all ranks have finished, with their results on task 0, or
+// when any has failed, with the same error on every task.
+func (t *Task) Run(run Run) (Results, error) { return t.run("rank", run) }
+
+// A session is a task's part in a Run.
+type session struct {
+	*Task
+	Run
+	roster
+	id      int
+	page    *device.Region
+	members []member
+	events  chan event
+	results Results // of the local ranks
+	leader  *leader // on task 0
+	watch   watch
+	ending  *ending
+}
+
+func (t *Task) run(noun string, run Run) (Results, error) {
+	t.sessions++
+	local := run.Ranks[t.Index]
+	s := &session{
+		Task: t, Run: run, roster: newRoster(noun, run.Ranks, t.Hosts), id: t.sessions,
+		members: make([]member, local),
+		events:  make(chan event, 3*local), // a call, a last word and a death: no sender ever blocks
+		results: Results{Summaries: make([][]byte, local)},
+		watch:   newWatch(t.timeout),
+	}
+	if t.Index == 0 {
+		s.leader = newLeader(s)
+	}
+	var err error
+	if s.page, err = hostmem.AllocShared(int64(local) * vitalsStride); err != nil {
+		t.broken, t.reporter = true, t.Index
+		return Results{}, err
+	}
+	defer s.page.Free()
+	for i := range s.members {
+		s.members[i].vitals = vitalsAt(s.page, i)
+	}
+	defer s.showProgress()()
+
+	if run.Inside != nil {
+		s.performInside()
+	} else {
+		s.startRanks()
+		defer stopRanks()
+	}
+	s.waitUntil(func() bool { return false })
+	s.flush()
+
+	if s.ending.Error != "" {
+		// Where the task was the rank, its transfers may still be under way.
+		t.broken = s.ending.Broken || run.Inside != nil
+		return Results{}, errors.New(s.ending.Error)
+	}
+	if s.leader == nil {
+		return Results{}, nil
+	}
+	return s.leader.results, nil
+}
+
+func (s *session) startRanks() {
+	for local, rank := range s.ranksOf(s.Index) {
+		brief := briefing{Rank: rank, Size: s.size(), Local: local, Page: s.page.Handle(), Input: s.Inputs[local]}
+		child, err := startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events)
+		if err != nil {
+			s.fail(local, failed, err.Error())
+			return
+		}
+		s.members[local].child = child
+		s.attend() // many ranks take long to start
+	}
+}
+
+// waitUntil does the task's duties until done, or until the session ends.
+func (s *session) waitUntil(done func() bool) {
+	lastNews := time.Now()
+	for {
+		if s.attend() {
+			lastNews = time.Now()
+		}
+		if s.ending != nil || done() {
+			return
+		}
+		if s.sleep(time.Since(lastNews)) {
+			lastNews = time.Now()
+		}
+	}
+}
+
+// sleep reports whether a rank woke it. A link can only be polled, so it polls
+// often only while every local rank is waiting for it, and so needs no core.
+func (s *session) sleep(idle time.Duration) bool {
+	nap := min(s.watch.tick, 100*time.Millisecond)
+	if s.link != nil && s.allParked() {
+		if s.link.Busy() {
+			idle = 0
+		}
+		nap = min(nap, 10*time.Millisecond, max(idle/8, 10*time.Microsecond))
+	}
+	if nap < time.Millisecond { // finer than Go's timers
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(nap))), nil)
+		return false
+	}
+	select {
+	case e := <-s.events:
+		s.onEvent(e)
+		return true
+	case <-time.After(nap):
+		return false
+	}
+}
+
+// attend does whatever is due, without waiting, and reports whether there was news.
+func (s *session) attend() (news bool) {
+	s.watch.advance()
+	for len(s.events) > 0 {
+		s.onEvent(<-s.events)
+		news = true
+	}
+	for s.ending == nil {
+		m, ok := s.receive()
+		if !ok {
+			break
+		}
+		s.deliver(m)
+		news = news || m.Beat == nil
+	}
+	if s.ending == nil {
+		s.keepWatch()
+	}
+	return news
+}
+
+// showProgress starts calling Watch, and returns what stops it.
+func (s *session) showProgress() (stop func()) {
+	if s.Watch == nil {
+		return func() {}
+	}
+	return every(250*time.Millisecond, func() { s.Watch(s.members[0].steps.Load()) })
+}
+
+// every calls f on another goroutine until stop has returned.
+func every(interval time.Duration, f func()) (stop func()) {
+	stopped := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(interval):
+				f()
+			}
+		}
+	}()
+	return func() { stopped <- struct{}{} }
+}

@@ -1,0 +1,50 @@
+package job
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// running holds this task's rank processes. Once a signal has come, its lock is
+// never released, so nothing more is started and no death is reported.
+var running struct {
+	sync.Mutex
+	children []*child
+}
+
+// EndOnSignal makes Ctrl-C and SIGTERM stop and reap the ranks before they end
+// the task. Anything else that ends the task kills its ranks through the kernel.
+func EndOnSignal() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		received, _ := (<-signals).(syscall.Signal)
+		running.Lock()
+		stopChildren(running.children)
+		// Die by the signal, which is how a shell knows to leave its loop.
+		signal.Reset(received)
+		_ = syscall.Kill(os.Getpid(), received)
+		time.Sleep(100 * time.Millisecond)
+		os.Exit(128 + int(received))
+	}()
+}
+
+func startRank(brief briefing, prefix string, events chan<- event) (*child, error) {
+	running.Lock()
+	defer running.Unlock()
+	c, err := startChild(brief, prefix, events)
+	if err == nil {
+		running.children = append(running.children, c)
+	}
+	return c, err
+}
+
+func stopRanks() {
+	running.Lock()
+	defer running.Unlock()
+	stopChildren(running.children)
+	running.children = nil
+}

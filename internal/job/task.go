@@ -1,0 +1,152 @@
+// Package job runs ranks and keeps their deadlines.
+//
+// A task is what the launcher started. It starts its ranks as child processes,
+// relays their collectives through task 0, and watches them. Whatever goes
+// wrong anywhere, task 0 picks the cause out of its consequences, and every
+// task learns the same one.
+package job
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"epbench/mpi"
+)
+
+// A link carries messages between task 0 and each other task. Only Finalize
+// may block.
+type link interface {
+	Send(to int, message []byte) error
+	Receive() (from int, message []byte, ok bool, err error)
+	Busy() bool
+	Finalize() error
+	Abort(code int)
+}
+
+// A Task is this process's place among those that the launcher started. Only
+// the locked main thread may use it.
+type Task struct {
+	Index, Count int
+	Launch       mpi.Launch
+	JoinedBy     string     // "mpi", or "none" for a lone task
+	World        *mpi.World // nil where MPI is not in use
+	Hosts        []string   // by task, for errors; set once the caller knows them
+
+	link     link
+	timeout  time.Duration
+	sessions int
+	early    []message // for a session that has not begun here
+
+	reporter int  // the task that speaks for the job
+	broken   bool // tasks can no longer work together
+}
+
+const (
+	// startAllowance is the least that loading libraries and starting processes
+	// may take, however short the timeout.
+	startAllowance = 10 * time.Second
+	// reportAllowance is how long tasks leave another to report before they end the job.
+	reportAllowance = 2 * time.Second
+	// failureCode is the exit code of a job that was cut short.
+	failureCode = 1
+)
+
+// Join meets the launcher's other tasks. The timeout is the longest that any
+// wait may go on with no progress.
+func Join(launch mpi.Launch, timeout time.Duration) (*Task, error) {
+	t := &Task{Count: 1, Launch: launch, JoinedBy: "none", timeout: timeout}
+	if launch.Tasks == 1 {
+		return t, nil
+	}
+	if !launch.OffersMPI {
+		return nil, fmt.Errorf("%s started %d tasks with no MPI; add --mpi=pmix for Open MPI or --mpi=pmi2 for MPICH", launch.Name, launch.Tasks)
+	}
+	limit := max(timeout, startAllowance)
+	watchdog := time.AfterFunc(limit, func() {
+		Stagger(launch)
+		exit(failureCode, "task %d: MPI did not start within %v; a task is missing or cannot be reached", launch.Task, limit)
+	})
+	defer watchdog.Stop()
+	world, err := mpi.Open(launch)
+	if err != nil {
+		return nil, err
+	}
+	t.Index, t.Count, t.JoinedBy, t.World, t.link = world.Rank(), world.Size(), "mpi", world, world
+	return t, nil
+}
+
+// Stagger gives task 0 the first word on a failure that all tasks may share but
+// cannot discuss. Its exit usually makes the launcher end the rest.
+func Stagger(launch mpi.Launch) {
+	if launch.Task != 0 {
+		time.Sleep(reportAllowance)
+	}
+}
+
+// Reports says whether this task prints the job's results and errors. That is
+// task 0, or task 1 once task 0 is lost.
+func (t *Task) Reports() bool { return t.Index == t.reporter }
+
+// Broken says that nothing more can be run.
+func (t *Task) Broken() bool { return t.broken }
+
+// Allgather gives every task each task's value.
+func Allgather[T any](t *Task, value T) ([]T, error) {
+	var parts [][]byte
+	_, err := t.run("task", Run{Ranks: slices.Repeat([]int{1}, t.Count), Inside: func(r *Rank) (_ Outcome, err error) {
+		parts, err = r.Allgather(Encode(value))
+		return Outcome{}, err
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return DecodeEach[T](parts)
+}
+
+// Finish leaves the job, once all tasks have come this far, and returns the
+// highest of their exit codes. It does not return from a broken job.
+func (t *Task) Finish(code int) int {
+	if t.link == nil {
+		return code
+	}
+	if !t.broken {
+		codes, err := Allgather(t, code)
+		if err == nil {
+			return t.finalize(slices.Max(codes))
+		}
+		if t.Reports() {
+			complain("%v", err)
+		}
+	}
+	if t.Reports() {
+		time.Sleep(100 * time.Millisecond) // launchers drop output that is still on its way
+	} else {
+		time.Sleep(reportAllowance)
+	}
+	time.AfterFunc(reportAllowance, func() { os.Exit(failureCode) })
+	t.link.Abort(failureCode)
+	return failureCode
+}
+
+// finalize cannot fail the job, whose results are out by now.
+func (t *Task) finalize(code int) int {
+	watchdog := time.AfterFunc(min(max(t.timeout, reportAllowance), startAllowance), func() {
+		exit(code, "warning: task %d could not leave the job in good order; the results are not affected", t.Index)
+	})
+	defer watchdog.Stop()
+	if err := t.link.Finalize(); err != nil {
+		complain("warning: task %d: %v; the results are not affected", t.Index, err)
+	}
+	return code
+}
+
+func complain(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "epbench: "+format+"\n", args...)
+}
+
+func exit(code int, format string, args ...any) {
+	complain(format, args...)
+	os.Exit(code)
+}

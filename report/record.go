@@ -1,0 +1,144 @@
+// Package report is the record of a measured case, its statistics and its
+// formats. A record is whole in itself: it says what ran, on what, and every
+// reason to doubt its figures.
+package report
+
+import "time"
+
+// Schema is the version of the record's format.
+const Schema = 1
+
+// The values of Record.Status.
+const (
+	StatusOK     = "ok"
+	StatusWrong  = "wrong"  // the data was not what the reference says
+	StatusFailed = "failed" // the case did not finish, and has no figures
+)
+
+// A Record is one measurement of one case.
+type Record struct {
+	Schema int    `json:"schema"`
+	Mode   string `json:"mode"`
+	Status string `json:"status"`
+	Error  string `json:"error,omitempty"`
+
+	Time    time.Time `json:"time"`
+	Version string    `json:"version"`
+	Commit  string    `json:"commit"`
+	Command []string  `json:"command"`
+	// Repeat counts this case's measurements in one launch, from 0.
+	Repeat int `json:"repeat"`
+
+	Config Config `json:"config"`
+	World  World  `json:"world"`
+	System System `json:"system"`
+	// Degraded says why the figures are not the hardware's own.
+	Degraded []string `json:"degraded"`
+	Verified Verified `json:"verified"`
+
+	// These are over steps, of each step's slowest rank.
+	StepMicros     *Summary `json:"step_us,omitempty"`
+	DispatchMicros *Summary `json:"dispatch_us,omitempty"`
+	CombineMicros  *Summary `json:"combine_us,omitempty"`
+	// Samples are steps' times in order, evenly thinned to at most 1000.
+	Samples []float64 `json:"samples_us,omitempty"`
+
+	// Bytes are a step's, and GBPerSecond each rank's bytes over its mean time.
+	// Both are means over ranks.
+	Bytes       *Traffic `json:"bytes,omitempty"`
+	GBPerSecond *Traffic `json:"gb_per_s,omitempty"`
+
+	Ranks     []Rank   `json:"ranks"`
+	Straggler *int     `json:"straggler"`
+	Warnings  []string `json:"warnings"`
+}
+
+// Config is the case, as resolved.
+type Config struct {
+	// Tokens is the most on any rank; TokensByRank is set where they differ.
+	Tokens       int     `json:"tokens"`
+	TokensByRank []int   `json:"tokens_by_rank,omitempty"`
+	Hidden       int     `json:"hidden"`
+	TopK         int     `json:"topk"`
+	Experts      int     `json:"experts"`
+	DType        string  `json:"dtype"`
+	Protocol     string  `json:"protocol"`
+	Routing      string  `json:"routing"`
+	Drop         float64 `json:"drop"`
+	Device       string  `json:"device"`
+	// Transport joins with "+" the one inside nodes and the one between them.
+	Transport string `json:"transport"`
+	Warmup    int    `json:"warmup"`
+	Iters     int    `json:"iters"`
+	Sync      string `json:"sync"`
+	Verify    string `json:"verify"`
+	Cache     string `json:"cache"`
+	Seed      uint64 `json:"seed"`
+	Inject    string `json:"inject,omitempty"`
+}
+
+// World is the size of the job and how it was started.
+type World struct {
+	Ranks    int    `json:"ranks"`
+	Nodes    int    `json:"nodes"`
+	Tasks    int    `json:"tasks"`
+	Launcher string `json:"launcher"`
+	// Join is how the tasks met; "none" if there is only one.
+	Join     string `json:"join"`
+	SlurmJob string `json:"slurm_job,omitempty"`
+}
+
+// System is what the case ran on.
+type System struct {
+	CPU  string `json:"cpu"`
+	SIMD string `json:"simd"`
+	// Emulated says that stand-ins took the place of hardware.
+	Emulated bool `json:"emulated"`
+	// InsideNode and BetweenNodes are the transports; empty with no such traffic.
+	InsideNode   string `json:"inside_node"`
+	BetweenNodes string `json:"between_nodes"`
+	NIXLBackend  string `json:"nixl_backend"`
+	// Initiator is who starts network transfers.
+	Initiator string             `json:"initiator"`
+	Libraries map[string]Library `json:"libraries"`
+	// Settings are rank 0's environment variables that tune those libraries.
+	Settings map[string]string `json:"settings"`
+}
+
+// A Library is one that was opened at run time.
+type Library struct {
+	Path    string `json:"path"`
+	Version string `json:"version"`
+}
+
+// Verified counts elements over all ranks and checks.
+type Verified struct {
+	Checked int64 `json:"checked"`
+	Wrong   int64 `json:"wrong"`
+}
+
+// Traffic counts the rows of all picks, of those that left their rank, and of
+// those that left their node.
+type Traffic struct {
+	Logical float64 `json:"logical"`
+	OffRank float64 `json:"off_rank"`
+	OffNode float64 `json:"off_node"`
+}
+
+// Rank is one rank's place and its own figures, which are 0 in a failed record.
+type Rank struct {
+	Rank int    `json:"rank"`
+	Host string `json:"host"`
+	PID  int    `json:"pid"`
+	GPU  string `json:"gpu"`
+	CPUs string `json:"cpus"`
+
+	MeanMicros float64 `json:"mean_us"`
+	P50Micros  float64 `json:"p50_us"`
+	// ReceivedRows is the mean a step.
+	ReceivedRows float64 `json:"recv_rows"`
+	// PeakMemory is the most that was resident, peers' mapped pages included.
+	PeakMemory int64 `json:"peak_rss_bytes"`
+	// Allocations were made on Go's heap during the steps.
+	Allocations uint64 `json:"timed_allocations"`
+}

@@ -1,0 +1,127 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// A Table writes records for people, a row each as they come. Every other line
+// starts with "#". The header is repeated only when it would say something else.
+type Table struct {
+	w      io.Writer
+	header string
+	titles string
+	notes  []string // already written under this header
+}
+
+// NewTable returns a table that writes to w.
+func NewTable(w io.Writer) *Table { return &Table{w: w} }
+
+// A column has a title in two lines, and a cell for each record.
+type column struct {
+	group, title string
+	width        int
+	cell         func(*Record) any
+}
+
+var caseColumns = []column{
+	{"", "mode", 10, func(r *Record) any { return r.Mode }},
+	{"", "tokens", 7, func(r *Record) any { return tokensCell(r.Config) }},
+	{"", "hidden", 7, func(r *Record) any { return r.Config.Hidden }},
+	{"", "topk", 5, func(r *Record) any { return r.Config.TopK }},
+	{"", "experts", 8, func(r *Record) any { return r.Config.Experts }},
+	{"", "dtype", 9, func(r *Record) any { return r.Config.DType }},
+	{"", "transport", 10, func(r *Record) any { return r.Config.Transport }},
+}
+
+var stepColumns = []column{
+	{"step", "p50 us", 10, figure(func(r *Record) float64 { return r.StepMicros.P50 })},
+	{"step", "p99 us", 10, figure(func(r *Record) float64 { return r.StepMicros.P99 })},
+	{"dispatch", "p50 us", 10, func(r *Record) any { return median(r, r.DispatchMicros) }},
+	{"combine", "p50 us", 10, func(r *Record) any { return median(r, r.CombineMicros) }},
+	{"logical", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.Logical })},
+	{"off-rank", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.OffRank })},
+	{"off-node", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.OffNode })},
+}
+
+// figure shows a number only if the case's data was right.
+func figure(value func(*Record) float64) func(*Record) any {
+	return func(r *Record) any {
+		if r.Status != StatusOK {
+			return "-"
+		}
+		v := value(r)
+		if v >= 100 {
+			return fmt.Sprintf("%.1f", v)
+		}
+		if v > 0 && v < 0.1 {
+			return fmt.Sprintf("%.2g", v)
+		}
+		return fmt.Sprintf("%.2f", v)
+	}
+}
+
+func median(r *Record, s *Summary) any {
+	if s == nil {
+		return "-"
+	}
+	return figure(func(*Record) float64 { return s.P50 })(r)
+}
+
+func tokensCell(c Config) any {
+	if c.TokensByRank != nil {
+		return fmt.Sprintf("%d..%d", slices.Min(c.TokensByRank), c.Tokens)
+	}
+	return c.Tokens
+}
+
+func verdict(r *Record) string {
+	if r.Status != StatusOK {
+		return strings.ToUpper(r.Status)
+	}
+	words := "verified"
+	if r.Verified.Checked == 0 {
+		words = "unverified"
+	}
+	if r.System.Emulated {
+		words += ",emulated"
+	}
+	if len(r.Degraded) > 0 {
+		words += ",degraded"
+	}
+	return words
+}
+
+// Write adds a record's row, and whatever must be said with it.
+func (t *Table) Write(r *Record) error {
+	var out, groups, titles, row strings.Builder
+	for _, c := range slices.Concat(caseColumns, stepColumns) {
+		fmt.Fprintf(&groups, " %*s", c.width-1, c.group)
+		fmt.Fprintf(&titles, " %*s", c.width-1, c.title)
+		fmt.Fprintf(&row, " %*v", c.width-1, c.cell(r))
+	}
+	if header := comment(headerLines(r)...); header != t.header {
+		t.header, t.titles, t.notes = header, "", nil
+		out.WriteString(comment(fmt.Sprintf("epbench %s (%s), %s", r.Version, r.Commit, r.Time.Format("2006-01-02 15:04:05 MST"))) + header)
+	}
+	if text := "#\n#" + groups.String()[1:] + "\n#" + titles.String()[1:] + "  result\n"; text != t.titles {
+		t.titles = text
+		out.WriteString(text)
+	}
+	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
+	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))
+	_, err := io.WriteString(t.w, out.String())
+	return err
+}
+
+func (t *Table) newNotes(label string, notes []string) (text string) {
+	for _, note := range notes {
+		if !slices.Contains(t.notes, note) {
+			t.notes = append(t.notes, note)
+			text += comment(label + note)
+		}
+	}
+	return text
+}

@@ -1,0 +1,103 @@
+package nixl
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A wheel keeps NIXL in site-packages/.NAME.mesonpy.libs, and UCX in NAME.libs.
+const wheelSuffix = ".mesonpy.libs"
+
+// notOnLoaderPath tells a library that is absent from one that is broken.
+func notOnLoaderPath(err error) bool {
+	return strings.HasPrefix(err.Error(), libraryName+": cannot open shared object file")
+}
+
+// find returns the C API from the first folder that has it.
+func find(folders []string) (string, error) {
+	for _, folder := range folders {
+		if path := filepath.Join(folder, libraryName); exists(path) {
+			return path, nil
+		}
+	}
+	for _, folder := range folders {
+		if exists(filepath.Join(folder, "libnixl.so")) {
+			return "", tooOld(folder, libraryName)
+		}
+	}
+	return "", errors.New("NIXL is not on the loader's path, in /opt/nvidia/nvda_nixl or in a Python environment; " + howToInstall)
+}
+
+// libraryFolders lists where NIXL may be on the system at root, best first.
+func libraryFolders(root string) []string {
+	prefix := filepath.Join(root, "opt/nvidia/nvda_nixl")
+	folders := append(glob(prefix, "lib/*-linux-gnu"), glob(prefix, "lib*")...)
+	for _, site := range sitePackages(root) {
+		for _, wheel := range []string{"nixl_cu12", "nixl_cu13"} {
+			folders = append(folders, filepath.Join(site, "."+wheel+wheelSuffix))
+		}
+	}
+	return folders
+}
+
+// sitePackages works out where Python would look. Asking Python would be slow
+// on a shared file system, with every rank asking at once.
+func sitePackages(root string) []string {
+	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX"), os.Getenv("PYTHONUSERBASE")}
+	if home, err := os.UserHomeDir(); err == nil {
+		prefixes = append(prefixes, filepath.Join(home, ".local"))
+	}
+	if python, err := exec.LookPath("python3"); err == nil {
+		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))
+	}
+	prefixes = append(prefixes, filepath.Join(root, "usr/local"), filepath.Join(root, "usr"))
+
+	sites := filepath.SplitList(os.Getenv("PYTHONPATH"))
+	for _, prefix := range prefixes {
+		if prefix != "" {
+			sites = append(sites, glob(prefix, "lib/python3*/*-packages")...)
+			sites = append(sites, glob(prefix, "lib64/python3*/*-packages")...)
+		}
+	}
+	// An empty entry would mean loading code from the working directory.
+	return slices.DeleteFunc(sites, func(site string) bool { return site == "" })
+}
+
+// wheelOf returns the site-packages folder and the name of the library's wheel.
+func wheelOf(library string) (site, wheel string, ok bool) {
+	folder := filepath.Dir(library)
+	wheel, ok = strings.CutSuffix(strings.TrimPrefix(filepath.Base(folder), "."), wheelSuffix)
+	return filepath.Dir(folder), wheel, ok
+}
+
+var versionBanner = regexp.MustCompile(`NIXL version: \x00*(\d[\w.+-]*)`)
+
+// versionOf reads the banner compiled into NIXL, since the C API has no version
+// and a source install records none.
+func versionOf(library string) string {
+	code, _ := os.ReadFile(filepath.Join(filepath.Dir(library), "libnixl_common.so"))
+	if match := versionBanner.FindSubmatch(code); match != nil {
+		return string(match[1])
+	}
+	return ""
+}
+
+// glob matches a pattern under a folder whose own name is taken literally.
+func glob(folder, pattern string) []string {
+	matches, _ := fs.Glob(os.DirFS(folder), pattern) // only a bad pattern fails
+	for i, match := range matches {
+		matches[i] = filepath.Join(folder, match)
+	}
+	return matches
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,55 @@
+package nixl
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Settings returns the UCX_*, NIXL_* and FI_* variables in force, as sorted
+// NAME=value pairs. After NewAgent they include its defaults.
+func Settings() []string {
+	settings := slices.DeleteFunc(os.Environ(), func(setting string) bool {
+		family, _, _ := strings.Cut(setting, "_")
+		return family != "UCX" && family != "NIXL" && family != "FI"
+	})
+	slices.Sort(settings)
+	return settings
+}
+
+// setDefaults runs before the first backend is created, which loads UCX.
+func setDefaults(library string) error {
+	// UCX would log to standard output, among the results.
+	defaults := map[string]string{"UCX_LOG_FILE": "stderr"}
+	// NIXL wants to hear of dead peers. Unless shared memory offers that, UCX
+	// sends notifications by TCP even inside a node. Unused, it draws a warning.
+	if allowsSharedMemory(os.Getenv("UCX_TLS")) {
+		defaults["UCX_MM_ERROR_HANDLING"] = "y"
+	}
+	if site, wheel, ok := wheelOf(library); ok {
+		defaults["UCX_MODULE_DIR"] = filepath.Join(site, wheel+".libs", "ucx")
+	}
+	for name, value := range defaults {
+		if _, set := os.LookupEnv(name); set {
+			continue
+		}
+		if err := os.Setenv(name, value); err != nil {
+			return fmt.Errorf("set %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// allowsSharedMemory reads a UCX_TLS: the transports to use, or after ^ to avoid.
+func allowsSharedMemory(transports string) bool {
+	transports, avoid := strings.CutPrefix(transports, "^")
+	names := strings.Split(transports, ",")
+	has := func(name string) bool { return slices.Contains(names, name) }
+	group := has("sm") || has("shm") || has("mm")
+	if avoid {
+		return !group && (!has("posix") || !has("sysv"))
+	}
+	return group || has("posix") || has("sysv") || has("all") || transports == ""
+}

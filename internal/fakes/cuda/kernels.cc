@@ -1,0 +1,9 @@
+// The product's own kernels, compiled for the host.
+#include "simt.h"
+
+#include "kernels.cu"
+
+FAKE_KERNEL(scatter_fp8);
+FAKE_KERNEL(scatter_bf16);
+FAKE_KERNEL(reduce);
+FAKE_KERNEL(copy_list);

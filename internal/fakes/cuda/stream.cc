@@ -1,0 +1,98 @@
+// Streams and events. There is no default stream.
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "driver.h"
+
+using Clock = std::chrono::steady_clock;
+
+struct CUevent_st {
+	// Null until recorded, and empty until the stream gets that far.
+	std::shared_ptr<std::optional<Clock::time_point>> reached;
+};
+
+namespace fake {
+
+CUresult check_stream(CUstream stream) {
+	if (CUresult refusal = check_context()) return refusal;
+	return current()->streams.count(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult drain(CUstream stream) {
+	while (stream->launched && fake_fault("hang")) pause();
+	CUresult &failure = current()->failure;
+	while (!stream->pending.empty() && failure == CUDA_SUCCESS) {
+		auto work = std::move(stream->pending.front());
+		stream->pending.pop_front();
+		failure = work();
+	}
+	return failure;
+}
+
+CUresult drain_context() {
+	for (CUstream stream : current()->streams) drain(stream);
+	return current()->failure;
+}
+
+}  // namespace fake
+
+using namespace fake;
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+	ENTER(check_context());
+	if (flags > CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
+	*stream = new CUstream_st;
+	current()->streams.insert(*stream);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+	ENTER(check_stream(stream));
+	return drain(stream);
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+	ENTER(cuStreamSynchronize(stream));
+	current()->streams.erase(stream);
+	delete stream;
+	return CUDA_SUCCESS;
+}
+
+int fake_cuda_enqueue(void *handle, bool (*work)(void *), void *argument) {
+	CUstream stream = static_cast<CUstream>(handle);
+	ENTER(check_stream(stream));
+	stream->pending.push_back([=] { return work(argument) ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED; });
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+	ENTER(check_context());
+	if (flags != CU_EVENT_DEFAULT) return CUDA_ERROR_NOT_SUPPORTED;
+	*event = new CUevent_st;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+	ENTER(check_stream(stream));
+	event->reached = std::make_shared<std::optional<Clock::time_point>>();
+	stream->pending.push_back([reached = event->reached] {
+		*reached = Clock::now();
+		return CUDA_SUCCESS;
+	});
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
+	ENTER(check_context());
+	if (!start->reached || !end->reached) return CUDA_ERROR_INVALID_HANDLE;
+	if (!*start->reached || !*end->reached) return CUDA_ERROR_NOT_READY;
+	*ms = std::chrono::duration<float, std::milli>(**end->reached - **start->reached).count();
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+	ENTER(check_context());
+	delete event;
+	return CUDA_SUCCESS;
+}

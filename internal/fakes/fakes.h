@@ -4,6 +4,7 @@
 //
 //   FAKE_GPU_MEMORY      bytes on each GPU, counted in each process; 80 GiB
 //   FAKE_GPU_CAPABILITY  compute capability; 90
+//   FAKE_NCCL_VERSION    NCCL's version code; that of nccl.h
 //   FAKE_GPU_FAULTS      a comma list of:
 //     init            cuInit fails
 //     no-devices      there are no GPUs
@@ -17,6 +18,7 @@
 //     integrated      the GPUs share the host's memory
 //     mig             each GPU is seen through one MIG slice
 //     hang            waiting for a kernel never returns
+//     no-nccl-network NCCL finds no interface to meet on
 #ifndef EPBENCH_FAKES_H
 #define EPBENCH_FAKES_H
 
@@ -83,9 +85,10 @@ extern "C" {
 extern const int epbench_fake_cuda;
 
 // fake_cuda_enqueue runs work in the stream's order, on the thread that next
-// waits for the stream. Work that returns false fails the context, as a kernel's
-// fault does. The result is a CUresult.
-int fake_cuda_enqueue(void *stream, bool (*work)(void *), void *argument);
+// waits for or queries the stream. Both return a CUresult. Work that is
+// CUDA_ERROR_NOT_READY holds up the stream and is run again; any other error
+// fails the context, as a kernel's fault does.
+int fake_cuda_enqueue(void *stream, int (*work)(void *), void *argument);
 
 // fake_cuda_reach returns where the host finds size bytes of device, peer or
 // pinned memory, or NULL unless they lie within one live allocation.

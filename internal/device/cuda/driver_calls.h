@@ -26,6 +26,7 @@
 	X(cuModuleUnload, (CUmodule module), (module)) \
 	X(cuStreamCreate, (CUstream *stream, unsigned flags), (stream, flags)) \
 	X(cuStreamSynchronize, (CUstream stream), (stream)) \
+	X(cuStreamQuery, (CUstream stream), (stream)) \
 	X(cuStreamDestroy_v2, (CUstream stream), (stream)) \
 	X(cuEventCreate, (CUevent *event, unsigned flags), (event, flags)) \
 	X(cuEventRecord, (CUevent event, CUstream stream), (event, stream)) \

@@ -99,7 +99,10 @@ CUipcMemHandle export_new(size_t size) {
 	return handle;
 }
 
-bool copy_to_pinned(void *) { return memcpy(pinned, fake_cuda_reach(memory, SIZE), SIZE); }
+int copy_to_pinned(void *) {
+	memcpy(pinned, fake_cuda_reach(memory, SIZE), SIZE);
+	return CUDA_SUCCESS;
+}
 
 const std::map<std::string, void (*)()> cases = {
 	{"right-shuffle", [] { run("shuffle", uint64_t(pinned)), expect_partners(1); }},

@@ -19,15 +19,23 @@ CUresult check_stream(CUstream stream) {
 	return current()->streams.count(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-CUresult drain(CUstream stream) {
-	while (stream->launched && fake_fault("hang")) pause();
+// advance runs work until the stream is empty, or held up by another process.
+static CUresult advance(CUstream stream) {
+	if (stream->launched && fake_fault("hang")) return CUDA_ERROR_NOT_READY;
 	CUresult &failure = current()->failure;
 	while (!stream->pending.empty() && failure == CUDA_SUCCESS) {
-		auto work = std::move(stream->pending.front());
+		CUresult result = stream->pending.front()();
+		if (result == CUDA_ERROR_NOT_READY) return result;
 		stream->pending.pop_front();
-		failure = work();
+		failure = result;
 	}
 	return failure;
+}
+
+CUresult drain(CUstream stream) {
+	CUresult result;
+	while ((result = advance(stream)) == CUDA_ERROR_NOT_READY) usleep(1000);
+	return result;
 }
 
 CUresult drain_context() {
@@ -52,6 +60,11 @@ CUresult cuStreamSynchronize(CUstream stream) {
 	return drain(stream);
 }
 
+CUresult cuStreamQuery(CUstream stream) {
+	ENTER(check_stream(stream));
+	return advance(stream);
+}
+
 CUresult cuStreamDestroy(CUstream stream) {
 	ENTER(cuStreamSynchronize(stream));
 	current()->streams.erase(stream);
@@ -59,10 +72,10 @@ CUresult cuStreamDestroy(CUstream stream) {
 	return CUDA_SUCCESS;
 }
 
-int fake_cuda_enqueue(void *handle, bool (*work)(void *), void *argument) {
+int fake_cuda_enqueue(void *handle, int (*work)(void *), void *argument) {
 	CUstream stream = static_cast<CUstream>(handle);
 	ENTER(check_stream(stream));
-	stream->pending.push_back([=] { return work(argument) ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED; });
+	stream->pending.push_back([=] { return CUresult(work(argument)); });
 	return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,116 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A NIC is one port of an RDMA device. What sysfs does not say is left empty.
+type NIC struct {
+	Name      string  `json:"name"`
+	PCI       string  `json:"pci_address,omitempty"` // a software device has none
+	Driver    string  `json:"driver,omitempty"`
+	Port      int     `json:"port,omitempty"`       // from 1
+	State     string  `json:"state,omitempty"`      // "ACTIVE", "DOWN", "INIT" and so on
+	LinkLayer string  `json:"link_layer,omitempty"` // "InfiniBand", "Ethernet", or for EFA "Unknown"
+	Rate      float64 `json:"rate_gbit_per_s,omitempty"`
+	Netdev    string  `json:"netdev,omitempty"`
+	NUMA      int     `json:"numa_node"` // -1 if unknown
+}
+
+// Active reports whether the port can carry traffic.
+func (n NIC) Active() bool { return n.State == "ACTIVE" }
+
+// ID names the port: the device's name for port 1, and "name:port" for others.
+func (n NIC) ID() string {
+	if n.Port <= 1 {
+		return n.Name
+	}
+	return fmt.Sprintf("%s:%d", n.Name, n.Port)
+}
+
+// NICs returns every port of every RDMA device, in order of PCI address. A
+// machine with none is not an error.
+func NICs(sysfs string) ([]NIC, error) {
+	devices, err := os.ReadDir(rdmaClass(sysfs))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list RDMA devices: %w; check that sysfs is mounted and readable", err)
+	}
+	var nics []NIC
+	for _, device := range devices {
+		nics = append(nics, readRDMADevice(sysfs, device.Name())...)
+	}
+	slices.SortFunc(nics, func(a, b NIC) int {
+		return cmp.Or(cmp.Compare(a.PCI, b.PCI), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Port, b.Port))
+	})
+	return nics, nil
+}
+
+func rdmaClass(sysfs string) string { return filepath.Join(sysfs, "class", "infiniband") }
+
+func rdmaPlace(sysfs, name string) pciPlace {
+	return pciPlaceOf(sysfs, filepath.Join(rdmaClass(sysfs), name, "device"))
+}
+
+func readRDMADevice(sysfs, name string) []NIC {
+	folder := filepath.Join(rdmaClass(sysfs), name)
+	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+		return nil
+	}
+	place := rdmaPlace(sysfs, name)
+	device := NIC{Name: name, PCI: place.address(), NUMA: place.numa}
+	if driver, err := os.Readlink(filepath.Join(folder, "device", "driver")); err == nil {
+		device.Driver = filepath.Base(driver)
+	}
+
+	var nics []NIC
+	ports, _ := os.ReadDir(filepath.Join(folder, "ports"))
+	for _, port := range ports {
+		if number, err := strconv.Atoi(port.Name()); err == nil && number > 0 {
+			nics = append(nics, readRDMAPort(folder, device, number))
+		}
+	}
+	if nics == nil {
+		return []NIC{device} // still worth showing, though it is never active
+	}
+	return nics
+}
+
+func readRDMAPort(deviceFolder string, nic NIC, port int) NIC {
+	folder := filepath.Join(deviceFolder, "ports", strconv.Itoa(port))
+	nic.Port = port
+	_, nic.State, _ = strings.Cut(sysfsText(folder, "state"), ": ") // "4: ACTIVE"
+	nic.LinkLayer = sysfsText(folder, "link_layer")
+
+	rate, _, _ := strings.Cut(sysfsText(folder, "rate"), " Gb/sec") // "400 Gb/sec (4X NDR)"
+	if gbits, err := strconv.ParseFloat(rate, 64); err == nil && gbits > 0 && !math.IsInf(gbits, 0) {
+		nic.Rate = gbits
+	}
+
+	// Only RoCE ties a netdev to a GID. That one is right for a bond, too.
+	nic.Netdev = cmp.Or(sysfsText(folder, "gid_attrs", "ndevs", "0"), rdmaNetdev(deviceFolder, port))
+	return nic
+}
+
+func rdmaNetdev(deviceFolder string, port int) string {
+	folder := filepath.Join(deviceFolder, "device", "net")
+	netdevs, _ := os.ReadDir(folder)
+	for _, netdev := range netdevs {
+		// Netdevs count ports from 0.
+		if cmp.Or(sysfsText(folder, netdev.Name(), "dev_port"), "0") == strconv.Itoa(port-1) {
+			return netdev.Name()
+		}
+	}
+	return ""
+}

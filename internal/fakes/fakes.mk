@@ -14,7 +14,7 @@ FAKES_CXXFLAGS := -std=c++17 -O2 -g -Wall -Wextra -Werror -Wno-unknown-pragmas -
 	$(if $(filter x86_64,$(shell uname -m)),-mfma) \
 	-I$(FAKES_SOURCE) -Iinternal/device/cuda -isystem $(CUDA_HEADERS)
 
-FAKE_CUDA_OBJECTS := $(patsubst %,$(FAKES_OBJECTS)/%.o,context devices fiber grid ipc kernels memory module stream)
+FAKE_CUDA_OBJECTS := $(patsubst %,$(FAKES_OBJECTS)/%.o,context devices fiber grid ipc kernels memory module pointers stream)
 
 .PHONY: fakes
 fakes: $(FAKES)/libcuda.so.1 $(FAKES)/cuda-misuse
@@ -41,4 +41,7 @@ $(FAKES)/libcuda.so.1: $(FAKE_CUDA_OBJECTS) $(FAKES_OBJECTS)/unsupported.o
 $(FAKES)/cuda-misuse: $(FAKE_CUDA_OBJECTS) $(FAKES_OBJECTS)/misuse.o
 	$(CXX) -pthread -o $@ $^
 
+include $(FAKES_SOURCE)/nccl.mk
+
 -include $(wildcard $(FAKES_OBJECTS)/*.d)
+include $(FAKES_SOURCE)/nvml.mk

@@ -1,5 +1,6 @@
 // Primary contexts, and the names of errors.
 #include <cstdarg>
+#include <utility>
 
 #include "driver.h"
 
@@ -9,6 +10,7 @@ std::recursive_mutex driver_lock;
 
 static CUctx_st contexts[FAKE_GPUS];
 static thread_local CUcontext current_context;
+static thread_local std::vector<CUcontext> covered_contexts;  // by a push
 
 CUcontext current() { return current_context; }
 
@@ -107,6 +109,41 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuCtxGetCurrent(CUcontext *context) {
 	ENTER(check_device(0));
 	*context = current();
+	return CUDA_SUCCESS;
+}
+
+// UCX makes the next five calls whenever it finds a driver, even for host memory.
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+	ENTER(check_device(device));
+	*flags = 0;
+	*active = contexts[device].retained > 0;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+	ENTER(check_context());
+	*device = CUdevice(current() - contexts);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+	ENTER(context ? check_device(0) : check_context());
+	*id = 1 + ((context ? context : current()) - contexts);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+	ENTER(context ? check_device(0) : CUDA_ERROR_INVALID_CONTEXT);
+	covered_contexts.push_back(std::exchange(current_context, context));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+	ENTER(current() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT);
+	if (context) *context = current();
+	current_context = covered_contexts.empty() ? nullptr : covered_contexts.back();
+	if (!covered_contexts.empty()) covered_contexts.pop_back();
 	return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,50 @@
+package nvml
+
+import (
+	"fmt"
+
+	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+// GPU describes a GPU or a MIG slice. A field that is empty or nil is listed in
+// Unsupported under its JSON name.
+type GPU struct {
+	Model      string `json:"model,omitempty"`
+	UUID       string `json:"uuid"`
+	PCIAddress string `json:"pci_address,omitempty"` // as sysfs spells it
+
+	SMClockMHz        *int `json:"sm_clock_mhz"`
+	MaxSMClockMHz     *int `json:"max_sm_clock_mhz"`
+	MemoryClockMHz    *int `json:"memory_clock_mhz"`
+	MaxMemoryClockMHz *int `json:"max_memory_clock_mhz"`
+
+	Unsupported Unsupported `json:"unsupported,omitempty"`
+}
+
+// Inspect describes the GPU with this UUID. It fails only if NVML cannot find it.
+func (l *Library) Inspect(uuid string) (GPU, error) {
+	device, whole, err := l.find(uuid)
+	if err != nil {
+		return GPU{}, err
+	}
+	gpu := GPU{UUID: uuid, Unsupported: Unsupported{}}
+	if model, err := call(l, "nvmlDeviceGetName", device.GetName); gpu.Unsupported.answered("model", err) {
+		gpu.Model = model
+	}
+	if pci, err := call(l, "nvmlDeviceGetPciInfo_v3", whole.GetPciInfo); gpu.Unsupported.answered("pci_address", err) {
+		gpu.PCIAddress = fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
+	}
+
+	clock := func(name, symbol string, get func(gonvml.ClockType) (uint32, gonvml.Return), which gonvml.ClockType) *int {
+		mhz, err := call(l, symbol, func() (uint32, gonvml.Return) { return get(which) })
+		if !gpu.Unsupported.answered(name, err) {
+			return nil
+		}
+		return new(int(mhz))
+	}
+	gpu.SMClockMHz = clock("sm_clock_mhz", "nvmlDeviceGetClockInfo", whole.GetClockInfo, gonvml.CLOCK_SM)
+	gpu.MaxSMClockMHz = clock("max_sm_clock_mhz", "nvmlDeviceGetMaxClockInfo", whole.GetMaxClockInfo, gonvml.CLOCK_SM)
+	gpu.MemoryClockMHz = clock("memory_clock_mhz", "nvmlDeviceGetClockInfo", whole.GetClockInfo, gonvml.CLOCK_MEM)
+	gpu.MaxMemoryClockMHz = clock("max_memory_clock_mhz", "nvmlDeviceGetMaxClockInfo", whole.GetMaxClockInfo, gonvml.CLOCK_MEM)
+	return gpu, nil
+}

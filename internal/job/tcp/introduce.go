@@ -1,0 +1,53 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+// A refusal is a failure that trying again cannot mend.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// introduce is a worker's side of the handshake. It returns how much longer
+// task 0 will wait for the others.
+func introduce(conn net.Conn, m Meeting, address string) (remaining time.Duration, err error) {
+	t := transcript{Worker: newHello(m)}
+	if err := put(conn, t.Worker); err != nil {
+		return 0, err
+	}
+	t.Lead, err = readHello(conn, t.Worker)
+	switch {
+	case errors.Is(err, errOtherJob) && len(m.Ports) == 1:
+		return 0, refuse("at %s: %w; set MASTER_PORT to a free port on every node", address, err)
+	case errors.Is(err, errOtherVersion):
+		return 0, refuse("at %s: task 0 speaks protocol %d, not %d; use the same epbench on every node", address, t.Lead.Version, protocolVersion)
+	case err != nil:
+		return 0, err
+	case t.Lead.Claim.Task != 0: // an echo
+		return 0, errStranger
+	}
+	if err := put(conn, t.workerProof(m.Token)); err != nil {
+		return 0, err
+	}
+	var a answer
+	if err := get(conn, &a); err != nil {
+		return 0, err
+	}
+	switch {
+	case a.Verdict == wrongToken:
+		return 0, refuse("at %s: %w; set the same on every node, or if that is another job, set another MASTER_PORT", address, errOtherToken)
+	case !sameDigest(a.Proof, t.leadProof(m.Token, a)):
+		return 0, fmt.Errorf("what answers there does not know %s", tokenVariable)
+	case a.Verdict == wrongSize:
+		return 0, refuse("at %s: that job has %d tasks, not %d; give every node the same --world-size", address, t.Lead.Claim.Tasks, m.Tasks)
+	case a.Verdict == taskTaken:
+		return 0, refuse("at %s: that job already has a task %d; give each node its own --rank, and each job its own MASTER_PORT", address, m.Task)
+	case a.Verdict != admitted:
+		return 0, errStranger
+	}
+	return a.Remaining, nil
+}

@@ -29,16 +29,16 @@ type refusal struct{ error }
 func (refusal) Is(target error) bool { return target == ErrRefused }
 
 // Run measures the cases, each in fresh ranks, after checking that all of them
-// can run. Every task calls it with the same cases. A case that fails or has
+// can run. Sysfs is where this task finds its hardware described. Every task calls it with the same cases. A case that fails or has
 // wrong data gives a record that says so, and the rest go on if they can.
-func Run(task *job.Task, cases []config.Case, audience Audience) error {
-	cluster, err := survey(task)
+func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) error {
+	cluster, err := survey(task, cases[0], sysfs)
 	if err != nil {
 		return err
 	}
 	for _, c := range cases {
 		if _, err := cluster.plan(c); err != nil {
-			return refusal{err}
+			return err
 		}
 	}
 	// Repeats are interleaved, so that drift does not fall on one case.
@@ -49,7 +49,7 @@ func Run(task *job.Task, cases []config.Case, audience Audience) error {
 			if err != nil {
 				return err
 			}
-			record := p.measure(task, audience)
+			record := p.measure(audience)
 			record.Repeat = repeat
 			if task.Reports() {
 				if err := audience.Record(record); err != nil {
@@ -64,29 +64,44 @@ func Run(task *job.Task, cases []config.Case, audience Audience) error {
 	return unwritten
 }
 
-func (p *plan) measure(task *job.Task, audience Audience) *report.Record {
-	run := job.Run{Ranks: p.ranksByTask}
-	for _, seat := range p.seats {
-		if seat.Task == task.Index {
-			run.Inputs = append(run.Inputs, job.Encode(assignment{p.common, seat}))
-		}
-	}
-	if p.Paths.InTask() {
-		run.Inside = func(rank *job.Rank) (job.Outcome, error) { return serve(rank, task.World) }
-	}
-	if task.Reports() {
+func (p *plan) measure(audience Audience) *report.Record {
+	var watch func(uint64)
+	if p.cluster.task.Reports() {
+		samples, _ := p.Samples()
 		var done func()
-		run.Watch, done = audience.Progress(p.Mode, p.Warmup+p.Iters)
+		watch, done = audience.Progress(p.Mode, p.Warmup+samples)
 		defer done()
 	}
-
-	record := p.newRecord(task)
-	results, err := task.Run(run)
-	if err == nil && task.Index == 0 {
+	record := p.newRecord()
+	results, err := p.launch(watch)
+	if err == nil && p.cluster.task.Index == 0 {
 		err = p.fill(record, results)
 	}
 	if err != nil {
 		record.Status, record.Error = report.StatusFailed, err.Error()
 	}
+	if err := p.cluster.clearEtcd(); err != nil {
+		record.Warnings = append(record.Warnings, err.Error())
+	}
 	return record
+}
+
+// launch runs the plan's ranks.
+func (p *plan) launch(watch func(steps uint64)) (job.Results, error) {
+	task, told := p.cluster.task, p.common
+	p.cluster.launches++
+	if p.Etcd != nil {
+		told.Etcd = new(*p.Etcd)
+		told.Etcd.Prefix += fmt.Sprint("/", p.cluster.launches)
+	}
+	run := job.Run{Ranks: p.ranksByTask, Watch: watch}
+	for _, seat := range p.seats {
+		if seat.Task == task.Index {
+			run.Inputs = append(run.Inputs, job.Encode(assignment{told, seat}))
+		}
+	}
+	if p.Paths.InTask() {
+		run.Inside = func(rank *job.Rank) (job.Outcome, error) { return serve(rank, task.World) }
+	}
+	return task.Run(run)
 }

@@ -1,20 +1,33 @@
 package bench
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 
+	"epbench/internal/backends"
+	"epbench/internal/config"
 	"epbench/internal/device/cpu"
 	"epbench/internal/host"
 	"epbench/internal/job"
+	"epbench/nixl"
 )
 
 // A site is what one task finds where it runs.
 type site struct {
 	host.Machine
+	backends.GPUs
+	NearCPUs      map[string][]int // by GPU
 	SIMD          string
 	EvictionBytes int64
-	Problem       string
+
+	Sysfs           string
+	Backend         nixl.Backend
+	BackendEvidence string
+
+	Nonce   string
+	Problem string
 }
 
 // A cluster is every task's site. All tasks hold the same one, and so make the
@@ -24,16 +37,21 @@ type cluster struct {
 	sites  []site
 	nodeOf []int // by task
 	nodes  int
+
+	trials   map[string]error // by what was tried
+	etcd     *nixl.Etcd       // once it has answered
+	launches int
 }
 
-func survey(task *job.Task) (*cluster, error) {
+// survey looks at each task's node. The flags that it depends on are the same in all cases.
+func survey(task *job.Task, wanted config.Case, sysfs string) (*cluster, error) {
 	// The launcher's own binding is for one rank a task, and a user's stands.
 	unasked, err := job.Allgather(task, task.Launch.DefaultBinding)
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{task: task}
-	if c.sites, err = job.Allgather(task, inspect(!slices.Contains(unasked, false))); err != nil {
+	c := &cluster{task: task, trials: map[string]error{}}
+	if c.sites, err = job.Allgather(task, inspect(wanted, sysfs, !slices.Contains(unasked, false))); err != nil {
 		return nil, err
 	}
 
@@ -44,7 +62,7 @@ func survey(task *job.Task) (*cluster, error) {
 		if _, known := numbers[key]; !known {
 			numbers[key] = len(numbers)
 		}
-		c.nodeOf, task.Hosts, problems[i] = append(c.nodeOf, numbers[key]), append(task.Hosts, s.Name), s.Problem
+		c.nodeOf, problems[i] = append(c.nodeOf, numbers[key]), s.Problem
 	}
 	c.nodes = len(numbers)
 	if err := task.FirstProblem(problems); err != nil {
@@ -53,14 +71,42 @@ func survey(task *job.Task) (*cluster, error) {
 	return c, nil
 }
 
-func inspect(unbind bool) site {
+func inspect(wanted config.Case, sysfs string, unbind bool) site {
 	machine, errMachine := host.Inspect(unbind)
 	simd, errSIMD := cpu.Kernels()
-	s := site{Machine: machine, SIMD: simd, EvictionBytes: cpu.EvictionBytes()}
-	if err := errors.Join(errMachine, errSIMD); err != nil {
+	s := site{Machine: machine, SIMD: simd, EvictionBytes: cpu.EvictionBytes(), Sysfs: sysfs, Nonce: rand.Text()}
+	s.Backend, s.BackendEvidence = nixl.ChooseBackend(sysfs)
+	if wanted.Device != config.DeviceCPU {
+		s.GPUs, s.NearCPUs = backends.FindGPUs(), map[string][]int{}
+		for _, gpu := range s.Visible {
+			s.NearCPUs[gpu.UUID] = host.ParseCPUList(host.NearCPUs(sysfs, gpu.PCIAddress))
+		}
+	}
+	if err := errors.Join(errMachine, errSIMD, checkNICs(sysfs, wanted.NICs)); err != nil {
 		s.Problem = err.Error()
 	}
 	return s
+}
+
+// checkNICs is needed because UCX and NCCL pass over a name they do not know.
+func checkNICs(sysfs string, names []string) error {
+	if names == nil {
+		return nil
+	}
+	nics, err := host.NICs(sysfs)
+	if err != nil {
+		return err
+	}
+	var known []string
+	for _, nic := range nics {
+		known = append(known, nic.ID())
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("--nic names %q, which is not among the node's RDMA devices %v", name, known)
+		}
+	}
+	return nil
 }
 
 // distinct lists the values that sites give, in the order of their first showing.
@@ -71,4 +117,17 @@ func (c *cluster) distinct(value func(site) string) (values []string) {
 		}
 	}
 	return values
+}
+
+// groupBy lists, for each key in the order of its first showing, the numbers below n that have it.
+func groupBy[K comparable](n int, key func(int) K) (groups [][]int) {
+	index := map[K]int{}
+	for i := range n {
+		k := key(i)
+		if _, known := index[k]; !known {
+			index[k], groups = len(groups), append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], i)
+	}
+	return groups
 }

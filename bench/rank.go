@@ -1,16 +1,20 @@
 package bench
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 
 	"epbench/internal/backends"
+	"epbench/internal/config"
 	"epbench/internal/device"
-	"epbench/internal/device/cpu"
 	"epbench/internal/ep"
 	"epbench/internal/host"
 	"epbench/internal/job"
 	"epbench/internal/transport"
+	nixltransport "epbench/internal/transport/nixl"
 	"epbench/mpi"
 	"epbench/report"
 )
@@ -21,32 +25,34 @@ type assignment struct {
 	Seat   seat
 }
 
-// A summary is what one rank reports, besides its times.
+// A summary is what one rank reports, besides its times. It travels as JSON,
+// since gob cannot tell a pointer to zero from nil.
 type summary struct {
-	Rank     report.Rank
-	Tally    ep.Tally
-	Bytes    report.Traffic // in a mean step
-	Settings map[string]string
+	Rank      report.Rank
+	Tally     ep.Tally
+	Bytes     report.Traffic // in a mean step
+	Warnings  []string
+	Settings  map[string]string
+	Libraries backends.Libraries
 }
 
 // A worker is a rank at work on a case.
 type worker struct {
 	common
-	seat     seat
-	group    *job.Rank
-	settings backends.Settings
-	device   device.Device
-	sizes    *ep.Plan
-	summary  summary
+	seat    seat
+	group   *job.Rank
+	world   *mpi.World
+	device  device.Device
+	sizes   *ep.Plan
+	summary summary
 
-	fabric   *transport.Fabric
-	exchange *ep.Exchange
+	initializations int
+	fabric          *transport.Fabric
+	exchange        *ep.Exchange
 }
 
-// ServeRank is the life of a rank's process.
-func ServeRank() error {
-	return job.ServeRank(func(rank *job.Rank) (job.Outcome, error) { return serve(rank, nil) })
-}
+// Serve is the work of a rank's process.
+func Serve(rank *job.Rank) (job.Outcome, error) { return serve(rank, nil) }
 
 // serve measures a case on one rank. After an error it tears nothing down:
 // transfers may be under way, and the process is about to end.
@@ -55,47 +61,84 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	if err != nil {
 		return outcome, err
 	}
-	w := &worker{common: a.Common, seat: a.Seat, group: rank, settings: backends.Settings{World: world}}
-	// Before allocating, so that memory is first touched from these cores.
+	w := &worker{common: a.Common, seat: a.Seat, group: rank, world: world}
+	// First, so that memory and libraries' threads are near these cores.
 	unpin, err := host.Pin(w.seat.CPUs)
 	if err != nil {
 		return outcome, err
 	}
 	defer unpin()
-	if w.device, err = cpu.Open(); err != nil {
+	if err := w.Paths.Steer(w.Backend, w.chooseNICs(), w.NVLinkBackend == config.NVLinkNone); err != nil {
+		return outcome, err
+	}
+	if w.device, err = backends.OpenDevice(w.seat.GPU.UUID); err != nil {
 		return outcome, err
 	}
 	if w.sizes, err = ep.NewPlan(rank, w.Work, w.DType); err != nil {
 		return outcome, err
 	}
 
-	if outcome.Series, err = w.measureSteps(); err != nil {
+	m := newMeter(w)
+	measure := m.measureSteps
+	if w.Mode == config.ModeControl {
+		measure = m.measureControl
+	}
+	stopWatching := w.watchGPU()
+	if outcome.Series, err = measure(); err != nil {
 		return outcome, err
 	}
+	stopWatching()
 
-	w.summary.Rank.PID, w.summary.Rank.PeakMemory = os.Getpid(), host.PeakMemory()
+	w.summary.Rank.PID, w.summary.Rank.PeakMemory, w.summary.Tally = os.Getpid(), host.CurrentUsage().Peak, m.tally
 	if rank.Rank() == 0 {
-		w.summary.Settings = tuningSettings()
+		w.summary.Settings, w.summary.Libraries = tuningSettings(), backends.FindLibraries(w.Paths.Names()...)
 	}
-	outcome.Summary = job.Encode(w.summary)
-	return outcome, w.device.Close()
+	outcome.Summary, err = json.Marshal(w.summary)
+	return outcome, errors.Join(err, w.device.Close())
+}
+
+// chooseNICs returns nil to leave the choice to the libraries.
+func (w *worker) chooseNICs() []string {
+	var pairing host.Pairing
+	switch ranks, i := len(w.seat.NodeGPUs), w.seat.OnNode; {
+	case w.NICs != nil:
+		first := i * len(w.NICs) / ranks
+		pairing = host.Pairing{NICs: slices.Clone(w.NICs[first:max(first+1, (i+1)*len(w.NICs)/ranks)]), Distance: "named by --nic"}
+	case w.DiscoverNICs:
+		pairings, err := host.PairNICs(w.seat.Sysfs, w.seat.NodeGPUs)
+		if err != nil {
+			w.warn("--discover-nics leaves the choice to the libraries: %v", err)
+			return nil
+		}
+		pairing = pairings[i]
+	}
+	w.summary.Rank.NICs, w.summary.Rank.NICDistance = pairing.NICs, pairing.Distance
+	return pairing.NICs
 }
 
 // initialize starts the transports, and allocates and registers the buffers.
 func (w *worker) initialize() (err error) {
-	routes := w.Paths.Routes(w.group.Rank(), w.NodeOf, w.settings)
-	if w.fabric, err = transport.Open(w.group, w.device, routes); err != nil {
+	w.initializations++
+	settings := backends.Settings{World: w.world, NIXL: nixltransport.Options{Backend: w.Backend, GPU: w.seat.GPU.Ordinal}}
+	if w.Etcd != nil {
+		// Keys of their own, so that no agent can fetch an earlier one's.
+		etcd := *w.Etcd
+		etcd.Prefix += fmt.Sprint("/", w.initializations)
+		settings.NIXL.Etcd = &etcd
+	}
+	if w.fabric, err = transport.Open(w.group, w.device, w.Paths.Routes(w.group.Rank(), w.NodeOf, settings)); err != nil {
 		return err
 	}
 	w.fabric.Crowded = w.seat.Crowded
 	if w.exchange, err = ep.New(w.sizes, w.device, w.fabric); err != nil {
 		return errors.Join(err, w.fabric.Close())
 	}
+	w.exchange.SetRowsPerWrite(w.RowsPerWrite)
 	return nil
 }
 
 // destroy undoes initialize. No peer may be connected.
-func (w *worker) destroy() error { return errors.Join(w.exchange.Close(), w.fabric.Close()) }
+func (w *worker) destroy() error { return errors.Join(w.fabric.Close(), w.exchange.Close()) }
 
 // meet is a barrier that needs no transport.
 func (w *worker) meet() error {

@@ -1,13 +1,13 @@
 package bench
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/device"
 	"epbench/internal/job"
@@ -16,29 +16,34 @@ import (
 )
 
 // newRecord holds all that is known before the ranks start.
-func (p *plan) newRecord(task *job.Task) *report.Record {
+func (p *plan) newRecord() *report.Record {
+	task := p.cluster.task
 	r := &report.Record{
 		Schema: report.Schema, Mode: p.Mode, Status: report.StatusOK,
 		Time: time.Now().UTC().Truncate(time.Millisecond), Version: version.Number, Commit: version.Commit(), Command: os.Args,
 		Config: p.resolved(),
 		World: report.World{
 			Ranks: len(p.seats), Nodes: p.cluster.nodes, Tasks: task.Count,
-			Launcher: task.Launch.Name, Join: task.JoinedBy, SlurmJob: os.Getenv("SLURM_JOB_ID"),
+			Launcher: task.Launch.Name, Join: task.JoinedBy, WhyNoMPI: task.WhyNoMPI, SlurmJob: os.Getenv("SLURM_JOB_ID"),
 		},
 		System: report.System{
-			CPU:        strings.Join(p.cluster.distinct(func(s site) string { return s.CPUModel }), "+"),
-			SIMD:       strings.Join(p.cluster.distinct(func(s site) string { return s.SIMD }), "+"),
+			CPU:      strings.Join(p.cluster.distinct(func(s site) string { return s.CPUModel }), "+"),
+			Emulated: p.emulated, NIXLBackend: string(p.Backend), NIXLEvidence: p.backendEvidence,
+			Staged: p.Paths.Staged, WhyStaged: p.Paths.WhyStaged,
 			InsideNode: p.Paths.Inside, BetweenNodes: p.Paths.Between, Initiator: "host",
 			Libraries: map[string]report.Library{}, Settings: tuningSettings(),
 		},
 		Degraded: append([]string{}, p.degraded...),
 		Warnings: append([]string{}, p.warnings...),
 	}
+	if p.Device == config.DeviceCPU {
+		r.System.SIMD = strings.Join(p.cluster.distinct(func(s site) string { return s.SIMD }), "+")
+	}
 	if task.World != nil {
 		r.System.Libraries["mpi"] = report.Library{Path: task.World.Library().Path, Version: task.World.Library().Version}
 	}
 	for rank, seat := range p.seats {
-		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.siteOf(rank).Name, CPUs: job.Ranges(seat.CPUs)})
+		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.siteOf(rank).Name, GPU: seat.GPU.UUID, CPUs: job.Ranges(seat.CPUs)})
 	}
 	return r
 }
@@ -49,6 +54,10 @@ func (p *plan) resolved() report.Config {
 		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Routing: p.Routing, Drop: p.Drop,
 		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
 		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
+		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,
+	}
+	if p.Mode == config.ModeControl {
+		c.Test, c.Rounds = p.Test, p.Rounds
 	}
 	if slices.Min(p.Work.Tokens) != c.Tokens {
 		c.TokensByRank = p.Work.Tokens
@@ -56,8 +65,8 @@ func (p *plan) resolved() report.Config {
 	if p.LinesUp() {
 		c.Sync = config.SyncBarrier
 	}
-	if c.Transport == "" { // a lone rank, whose rows all stay in its own memory
-		c.Transport = backends.Transports[0].Name
+	if c.Transport == "" { // a lone rank, with no use for MPI
+		c.Transport = p.Transport
 	}
 	return c
 }
@@ -80,18 +89,60 @@ func tuningSettings() map[string]string {
 
 // fill adds what the ranks reported.
 func (p *plan) fill(r *report.Record, results job.Results) error {
-	summaries, err := job.DecodeEach[summary](results.Summaries)
-	if err != nil {
-		return err
+	summaries := make([]summary, len(results.Summaries))
+	warnings := make([][]string, len(summaries))
+	for rank, encoded := range results.Summaries {
+		s, seated := &summaries[rank], r.Ranks[rank]
+		if err := json.Unmarshal(encoded, s); err != nil {
+			return err
+		}
+		s.Rank.Rank, s.Rank.Host, s.Rank.GPU, s.Rank.CPUs = rank, seated.Host, seated.GPU, seated.CPUs
+		r.Ranks[rank], warnings[rank] = s.Rank, s.Warnings
 	}
+	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
 	r.System.Settings = summaries[0].Settings
-	for rank, s := range summaries {
-		s.Rank.Rank, s.Rank.Host, s.Rank.CPUs = rank, r.Ranks[rank].Host, r.Ranks[rank].CPUs
-		r.Ranks[rank] = s.Rank
+	for name, library := range summaries[0].Libraries {
+		r.System.Libraries[name] = report.Library{Path: library.Path, Version: library.Version}
 	}
 	judge(r, summaries)
-	fillSteps(r, summaries, results.Slowest)
+	if p.Mode == config.ModeControl {
+		fillControl(r, results.Slowest)
+	} else {
+		fillSteps(r, summaries, results.Slowest)
+	}
 	return nil
+}
+
+// mergeWarnings gives each text once, with the ranks that gave it unless all did.
+func mergeWarnings(byRank [][]string) (merged []string) {
+	var texts []string
+	ranks := map[string][]int{}
+	for rank, warnings := range byRank {
+		for _, text := range warnings {
+			if ranks[text] = append(ranks[text], rank); len(ranks[text]) == 1 {
+				texts = append(texts, text)
+			}
+		}
+	}
+	for _, text := range texts {
+		if len(ranks[text]) < len(byRank) {
+			text = fmt.Sprintf("rank %s: %s", job.Ranges(ranks[text]), text)
+		}
+		merged = append(merged, text)
+	}
+	return merged
+}
+
+func fillControl(r *report.Record, slowest map[string][]time.Duration) {
+	r.ControlMillis, r.FirstControlMillis = map[string]*report.Summary{}, map[string]float64{}
+	for name, times := range slowest {
+		summary := report.Summarize(times, time.Millisecond)
+		if operation, isFirst := strings.CutPrefix(name, firstPrefix); isFirst {
+			r.FirstControlMillis[operation] = summary.Max
+		} else {
+			r.ControlMillis[name] = summary
+		}
+	}
 }
 
 // judge counts the checks. One wrong row spoils results on other ranks later,

@@ -15,40 +15,60 @@ import (
 // stepSeries names the times of whole steps. The halves go by their modes' names.
 const stepSeries = "step"
 
-// A meter measures the dispatch, combine and e2e modes, which differ only in
-// which halves of a step are timed.
+// A meter takes a rank's measurements. The dispatch, combine and e2e modes
+// differ only in which halves of a step it times.
 type meter struct {
 	*worker
+	injector
 	dispatches, combines bool
 	checker              *ep.Checker
-	injector
+	tally                ep.Tally
 
 	dispatchTimes, combineTimes []time.Duration
 	routingUses                 [workload.PoolSize]int64
 	rowsReceived                int64
 }
 
-func (w *worker) measureSteps() (map[string][]time.Duration, error) {
-	if err := w.initialize(); err != nil {
+func newMeter(w *worker) *meter {
+	return &meter{
+		worker: w, injector: newInjector(w.Inject, w.group.Rank()),
+		dispatches: w.Mode != config.ModeCombine, combines: w.Mode != config.ModeDispatch,
+	}
+}
+
+func (m *meter) measureSteps() (map[string][]time.Duration, error) {
+	if err := m.initialize(); err != nil {
 		return nil, err
 	}
-	m := &meter{
-		worker: w, dispatches: w.Mode != config.ModeCombine, combines: w.Mode != config.ModeDispatch,
-		checker: ep.NewChecker(w.exchange), injector: newInjector(w.Inject, w.group.Rank()),
-		// Not zeros, which the kernel would supply only when first written.
-		dispatchTimes: slices.Repeat([]time.Duration{-1}, w.Iters), combineTimes: slices.Repeat([]time.Duration{-1}, w.Iters),
-	}
+	// Not zeros, which the kernel would supply only when first written.
+	m.dispatchTimes, m.combineTimes = slices.Repeat([]time.Duration{-1}, m.Iters), slices.Repeat([]time.Duration{-1}, m.Iters)
 	steps := map[string][]func() error{
 		config.VerifyOff:  {m.prepare, m.timedSteps},
 		config.VerifyEnds: {m.extraCheckedStep, m.prepare, m.timedSteps, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
 		config.VerifyEach: {m.checkedSteps, m.conclude},
-	}[w.Verify]
+	}[m.Verify]
 	// A rank frees its memory only once no peer uses it, and then none maps it.
-	err := inOrder(slices.Concat([]func() error{w.exchange.Connect}, steps, []func() error{w.meet, w.fabric.Disconnect, w.meet, w.destroy})...)
-	if err != nil {
+	finish := []func() error{m.timeKernels, m.meet, m.fabric.Disconnect, m.meet, m.destroy}
+	if err := inOrder(slices.Concat([]func() error{m.exchange.Connect}, steps, finish)...); err != nil {
 		return nil, err
 	}
 	return m.summarize(), nil
+}
+
+// initialize gives the new buffers a checker, which adds to the same tally.
+func (m *meter) initialize() error {
+	if err := m.worker.initialize(); err != nil {
+		return err
+	}
+	m.checker = ep.NewChecker(m.exchange)
+	m.checker.Tally = m.tally
+	return nil
+}
+
+// destroy keeps the tally.
+func (m *meter) destroy() error {
+	m.tally = m.checker.Tally
+	return m.worker.destroy()
 }
 
 // prepare gives the timed steps their inputs.
@@ -139,11 +159,15 @@ func (m *meter) summarize() map[string][]time.Duration {
 		count(config.ModeCombine, m.combineTimes, combineBytes)
 	}
 
-	own := report.Summarize(steps, time.Microsecond)
-	m.summary.Rank.MeanMicros, m.summary.Rank.P50Micros = own.Mean, own.P50
+	m.summarizeOwn(steps)
 	m.summary.Rank.ReceivedRows = float64(m.rowsReceived) / float64(m.Iters)
-	m.summary.Tally, m.summary.Bytes = m.checker.Tally, m.traffic(pickBytes)
+	m.summary.Bytes = m.traffic(pickBytes)
 	return series
+}
+
+func (m *meter) summarizeOwn(times []time.Duration) {
+	own := report.Summarize(times, time.Microsecond)
+	m.summary.Rank.MeanMicros, m.summary.Rank.P50Micros = own.Mean, own.P50
 }
 
 // traffic is the bytes of this rank's picks in a mean timed step.

@@ -42,12 +42,11 @@ int epnixl_create(epnixl_agent *a, int rank, bool etcd) {
 	return capi.opt_args_set_skip_desc_merge(a->write_options, true);
 }
 
-int epnixl_create_backend(epnixl_agent *a, const char *plugin, const char *devices) {
+int epnixl_create_backend(epnixl_agent *a, const char *plugin) {
 	capi_mem_list kinds;
 	capi_params params;
 	if (capi.get_plugin_params(a->handle, plugin, &kinds, &params) < 0) return EPNIXL_NO_PLUGIN;
-	int status = *devices ? capi.params_add(params, "device_list", devices) : CAPI_SUCCESS;
-	if (status >= 0) status = capi.create_backend(a->handle, plugin, params, &a->backend);
+	int status = capi.create_backend(a->handle, plugin, params, &a->backend);
 	capi.destroy_params(params);
 	capi.destroy_mem_list(kinds);
 	return status;

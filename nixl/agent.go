@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"unsafe"
 )
@@ -81,10 +80,8 @@ func (a *Agent) create(rank int) error {
 func (a *Agent) createBackend(l *Library, config Config) error {
 	plugin := C.CString(string(config.Backend))
 	defer C.free(unsafe.Pointer(plugin))
-	devices := C.CString(strings.Join(config.Devices, ", ")) // NIXL needs the space
-	defer C.free(unsafe.Pointer(devices))
 
-	switch s := C.epnixl_create_backend(a.c, plugin, devices); {
+	switch s := C.epnixl_create_backend(a.c, plugin); {
 	case s == C.EPNIXL_NO_PLUGIN:
 		return l.pluginError(config.Backend)
 	case s < 0:

@@ -56,7 +56,7 @@ int epnixl_rank_of(const char *name); // or -1
 
 // The agent starts zeroed. Destroy it however far creation got.
 int epnixl_create(epnixl_agent *a, int rank, bool etcd);
-int epnixl_create_backend(epnixl_agent *a, const char *plugin, const char *devices);
+int epnixl_create_backend(epnixl_agent *a, const char *plugin);
 int epnixl_destroy(epnixl_agent *a);
 
 int epnixl_set_registered(epnixl_agent *a, epnixl_address at, uint64_t size, bool registered);

@@ -63,13 +63,12 @@ func TestCyclesLeaveNothingBehind(t *testing.T) {
 func TestBadConfigs(t *testing.T) {
 	lib := openWheel(t)
 	t.Setenv("UCX_TLS", "tcp") // so that without its devices UCX has nothing
+	t.Setenv("UCX_NET_DEVICES", "absent0:1")
 	for want, config := range map[string]Config{
-		"-1 is not a rank":        {Rank: -1, Backend: UCX},
-		"unknown NIXL backend":    {Backend: "ucx"},
-		"chooses its own devices": {Backend: Libfabric, Devices: []string{"efa0"}},
-		"not a bare device name":  {Backend: UCX, Devices: []string{"mlx5_0:2"}},
-		"etcd needs":              {Backend: UCX, Etcd: &Etcd{}},
-		"did not start":           {Backend: UCX, Devices: []string{"absent0", "absent1"}},
+		"-1 is not a rank":     {Rank: -1, Backend: UCX},
+		"unknown NIXL backend": {Backend: "ucx"},
+		"etcd needs":           {Backend: UCX, Etcd: &Etcd{}},
+		"did not start":        {Backend: UCX},
 	} {
 		_, err := lib.NewAgent(config)
 		wantError(t, err, want)

@@ -44,7 +44,6 @@ typedef struct {
 	X(create_configured_agent, const char *, const capi_config *, capi_agent *) \
 	X(destroy_agent, capi_agent) \
 	X(get_plugin_params, capi_agent, const char *, capi_mem_list *, capi_params *) \
-	X(params_add, capi_params, const char *, const char *) \
 	X(destroy_params, capi_params) \
 	X(destroy_mem_list, capi_mem_list) \
 	X(create_backend, capi_agent, const char *, capi_params, capi_backend *) \

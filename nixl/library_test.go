@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ func openAndReport() error {
 	if err != nil {
 		return err
 	}
-	fmt.Println(lib.Path, "version="+lib.Version, Settings())
+	fmt.Println(lib.Path, "version="+lib.Version, slices.DeleteFunc(slices.Sorted(slices.Values(os.Environ())), func(s string) bool { return !strings.HasPrefix(s, "UCX_") }))
 	return agent.Close()
 }
 

@@ -8,17 +8,6 @@ import (
 	"strings"
 )
 
-// Settings returns the UCX_*, NIXL_* and FI_* variables in force, as sorted
-// NAME=value pairs. After NewAgent they include its defaults.
-func Settings() []string {
-	settings := slices.DeleteFunc(os.Environ(), func(setting string) bool {
-		family, _, _ := strings.Cut(setting, "_")
-		return family != "UCX" && family != "NIXL" && family != "FI"
-	})
-	slices.Sort(settings)
-	return settings
-}
-
 // setDefaults runs before the first backend is created, which loads UCX.
 func setDefaults(library string) error {
 	// UCX would log to standard output, among the results.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,13 +13,24 @@ import (
 const mostRanksListed = 16
 
 // headerLines say what ran where.
-func headerLines(r *Record) []string {
-	lines := []string{worldLine(r), deviceLine(r), pathLine(r), stepsLine(r)}
-	for _, name := range slices.Sorted(maps.Keys(r.System.Libraries)) {
-		lines = append(lines, fmt.Sprintf("%s: %s, %s", name, r.System.Libraries[name].Version, r.System.Libraries[name].Path))
+func headerLines(r *Record, withClocks bool) []string {
+	s := r.System
+	lines := []string{worldLine(r), deviceLine(r), pathLine(r)}
+	if s.Staged != "" {
+		lines = append(lines, fmt.Sprintf("%s is staged through pinned host memory: %s", s.Staged, s.WhyStaged))
+	}
+	if s.NIXLBackend != "" {
+		lines = append(lines, nixlLine(r))
+	}
+	lines = append(lines, stepsLine(r))
+	for _, name := range slices.Sorted(maps.Keys(s.Libraries)) {
+		lines = append(lines, fmt.Sprintf("%s library: %s, %s", name, s.Libraries[name].Version, s.Libraries[name].Path))
+	}
+	if line := settingsLine(s.Settings); line != "" {
+		lines = append(lines, line)
 	}
 	for _, rank := range r.Ranks[:min(len(r.Ranks), mostRanksListed)] {
-		lines = append(lines, fmt.Sprintf("  rank %2d on %s, CPUs %s", rank.Rank, rank.Host, rank.CPUs))
+		lines = append(lines, rankLine(rank, withClocks))
 	}
 	if more := len(r.Ranks) - mostRanksListed; more > 0 {
 		lines = append(lines, fmt.Sprintf("  and %d more, which --format=json lists", more))
@@ -32,30 +44,83 @@ func worldLine(r *Record) string {
 	if w.Tasks > 1 {
 		line += ", joined over " + strings.ToUpper(w.Join)
 	}
+	if w.WhyNoMPI != "" {
+		line += " (" + w.WhyNoMPI + ")"
+	}
 	return line
 }
 
 func deviceLine(r *Record) string {
+	if r.System.SIMD == "" {
+		return gpuLine(r)
+	}
 	return strings.TrimSuffix(fmt.Sprintf("device %s: %s kernels, %s", r.Config.Device, r.System.SIMD, r.System.CPU), ", ")
 }
 
 func pathLine(r *Record) string {
 	path := func(name string) string {
-		if name == "" {
+		switch {
+		case name == "":
 			return "no traffic"
+		case name == "shm" && r.Config.Device == "cuda":
+			return "shm (CUDA IPC)"
+		case name == "nixl":
+			return "nixl (" + r.System.NIXLBackend + ")"
 		}
 		return name
 	}
-	return fmt.Sprintf("inside a node: %s; between nodes: %s; the %s starts transfers",
-		path(r.System.InsideNode), path(r.System.BetweenNodes), r.System.Initiator)
+	inside := path(r.System.InsideNode)
+	if r.Config.NVLinkBackend == "none" && r.System.InsideNode != "" {
+		inside += " over the network"
+	}
+	return fmt.Sprintf("inside a node: %s; between nodes: %s; the %s starts transfers", inside, path(r.System.BetweenNodes), r.System.Initiator)
+}
+
+func nixlLine(r *Record) string {
+	route, writes := "the job", "a write for each peer"
+	if r.Config.UseEtcd {
+		route = "etcd"
+	}
+	if r.Config.RowsPerWrite > 0 {
+		writes = count(r.Config.RowsPerWrite, "row") + " a write"
+	}
+	return fmt.Sprintf("NIXL: %s, metadata through %s, backend %s: %s", writes, route, r.System.NIXLBackend, r.System.NIXLEvidence)
 }
 
 func stepsLine(r *Record) string {
 	c := r.Config
 	line := fmt.Sprintf("%s after %d to warm up, protocol %s, routing %s, drop %g, sync %s, cache %s, verify %s",
 		count(c.Iters, "step"), c.Warmup, c.Protocol, c.Routing, c.Drop, c.Sync, c.Cache, c.Verify)
+	if c.Test != "" {
+		line = fmt.Sprintf("%s after %d to warm up, test %s, verify %s", count(c.Rounds, "round"), c.Warmup, c.Test, c.Verify)
+	}
 	if c.Inject != "" {
 		line += ", inject " + c.Inject
+	}
+	return line
+}
+
+// settingsLine leaves out what epbench sets only to fit libraries into its process.
+func settingsLine(settings map[string]string) (line string) {
+	plumbing := []string{"UCX_ERROR_SIGNALS", "UCX_DEBUG_SIGNO", "UCX_LOG_FILE", "UCX_MODULE_DIR", "NIXL_ETCD_NAMESPACE"}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if !slices.Contains(plumbing, name) {
+			line = cmp.Or(line, "settings:") + " " + name + "=" + settings[name]
+		}
+	}
+	return line
+}
+
+func rankLine(rank Rank, withClocks bool) string {
+	line := fmt.Sprintf("  rank %2d on %s, CPUs %s", rank.Rank, rank.Host, rank.CPUs)
+	if rank.GPU != "" {
+		line += ", " + rank.GPU
+	}
+	if rank.GPUInfo != nil {
+		line += rank.GPUInfo.describe(withClocks)
+	}
+	if rank.NICs != nil {
+		line += fmt.Sprintf(", NIC %s (%s)", strings.Join(rank.NICs, " "), rank.NICDistance)
 	}
 	return line
 }

@@ -48,6 +48,11 @@ type Record struct {
 	Bytes       *Traffic `json:"bytes,omitempty"`
 	GBPerSecond *Traffic `json:"gb_per_s,omitempty"`
 
+	// ControlMillis is by operation, over rounds, of each round's slowest rank.
+	// FirstControlMillis is the processes' very first round, warm-up or not.
+	ControlMillis      map[string]*Summary `json:"control_ms,omitempty"`
+	FirstControlMillis map[string]float64  `json:"control_first_ms,omitempty"`
+
 	Ranks     []Rank   `json:"ranks"`
 	Straggler *int     `json:"straggler"`
 	Warnings  []string `json:"warnings"`
@@ -75,6 +80,16 @@ type Config struct {
 	Cache     string `json:"cache"`
 	Seed      uint64 `json:"seed"`
 	Inject    string `json:"inject,omitempty"`
+
+	NVLinkBackend string   `json:"nvlink_backend,omitempty"`
+	RowsPerWrite  int      `json:"rows_per_write"`
+	UseEtcd       bool     `json:"use_etcd"`
+	DiscoverNICs  bool     `json:"discover_nics"`
+	NICs          []string `json:"nics,omitempty"`
+
+	// Test and Rounds are set in the control mode.
+	Test   string `json:"test,omitempty"`
+	Rounds int    `json:"rounds,omitempty"`
 }
 
 // World is the size of the job and how it was started.
@@ -83,8 +98,9 @@ type World struct {
 	Nodes    int    `json:"nodes"`
 	Tasks    int    `json:"tasks"`
 	Launcher string `json:"launcher"`
-	// Join is how the tasks met; "none" if there is only one.
+	// Join is how the tasks met: "mpi", "tcp", or "none" if there is only one.
 	Join     string `json:"join"`
+	WhyNoMPI string `json:"why_no_mpi,omitempty"`
 	SlurmJob string `json:"slurm_job,omitempty"`
 }
 
@@ -97,7 +113,12 @@ type System struct {
 	// InsideNode and BetweenNodes are the transports; empty with no such traffic.
 	InsideNode   string `json:"inside_node"`
 	BetweenNodes string `json:"between_nodes"`
+	// Staged is the transport that got GPU memory by way of pinned host memory.
+	Staged    string `json:"staged,omitempty"`
+	WhyStaged string `json:"why_staged,omitempty"`
+	// NIXLBackend is empty unless NIXL carried traffic.
 	NIXLBackend  string `json:"nixl_backend"`
+	NIXLEvidence string `json:"nixl_backend_evidence,omitempty"`
 	// Initiator is who starts network transfers.
 	Initiator string             `json:"initiator"`
 	Libraries map[string]Library `json:"libraries"`
@@ -123,22 +144,4 @@ type Traffic struct {
 	Logical float64 `json:"logical"`
 	OffRank float64 `json:"off_rank"`
 	OffNode float64 `json:"off_node"`
-}
-
-// Rank is one rank's place and its own figures, which are 0 in a failed record.
-type Rank struct {
-	Rank int    `json:"rank"`
-	Host string `json:"host"`
-	PID  int    `json:"pid"`
-	GPU  string `json:"gpu"`
-	CPUs string `json:"cpus"`
-
-	MeanMicros float64 `json:"mean_us"`
-	P50Micros  float64 `json:"p50_us"`
-	// ReceivedRows is the mean a step.
-	ReceivedRows float64 `json:"recv_rows"`
-	// PeakMemory is the most that was resident, peers' mapped pages included.
-	PeakMemory int64 `json:"peak_rss_bytes"`
-	// Allocations were made on Go's heap during the steps.
-	Allocations uint64 `json:"timed_allocations"`
 }

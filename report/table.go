@@ -46,6 +46,24 @@ var stepColumns = []column{
 	{"off-node", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.OffNode })},
 }
 
+var controlColumns = func() (columns []column) {
+	for _, operation := range []string{"init", "connect", "disconnect", "reconnect", "destroy"} {
+		columns = append(columns,
+			column{operation, "p50 ms", 11, func(r *Record) any { return median(r, r.ControlMillis[operation]) }},
+			column{"", "p99 ms", 8, func(r *Record) any {
+				return pick(r, r.ControlMillis[operation], func(s *Summary) float64 { return s.P99 })
+			}})
+	}
+	return columns
+}()
+
+func columnsOf(r *Record) []column {
+	if r.Config.Test != "" {
+		return slices.Concat(caseColumns, controlColumns)
+	}
+	return slices.Concat(caseColumns, stepColumns)
+}
+
 // figure shows a number only if the case's data was right.
 func figure(value func(*Record) float64) func(*Record) any {
 	return func(r *Record) any {
@@ -63,11 +81,14 @@ func figure(value func(*Record) float64) func(*Record) any {
 	}
 }
 
-func median(r *Record, s *Summary) any {
+func median(r *Record, s *Summary) any { return pick(r, s, func(s *Summary) float64 { return s.P50 }) }
+
+// pick shows a figure of a summary that the mode may not have.
+func pick(r *Record, s *Summary, value func(*Summary) float64) any {
 	if s == nil {
 		return "-"
 	}
-	return figure(func(*Record) float64 { return s.P50 })(r)
+	return figure(func(*Record) float64 { return value(s) })(r)
 }
 
 func tokensCell(c Config) any {
@@ -97,20 +118,23 @@ func verdict(r *Record) string {
 // Write adds a record's row, and whatever must be said with it.
 func (t *Table) Write(r *Record) error {
 	var out, groups, titles, row strings.Builder
-	for _, c := range slices.Concat(caseColumns, stepColumns) {
+	for _, c := range columnsOf(r) {
 		fmt.Fprintf(&groups, " %*s", c.width-1, c.group)
 		fmt.Fprintf(&titles, " %*s", c.width-1, c.title)
 		fmt.Fprintf(&row, " %*v", c.width-1, c.cell(r))
 	}
-	if header := comment(headerLines(r)...); header != t.header {
-		t.header, t.titles, t.notes = header, "", nil
-		out.WriteString(comment(fmt.Sprintf("epbench %s (%s), %s", r.Version, r.Commit, r.Time.Format("2006-01-02 15:04:05 MST"))) + header)
+	// Clocks wander, and that alone is not worth another header.
+	if gist := comment(headerLines(r, false)...); gist != t.header {
+		t.header, t.titles, t.notes = gist, "", nil
+		out.WriteString(comment(fmt.Sprintf("epbench %s (%s), %s", r.Version, r.Commit, r.Time.Format("2006-01-02 15:04:05 MST"))))
+		out.WriteString(comment(headerLines(r, true)...))
 	}
 	if text := "#\n#" + groups.String()[1:] + "\n#" + titles.String()[1:] + "  result\n"; text != t.titles {
 		t.titles = text
 		out.WriteString(text)
 	}
 	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
+	out.WriteString(comment(kernelLines(r)...))
 	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))
 	_, err := io.WriteString(t.w, out.String())
 	return err

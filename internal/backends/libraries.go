@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"epbench/internal/transport/nccl"
 	"epbench/mpi"
+	"epbench/nixl"
 )
 
 // A Library is one that is opened at run time, or the reason why it cannot be.
@@ -25,10 +27,34 @@ func found(path, version string, err error) Library {
 	return Library{Path: path, Version: version}
 }
 
-// FindLibraries loads each library to ask its version, and starts none.
-func FindLibraries(launch mpi.Launch) Libraries {
+// finders load a library to ask its version, and do not start it.
+var finders = map[string]func() Library{
+	NIXL: func() Library {
+		library, err := nixl.Open()
+		if err != nil {
+			return found("", "", err)
+		}
+		return found(library.Path, library.Version, nil)
+	},
+	NCCL: func() Library { return found(nccl.Find()) },
+}
+
+// FindLibraries looks for the libraries of the named transports, all but MPI.
+func FindLibraries(transports ...string) Libraries {
+	libraries := Libraries{}
+	for _, name := range transports {
+		if find := finders[name]; find != nil {
+			libraries[name] = find()
+		}
+	}
+	return libraries
+}
+
+// FindMPI looks for the library that fits a launcher. NIXL must not be started
+// in the same process afterwards.
+func FindMPI(launch mpi.Launch) Library {
 	library, err := mpi.Find(launch)
-	return Libraries{"mpi": found(library.Path, library.Version, err)}
+	return found(library.Path, library.Version, err)
 }
 
 // Lines describes each library for people.

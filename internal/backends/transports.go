@@ -2,21 +2,30 @@
 package backends
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"epbench/internal/config"
 	"epbench/internal/transport"
 	mpitransport "epbench/internal/transport/mpi"
+	"epbench/internal/transport/nccl"
+	nixltransport "epbench/internal/transport/nixl"
 	"epbench/internal/transport/shm"
+	"epbench/internal/transport/staged"
 	"epbench/mpi"
+)
+
+// The transports that others ask about by name.
+const (
+	SHM  = "shm"
+	NIXL = "nixl"
+	NCCL = "nccl"
+	MPI  = "mpi"
 )
 
 // Settings are what a rank's transports need besides their Env.
 type Settings struct {
 	World *mpi.World // where the task is the rank
+	NIXL  nixltransport.Options
 }
 
 // A Transport is one line of the table.
@@ -24,17 +33,20 @@ type Transport struct {
 	Name string
 	// Local transports map their peers' memory, and so stay inside a node.
 	Local bool
-	// InTask transports need the task's MPI, so the task must be the rank.
+	// InTask transports need the task's MPI, so the task must be the rank. They
+	// take only host memory, and MPI leaves them no control plane to time.
 	InTask bool
+	// OwnGPU transports need each rank to have a GPU to itself.
+	OwnGPU bool
 	Open   func(transport.Env, Settings) (transport.Transport, error)
 }
 
 // Transports is the table, in the order in which auto prefers them.
 var Transports = []Transport{
-	{Name: "shm", Local: true, Open: func(env transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(env) }},
-	{Name: "mpi", InTask: true, Open: func(env transport.Env, s Settings) (transport.Transport, error) {
-		return mpitransport.Open(env, s.World)
-	}},
+	{Name: SHM, Local: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(e) }},
+	{Name: NIXL, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return nixltransport.Open(e, s.NIXL) }},
+	{Name: NCCL, OwnGPU: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) }},
+	{Name: MPI, InTask: true, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) }},
 }
 
 // TransportNames are the values of --transport.
@@ -54,62 +66,22 @@ func transportNamed(name string) Transport {
 	return Transports[i]
 }
 
-// A Topology is what the choice of transports depends on.
-type Topology struct {
-	Ranks, Tasks, Nodes int
-	HoldsMPI            bool
-}
-
-// Paths names the transport between ranks of one node, and between nodes. One
-// is empty if the job has no such pair of ranks.
-type Paths struct{ Inside, Between string }
-
-// Choose resolves --transport. Its notes say what auto passed over, and why.
-func Choose(name string, top Topology) (paths Paths, notes []string, err error) {
-	if top.Ranks > top.Nodes {
-		paths.Inside = name
-		if name == config.Auto {
-			paths.Inside = Transports[0].Name
-		}
-	}
-	if name != config.Auto {
-		if top.Nodes > 1 {
-			paths.Between = name
-		}
-		if err := transportNamed(name).fits(top); err != nil {
-			return paths, nil, fmt.Errorf("--transport=%s %w", name, err)
-		}
-		return paths, nil, nil
-	}
-	if top.Nodes == 1 {
-		return paths, nil, nil
-	}
-	for _, t := range Transports[1:] {
-		if err = t.fits(top); err == nil {
-			paths.Between = t.Name
-			return paths, notes, nil
-		}
-		notes = append(notes, fmt.Sprintf("%s %v", t.Name, err))
-	}
-	return paths, nil, fmt.Errorf("no transport can join the %d nodes: %s", top.Nodes, strings.Join(notes, "; "))
-}
-
-func (t Transport) fits(top Topology) error {
-	switch {
-	case t.Local && top.Nodes > 1:
-		return fmt.Errorf("cannot leave a node, and the job has %d; use --transport=auto", top.Nodes)
-	case t.InTask && top.Ranks > 1 && !top.HoldsMPI:
-		return errors.New("needs a task for each rank, started by mpirun or by srun --mpi=pmix or pmi2")
-	case t.InTask && top.Ranks > top.Tasks:
-		return fmt.Errorf("needs one rank a task, and there are %d ranks in %d tasks; launch a task for each rank", top.Ranks, top.Tasks)
-	}
-	return nil
+// Paths says how a job's traffic travels.
+type Paths struct {
+	// Inside is the transport between ranks of one node, and Between the one
+	// between nodes. One is empty if the job has no such pair of ranks.
+	Inside, Between string
+	// Staged is the transport that gets GPU memory by way of the host, if any.
+	Staged, WhyStaged string
 }
 
 // Names lists the transports that carry traffic.
 func (p Paths) Names() []string {
 	return slices.DeleteFunc(slices.Compact([]string{p.Inside, p.Between}), func(name string) bool { return name == "" })
 }
+
+// Uses says whether a transport carries traffic.
+func (p Paths) Uses(name string) bool { return p.Inside == name || p.Between == name }
 
 // InTask says whether each task must be its own rank.
 func (p Paths) InTask() bool {
@@ -126,6 +98,9 @@ func (p Paths) Routes(rank int, nodeOf []int, settings Settings) []transport.Rou
 		route := transport.Route{Name: name, Open: func(env transport.Env) (transport.Transport, error) {
 			return transportNamed(name).Open(env, settings)
 		}}
+		if name == p.Staged {
+			route.Open = staged.Wrap(route.Open)
+		}
 		for peer, node := range nodeOf {
 			if inside := node == nodeOf[rank]; peer != rank && (inside && name == p.Inside || !inside && name == p.Between) {
 				route.Peers = append(route.Peers, peer)

@@ -16,7 +16,8 @@ import (
 type source int
 
 const (
-	fromDefault source = iota
+	fromDefault    source = iota
+	fromConvention        // a variable that other programs use too
 	fromEnvironment
 	fromCommandLine
 )
@@ -34,8 +35,10 @@ func variableOf(flag string) string {
 // lookUp reads the environment itself, since the library does not say which of
 // the two a value came from.
 func lookUp(c *cli.Context, name, fallback string) setting {
-	if c.IsSet(name) {
-		return setting{name, c.String(name), fromCommandLine}
+	for _, level := range c.Lineage() { // a flag may also come before its command
+		if level.Command != nil && level.IsSet(name) {
+			return setting{name, level.String(name), fromCommandLine}
+		}
 	}
 	if value := os.Getenv(variableOf(name)); value != "" {
 		return setting{name, value, fromEnvironment}
@@ -53,6 +56,9 @@ func (s setting) String() string {
 	if quoted := strconv.Quote(value); value == "" || quoted[1:len(quoted)-1] != value {
 		value = quoted
 	}
+	if s.source == fromConvention {
+		return s.name + "=" + value
+	}
 	if s.source == fromEnvironment {
 		return variableOf(s.name) + "=" + value
 	}
@@ -60,9 +66,12 @@ func (s setting) String() string {
 }
 
 // read parses a flag that is not part of a case.
-func read[T any](c *cli.Context, name, fallback string, parse func(string) (T, error)) (T, error) {
-	s := lookUp(c, name, fallback)
-	value, err := parse(s.value)
+func read[T any](c *cli.Context, name, fallback string, parser func(string) (T, error)) (T, error) {
+	return parse(lookUp(c, name, fallback), parser)
+}
+
+func parse[T any](s setting, parser func(string) (T, error)) (T, error) {
+	value, err := parser(s.value)
 	if err != nil {
 		return value, fmt.Errorf("%v: %w", s, err)
 	}
@@ -113,7 +122,7 @@ func dropRivals(settings map[string]setting) error {
 
 func (f flag) apply(s setting, cases []config.Case) (expanded []config.Case, err error) {
 	values := []string{s.value}
-	if f.list {
+	if f.takes == many {
 		values = strings.Split(s.value, ",")
 	}
 	if len(cases)*len(values) > config.MaxCases {

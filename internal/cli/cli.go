@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"epbench/bench"
+	"epbench/internal/doctor"
 	"epbench/internal/job"
 	"epbench/internal/version"
 	"epbench/mpi"
@@ -34,7 +35,7 @@ type program struct {
 // Main runs the command line, on the locked main thread, and returns its exit code.
 func Main(args []string) int {
 	if len(args) > 1 && args[1] == job.RankArgument {
-		return complain(exitFailed, bench.ServeRank())
+		return complain(exitFailed, job.ServeRank(serve))
 	}
 	job.EndOnSignal()
 	p := &program{}
@@ -51,12 +52,20 @@ func Main(args []string) int {
 	return p.code
 }
 
+func serve(rank *job.Rank) (job.Outcome, error) {
+	if rank.Role == doctor.Role {
+		return doctor.Serve(rank)
+	}
+	return bench.Serve(rank)
+}
+
 func (p *program) app() *cli.App {
 	help := p.stdout
 	if p.launch.Task != 0 {
 		help = io.Discard
 	}
 	commands := []*cli.Command{
+		p.doctorCommand(),
 		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
 	}
 	for _, command := range commands {
@@ -81,12 +90,16 @@ func (p *program) app() *cli.App {
 
 func measuringFlags() (flags []cli.Flag) {
 	for _, f := range measureFlags {
-		usage := f.usage
-		if f.list {
-			usage = "* " + usage
+		switch f.takes {
+		case none:
+			flags = append(flags, &cli.BoolFlag{Name: f.name, Usage: f.usage, DisableDefaultText: true})
+		case one:
+			flags = append(flags, &cli.StringFlag{Name: f.name, Usage: f.usage, DefaultText: f.fallback})
+		case many:
+			flags = append(flags, &cli.StringFlag{Name: f.name, Usage: "* " + f.usage, DefaultText: f.fallback})
 		}
-		flags = append(flags, &cli.StringFlag{Name: f.name, Usage: usage, DefaultText: f.fallback})
 	}
+	flags = append(flags, joiningFlags()...)
 	return append(flags, formatFlag(),
 		&cli.StringSliceFlag{Name: "output", Usage: "also append the records to this .jsonl file; may repeat", KeepSpace: true})
 }

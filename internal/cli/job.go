@@ -3,16 +3,24 @@ package cli
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"math"
+	"os"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"epbench/internal/job"
+	"epbench/internal/job/tcp"
 	"epbench/internal/version"
 )
 
 // A request is a command that all tasks of a job carry out together.
 type request struct {
 	timeout time.Duration
+	meeting *tcp.Meeting
+	sysfs   string
 	// agreed is what must be the same on every task.
 	agreed any
 	// problem is what this task found wrong with its input.
@@ -23,28 +31,48 @@ type request struct {
 
 const defaultTimeout = time.Minute
 
+// readRequest reads the joiningFlags.
+func (p *program) readRequest(c *cli.Context) (r request, err error) {
+	if r.meeting, err = readMeeting(c, p.launch); err != nil {
+		return r, err
+	}
+	r.sysfs = defaultSysfs
+	if s := lookUp(c, "sysfs", ""); s.source != fromDefault {
+		r.sysfs, r.problem = parse(s, folder)
+	}
+	return r, nil
+}
+
 // inJob joins the job and calls run, if no task has a problem. Tasks join even
 // to refuse, so that the cause is given once and before the launcher kills anyone.
 func (p *program) inJob(run func(*job.Task) int, r request) int {
-	if r.timeout == 0 {
-		r.timeout = defaultTimeout
-	}
-	task, err := job.Join(p.launch, r.timeout)
+	task, err := job.Join(p.launch, r.meeting, cmp.Or(r.timeout, defaultTimeout))
 	if err != nil {
-		job.Stagger(p.launch)
-		if r.problem == nil {
-			return complain(exitBadInput, err)
-		}
-		if p.launch.Task == 0 {
-			return complain(exitBadInput, r.problem)
-		}
-		return exitBadInput
+		return p.failAlone(r.problem, err)
 	}
 	code, err := agree(task, r)
 	if err != nil {
 		return task.Finish(complainOnce(task, code, err))
 	}
 	return task.Finish(run(task))
+}
+
+// failAlone ends a task that could not join. What the launcher's other tasks
+// are sure to say as well is left to the first of them, or the first two where
+// the trouble may be that one is missing.
+func (p *program) failAlone(problem, joinErr error) int {
+	job.Stagger(p.launch)
+	code, err, speakers := exitBadInput, joinErr, math.MaxInt
+	switch {
+	case problem != nil:
+		err, speakers = problem, 1
+	case errors.Is(joinErr, job.ErrIncomplete):
+		code, speakers = exitFailed, 2
+	}
+	if p.launch.Task < speakers {
+		return complain(code, err)
+	}
+	return code
 }
 
 // complainOnce prints an error that all tasks share.
@@ -58,13 +86,14 @@ func complainOnce(task *job.Task, code int, err error) int {
 // agree makes sure that every task has good input, and the same.
 func agree(task *job.Task, r request) (code int, err error) {
 	type stance struct {
-		Problem string
-		Digest  [sha256.Size]byte
+		Host, Problem string
+		Digest        [sha256.Size]byte
 	}
 	if r.problem == nil && r.check != nil {
 		r.problem = r.check(task)
 	}
 	mine := stance{Digest: sha256.Sum256(fmt.Append(nil, version.Number, version.Commit(), r.agreed))}
+	mine.Host, _ = os.Hostname() // only for errors
 	if r.problem != nil {
 		mine.Problem = r.problem.Error()
 	}
@@ -74,7 +103,7 @@ func agree(task *job.Task, r request) (code int, err error) {
 	}
 	problems, dissent := make([]string, len(stances)), make([]string, len(stances))
 	for i, s := range stances {
-		problems[i] = s.Problem
+		problems[i], task.Hosts = s.Problem, append(task.Hosts, s.Host)
 		if s.Digest != stances[0].Digest {
 			dissent[i] = "the flags, EPBENCH_* variables or version differ from task 0's; give every task the same"
 		}

@@ -22,8 +22,21 @@ func (p *program) measure(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	r, err := p.readRequest(c)
+	if err != nil {
+		return err
+	}
+	r.timeout, r.agreed = cases[0].Timeout, cases
+	r.check = func(task *job.Task) error {
+		if task.Reports() {
+			if err := out.checkFiles(); err != nil {
+				return err
+			}
+		}
+		return checkDumpFolder(cases[0].Dump)
+	}
 	p.code = p.inJob(func(task *job.Task) int {
-		switch err := bench.Run(task, cases, out); {
+		switch err := bench.Run(task, cases, r.sysfs, out); {
 		case errors.Is(err, bench.ErrRefused):
 			return complainOnce(task, exitBadInput, err)
 		case err != nil:
@@ -32,13 +45,6 @@ func (p *program) measure(c *cli.Context) error {
 			return exitFailed
 		}
 		return exitOK
-	}, request{timeout: cases[0].Timeout, agreed: cases, check: func(task *job.Task) error {
-		if task.Reports() {
-			if err := out.checkFiles(); err != nil {
-				return err
-			}
-		}
-		return checkDumpFolder(cases[0].Dump)
-	}})
+	}, r)
 	return nil
 }

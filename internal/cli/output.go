@@ -20,13 +20,6 @@ const (
 )
 
 func readFormat(c *cli.Context) (string, error) {
-	// The flag may also come before the command.
-	for _, outer := range c.Lineage() {
-		if outer.Command != nil && outer.IsSet("format") {
-			c = outer
-			break
-		}
-	}
 	return read(c, "format", formatTable, oneOf(formatTable, formatJSON))
 }
 

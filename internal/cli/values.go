@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +20,10 @@ func verbatim(value string) (string, error) { return value, nil }
 
 func oneOf(words ...string) func(string) (string, error) {
 	return func(value string) (string, error) {
-		if word := strings.ToLower(strings.TrimSpace(value)); slices.Contains(words, word) {
-			return word, nil
+		for _, word := range words {
+			if strings.EqualFold(word, strings.TrimSpace(value)) {
+				return word, nil
+			}
 		}
 		return "", errors.New("must be " + spell(words))
 	}
@@ -45,17 +48,41 @@ func whole(least, most int) func(string) (int, error) {
 	}
 }
 
-func listOf(parse func(string) (int, error)) func(string) ([]int, error) {
-	return func(value string) (numbers []int, err error) {
-		for item := range strings.SplitSeq(value, ",") {
-			n, err := parse(item)
+func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
+	return func(value string) (items []T, err error) {
+		for text := range strings.SplitSeq(value, ",") {
+			item, err := parse(text)
 			if err != nil {
-				return nil, fmt.Errorf("value %d %w", len(numbers)+1, err)
+				return nil, fmt.Errorf("value %d %w", len(items)+1, err)
 			}
-			numbers = append(numbers, n)
+			items = append(items, item)
 		}
-		return numbers, nil
+		return items, nil
 	}
+}
+
+// deviceName drops port 1, which goes without saying.
+func deviceName(value string) (string, error) {
+	if name := strings.TrimSuffix(strings.TrimSpace(value), ":1"); name != "" {
+		return name, nil
+	}
+	return "", errors.New("must be a device's name, such as mlx5_0")
+}
+
+func onOrOff(value string) (bool, error) {
+	yes := []string{"1", "true", "yes", "on"}
+	word, err := oneOf(append(yes, "0", "false", "no", "off")...)(value)
+	if err != nil {
+		return false, errors.New("must be true or false")
+	}
+	return slices.Contains(yes, word), nil
+}
+
+func folder(value string) (string, error) {
+	if info, err := os.Stat(value); err != nil || !info.IsDir() {
+		return "", errors.New("must be a folder")
+	}
+	return value, nil
 }
 
 func seed(value string) (uint64, error) {

@@ -23,7 +23,8 @@ func (p *program) version(c *cli.Context) error {
 		Commit    string             `json:"commit"`
 		Go        string             `json:"go"`
 		Libraries backends.Libraries `json:"libraries"`
-	}{version.Number, version.Commit(), runtime.Version(), backends.FindLibraries(p.launch)}
+	}{version.Number, version.Commit(), runtime.Version(), backends.FindLibraries(backends.TransportNames()...)}
+	about.Libraries[backends.MPI] = backends.FindMPI(p.launch)
 
 	if format == formatJSON {
 		err = json.NewEncoder(p.stdout).Encode(about)

@@ -32,6 +32,21 @@ const (
 	ModeDispatch = "dispatch"
 	ModeCombine  = "combine"
 	ModeE2E      = "e2e"
+	ModeControl  = "control"
+
+	DeviceCPU  = "cpu"
+	DeviceCUDA = "cuda"
+
+	NVLinkIPC  = "ipc"
+	NVLinkNIXL = "nixl"
+	NVLinkNone = "none"
+
+	TestCycle      = "cycle"
+	TestInit       = "init"
+	TestConnect    = "connect"
+	TestDisconnect = "disconnect"
+	TestReconnect  = "reconnect"
+	TestDestroy    = "destroy"
 
 	SyncNone    = "none"
 	SyncBarrier = "barrier"
@@ -64,6 +79,15 @@ type Case struct {
 
 	NumProcesses      int // 0 for the default
 	Device, Transport string
+	NVLinkBackend     string // empty to leave it to Transport
+	NIXLBackend       string
+	RowsPerWrite      int
+	UseEtcd           bool
+	DiscoverNICs      bool
+	NICs              []string
+
+	Test   string // for ModeControl
+	Rounds int
 
 	Timeout time.Duration
 	Inject  Injection
@@ -93,6 +117,14 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 		err = fmt.Errorf("--inject=%v names rank %d, but the last rank is %d", c.Inject, c.Inject.Rank, ranks-1)
 	}
 	return workload.Workload{Shape: shape, Seed: c.Seed, Drop: c.Drop}, err
+}
+
+// Samples is how many steps, or rounds of the control plane, are measured.
+func (c Case) Samples() (count int, flag string) {
+	if c.Mode == ModeControl {
+		return c.Rounds, "--rounds"
+	}
+	return c.Iters, "--iters"
 }
 
 // LinesUp says whether ranks meet before each step. They must when there is

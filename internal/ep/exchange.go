@@ -58,6 +58,13 @@ func New(plan *Plan, dev device.Device, fabric *transport.Fabric) (*Exchange, er
 	return x, nil
 }
 
+// SetRowsPerWrite has the network carry rows in writes of that many, or all of
+// a peer's in one if it is 0.
+func (x *Exchange) SetRowsPerWrite(rows int) {
+	x.dispatchRound.WriteSize = int64(rows) * x.layout.PackedStride
+	x.combineRound.WriteSize = int64(rows) * x.layout.WideStride
+}
+
 // Routing is the index in the pool of the latest dispatch's routing.
 func (x *Exchange) Routing() int { return x.routing }
 

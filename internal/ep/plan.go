@@ -2,6 +2,7 @@ package ep
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"epbench/internal/device"
 	"epbench/internal/transport"
@@ -64,6 +65,17 @@ func (p *Plan) RowBytes() (dispatch, combine int64) {
 		return combine, combine
 	}
 	return p.layout.Hidden + 4*p.layout.Groups() + device.LabelSize, combine
+}
+
+// KernelBytes is what each kernel reads and writes in a mean step of this rank.
+func (p *Plan) KernelBytes() (scatter, reduce int64) {
+	var picks int64
+	for _, rows := range slices.Concat(p.picksTo...) {
+		picks += rows
+	}
+	packed, wide := p.RowBytes()
+	tokens := int64(p.tokens()) * wide
+	return tokens + picks*packed/workload.PoolSize, tokens + picks*wide/workload.PoolSize
 }
 
 func (p *Plan) tokens() int { return p.work.Tokens[p.group.Rank()] }

@@ -2,6 +2,7 @@ package host
 
 import (
 	"math"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -67,5 +68,15 @@ func availableMemory(meminfo string, cgroups []string) (bytes int64, limit strin
 	return bytes, limit
 }
 
-// PeakMemory is the most that this process has had resident, in bytes.
-func PeakMemory() int64 { return number(field("/proc/self/status", "VmHWM")) << 10 }
+// Usage is what this process holds.
+type Usage struct {
+	Resident, Peak int64 // bytes now, and the most so far
+	Descriptors    int
+}
+
+// CurrentUsage asks the kernel.
+func CurrentUsage() Usage {
+	bytes := func(key string) int64 { return number(field("/proc/self/status", key)) << 10 }
+	descriptors, _ := os.ReadDir("/proc/self/fd")
+	return Usage{Resident: bytes("VmRSS"), Peak: bytes("VmHWM"), Descriptors: len(descriptors)}
+}

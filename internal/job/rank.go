@@ -40,6 +40,7 @@ func vitalsAt(page *device.Region, local int) *vitals {
 
 // A Rank is one member of a run. It implements transport.Group.
 type Rank struct {
+	Role  string
 	Input []byte
 
 	rank, size int
@@ -95,6 +96,7 @@ type Body func(*Rank) (Outcome, error)
 // A briefing is the first thing that a task tells a rank.
 type briefing struct {
 	Rank, Size, Local int
+	Role              string
 	Page, Input       []byte
 }
 
@@ -116,7 +118,7 @@ func ServeRank(body Body) error {
 		return err
 	}
 	rank := &Rank{
-		Input: brief.Input, rank: brief.Rank, size: brief.Size, vitals: vitalsAt(page, brief.Local),
+		Role: brief.Role, Input: brief.Input, rank: brief.Rank, size: brief.Size, vitals: vitalsAt(page, brief.Local),
 		attend: func() error { return nil },
 		call: func(c call) (parts [][]byte, err error) {
 			if err := encoder.Encode(request{Call: &c}); err != nil {

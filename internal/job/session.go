@@ -15,6 +15,7 @@ import (
 type Run struct {
 	Ranks  []int    // how many, by task
 	Inputs [][]byte // by local rank
+	Role   string   // tells a child process what kind of input it has
 	// Inside makes the task itself its only rank. Otherwise ranks are child
 	// processes, which must call ServeRank.
 	Inside Body
@@ -88,7 +89,7 @@ func (t *Task) run(noun string, run Run) (Results, error) {
 
 func (s *session) startRanks() {
 	for local, rank := range s.ranksOf(s.Index) {
-		brief := briefing{Rank: rank, Size: s.size(), Local: local, Page: s.page.Handle(), Input: s.Inputs[local]}
+		brief := briefing{Rank: rank, Size: s.size(), Local: local, Role: s.Role, Page: s.page.Handle(), Input: s.Inputs[local]}
 		child, err := startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events)
 		if err != nil {
 			s.fail(local, failed, err.Error())

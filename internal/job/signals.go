@@ -13,6 +13,14 @@ import (
 var running struct {
 	sync.Mutex
 	children []*child
+	cleanUp  func()
+}
+
+// OnSignal sets what must be undone, once the ranks are gone, if a signal ends the task.
+func OnSignal(cleanUp func()) {
+	running.Lock()
+	defer running.Unlock()
+	running.cleanUp = cleanUp
 }
 
 // EndOnSignal makes Ctrl-C and SIGTERM stop and reap the ranks before they end
@@ -24,6 +32,9 @@ func EndOnSignal() {
 		received, _ := (<-signals).(syscall.Signal)
 		running.Lock()
 		stopChildren(running.children)
+		if running.cleanUp != nil {
+			running.cleanUp()
+		}
 		// Die by the signal, which is how a shell knows to leave its loop.
 		signal.Reset(received)
 		_ = syscall.Kill(os.Getpid(), received)

@@ -30,7 +30,9 @@ type link interface {
 type Task struct {
 	Index, Count int
 	Launch       mpi.Launch
-	JoinedBy     string     // "mpi", or "none" for a lone task
+	JoinedBy     string     // "mpi", "tcp", or "none" for a lone task
+	WhyNoMPI     string     // where a launcher's tasks had to meet over TCP
+	ByHand       bool       // the user started each task, and watches each
 	World        *mpi.World // nil where MPI is not in use
 	Hosts        []string   // by task, for errors; set once the caller knows them
 
@@ -52,38 +54,6 @@ const (
 	// failureCode is the exit code of a job that was cut short.
 	failureCode = 1
 )
-
-// Join meets the launcher's other tasks. The timeout is the longest that any
-// wait may go on with no progress.
-func Join(launch mpi.Launch, timeout time.Duration) (*Task, error) {
-	t := &Task{Count: 1, Launch: launch, JoinedBy: "none", timeout: timeout}
-	if launch.Tasks == 1 {
-		return t, nil
-	}
-	if !launch.OffersMPI {
-		return nil, fmt.Errorf("%s started %d tasks with no MPI; add --mpi=pmix for Open MPI or --mpi=pmi2 for MPICH", launch.Name, launch.Tasks)
-	}
-	limit := max(timeout, startAllowance)
-	watchdog := time.AfterFunc(limit, func() {
-		Stagger(launch)
-		exit(failureCode, "task %d: MPI did not start within %v; a task is missing or cannot be reached", launch.Task, limit)
-	})
-	defer watchdog.Stop()
-	world, err := mpi.Open(launch)
-	if err != nil {
-		return nil, err
-	}
-	t.Index, t.Count, t.JoinedBy, t.World, t.link = world.Rank(), world.Size(), "mpi", world, world
-	return t, nil
-}
-
-// Stagger gives task 0 the first word on a failure that all tasks may share but
-// cannot discuss. Its exit usually makes the launcher end the rest.
-func Stagger(launch mpi.Launch) {
-	if launch.Task != 0 {
-		time.Sleep(reportAllowance)
-	}
-}
 
 // Reports says whether this task prints the job's results and errors. That is
 // task 0, or task 1 once task 0 is lost.
@@ -114,13 +84,15 @@ func (t *Task) Finish(code int) int {
 	if !t.broken {
 		codes, err := Allgather(t, code)
 		if err == nil {
+			t.pointToReporter(slices.Max(codes))
 			return t.finalize(slices.Max(codes))
 		}
 		if t.Reports() {
 			complain("%v", err)
 		}
 	}
-	if t.Reports() {
+	t.pointToReporter(failureCode)
+	if t.Reports() || t.ByHand {
 		time.Sleep(100 * time.Millisecond) // launchers drop output that is still on its way
 	} else {
 		time.Sleep(reportAllowance)
@@ -128,6 +100,13 @@ func (t *Task) Finish(code int) int {
 	time.AfterFunc(reportAllowance, func() { os.Exit(failureCode) })
 	t.link.Abort(failureCode)
 	return failureCode
+}
+
+// pointToReporter keeps a task with a terminal of its own from failing without a word.
+func (t *Task) pointToReporter(code int) {
+	if code != 0 && t.ByHand && !t.Reports() {
+		complain("the job failed; the node started with --rank=%d says why", t.reporter)
+	}
 }
 
 // finalize cannot fail the job, whose results are out by now.

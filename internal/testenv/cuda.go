@@ -24,7 +24,7 @@ func FakeGPUEnv(t testing.TB) []string {
 	}
 	return []string{
 		"LD_LIBRARY_PATH=" + path, "CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7",
-		"FAKE_GPU_FAULTS=", "FAKE_GPU_MEMORY=", "FAKE_GPU_CAPABILITY=",
+		"FAKE_GPU_FAULTS=", "FAKE_GPU_MEMORY=", "FAKE_GPU_CAPABILITY=", "FAKE_NVML_SICK_GPU=",
 	}
 }
 

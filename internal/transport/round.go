@@ -42,6 +42,9 @@ type Round struct {
 	Step     uint64
 	Sends    []Send
 	Receives []Receive
+	// WriteSize, unless 0, asks a one-sided transport to cut each send into
+	// writes of that many bytes.
+	WriteSize int64
 
 	epoch uint64
 }

@@ -22,7 +22,6 @@ import (
 // NCCL and UCX expect to find. A thread can have only one GPU open at a time.
 type Device struct {
 	gpu      GPU
-	emulated bool
 	stream   C.CUstream
 	kernels  kernels
 	args     *kernelArgs
@@ -40,15 +39,14 @@ var _ device.Device = (*Device)(nil)
 // Open prepares the GPU that has this UUID. A context belongs to a thread, so
 // the calling goroutine stays locked to its thread until Close.
 func Open(uuid string) (*Device, error) {
-	library, err := loadDriver()
-	if err != nil {
+	if _, err := loadDriver(); err != nil {
 		return nil, err
 	}
 	gpu, err := find(uuid)
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{gpu: gpu, emulated: exports(library, standInSymbol), args: new(kernelArgs)}
+	d := &Device{gpu: gpu, args: new(kernelArgs)}
 	for _, step := range []func() error{d.enterContext, d.createStream, d.loadKernels, d.createTimers, d.createTables} {
 		if err := step(); err != nil {
 			_ = d.Close() // the first failure is the one to report
@@ -110,7 +108,10 @@ func (d *Device) Info() device.Info { return device.Info{Name: "cuda"} }
 func (d *Device) GPU() GPU { return d.gpu }
 
 // Emulated reports whether the driver is the test-only stand-in.
-func (d *Device) Emulated() bool { return d.emulated }
+func Emulated() bool {
+	library, err := loadDriver()
+	return err == nil && exports(library, standInSymbol)
+}
 
 // Stream is the CUstream that every kernel runs on. Sync also waits for what
 // other libraries put there.

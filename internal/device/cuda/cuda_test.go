@@ -36,7 +36,7 @@ func TestEmulated(t *testing.T) {
 
 func TestRealGPU(t *testing.T) {
 	skipWithoutGPU(t)
-	if open(t).Emulated() {
+	if open(t); Emulated() {
 		t.Skip("no real GPU: the driver is the stand-in")
 	}
 	for _, test := range deviceTests {

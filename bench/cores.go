@@ -1,0 +1,79 @@
+package bench
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"epbench/internal/config"
+	"epbench/internal/host"
+)
+
+// shareCPUs gives cores to the ranks of one machine, and says if they do not fit.
+func (p *plan) shareCPUs(ranks []int) {
+	coreOf := map[int]int{}
+	for _, rank := range ranks {
+		maps.Copy(coreOf, p.siteOf(rank).Cores)
+	}
+	allowed := p.allowedCPUs(ranks, slices.Sorted(maps.Keys(coreOf)))
+	seated, s := host.Seats(allowed), p.siteOf(ranks[0])
+	if near := p.nearCPUs(ranks, allowed); host.Seats(near) == seated {
+		allowed = near
+	} else {
+		p.warn(fmt.Sprintf("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", s.Name))
+	}
+	cores := make([][]int, len(ranks))
+	for i, share := range host.ShareCPUs(allowed, coreOf) {
+		p.seats[ranks[i]].CPUs, p.seats[ranks[i]].Crowded = share, seated < len(ranks)
+		for _, cpu := range share {
+			cores[i] = append(cores[i], coreOf[cpu])
+		}
+	}
+
+	switch {
+	case seated < len(ranks):
+		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), seated, p.moreCPUs()))
+	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
+		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
+	case host.Seats(cores) < len(ranks):
+		p.warn(fmt.Sprintf("ranks on %s run on hyperthreads of the same core", s.Name))
+	}
+}
+
+// allowedCPUs keeps each rank to its task's CPUs. But Slurm deals those out with
+// no regard to GPUs, so there a GPU's rank may have any that the step has.
+func (p *plan) allowedCPUs(ranks, ofAllTasks []int) [][]int {
+	allowed := make([][]int, len(ranks))
+	for i, rank := range ranks {
+		allowed[i] = p.siteOf(rank).CPUs
+		if p.Device == config.DeviceCUDA && p.cluster.task.Launch.Name == "slurm" {
+			allowed[i] = ofAllTasks
+		}
+	}
+	return allowed
+}
+
+// nearCPUs narrows each rank's CPUs to those near its GPU, where that is known.
+func (p *plan) nearCPUs(ranks []int, allowed [][]int) [][]int {
+	narrowed := slices.Clone(allowed)
+	for i, rank := range ranks {
+		if near := p.siteOf(rank).NearCPUs[p.seats[rank].GPU.UUID]; len(near) > 0 {
+			narrowed[i] = slices.DeleteFunc(slices.Clone(allowed[i]), func(cpu int) bool { return !slices.Contains(near, cpu) })
+		}
+		if len(narrowed[i]) == 0 {
+			return nil
+		}
+	}
+	return narrowed
+}
+
+// moreCPUs is the launcher's way to give each rank a core.
+func (p *plan) moreCPUs() string {
+	switch p.cluster.task.Launch.Name {
+	case "slurm":
+		return fmt.Sprintf("ask srun for --cpus-per-task=%d or more", slices.Max(p.ranksByTask))
+	case "none":
+		return "lower --num-processes, or allow more CPUs"
+	}
+	return "run fewer ranks, or loosen the launcher's --bind-to"
+}

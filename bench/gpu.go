@@ -1,0 +1,110 @@
+package bench
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"epbench/internal/device/cuda"
+	"epbench/internal/host/nvml"
+	"epbench/report"
+)
+
+// watchGPU starts on the rank's account of its GPU, and returns what completes it.
+func (w *worker) watchGPU() (stop func()) {
+	gpu := w.seat.GPU
+	if gpu.UUID == "" || w.Trial {
+		return func() {}
+	}
+	info := &report.GPU{Model: gpu.Name, PCIAddress: gpu.PCIAddress}
+	w.summary.Rank.GPUInfo = info
+	library, err := nvml.Open()
+	if err != nil {
+		w.warn("clocks, throttling and ECC errors are unknown: %v", err)
+		return func() {}
+	}
+	watch := library.Watch(gpu.UUID)
+	return func() {
+		health := watch.Stop()
+		state, err := library.Inspect(gpu.UUID)
+		if err != nil {
+			w.warn("clocks are unknown: %v", err)
+		}
+		info.Driver = library.Driver()
+		info.SMClockMHz, info.MaxSMClockMHz = state.SMClockMHz, state.MaxSMClockMHz
+		info.MemoryClockMHz, info.MaxMemoryClockMHz = state.MemoryClockMHz, state.MaxMemoryClockMHz
+		info.Throttled, info.ThrottleReasons = health.Throttled, health.Reasons
+		info.CorrectedECC, info.UncorrectedECC = health.CorrectedECC, health.UncorrectedECC
+		info.Unsupported = map[string]string{}
+		maps.Copy(info.Unsupported, state.Unsupported)
+		maps.Copy(info.Unsupported, health.Unsupported)
+		w.warnOfHealth(health)
+		_ = library.Close() // its answers are in
+	}
+}
+
+func (w *worker) warnOfHealth(health nvml.Health) {
+	if len(health.Reasons) > 0 {
+		w.warn("the GPU was throttled during the run: %s", strings.Join(health.Reasons, ", "))
+	}
+	if n := health.CorrectedECC; n != nil && *n > 0 {
+		w.warn("the GPU corrected %d ECC errors during the run", *n)
+	}
+	if n := health.UncorrectedECC; n != nil && *n > 0 {
+		w.warn("the GPU had %d uncorrected ECC errors during the run", *n)
+	}
+	if health.Lost {
+		w.warn("the GPU had fallen off the bus by the end of the run")
+	}
+}
+
+// timeKernels takes extra steps with CUDA events round the kernels, which would
+// lengthen the measured ones. It sets each beside the driver's own copy.
+func (m *meter) timeKernels() error {
+	gpu, isGPU := m.device.(*cuda.Device)
+	if !isGPU || m.Trial {
+		return nil
+	}
+	const steps = 5
+	var scatters, reduces []time.Duration
+	gpu.TimeKernels(true)
+	defer gpu.TimeKernels(false)
+	for range steps {
+		if err := inOrder(m.lineUp, m.exchange.Dispatch, m.exchange.Combine, m.group.Working); err != nil {
+			return err
+		}
+		scatter, reduce, err := gpu.KernelTimes()
+		if err != nil {
+			return err
+		}
+		scatters, reduces = append(scatters, scatter), append(reduces, reduce)
+	}
+	if err := m.fabric.Barrier(); err != nil {
+		return err
+	}
+	scatterBytes, reduceBytes := m.sizes.KernelBytes()
+	m.summary.Rank.Kernels = slices.Concat(m.kernel(gpu, "scatter", scatters, scatterBytes), m.kernel(gpu, "reduce", reduces, reduceBytes))
+	return nil
+}
+
+// kernel describes one that reads and writes this many bytes in all, if it ran.
+func (m *meter) kernel(gpu *cuda.Device, name string, times []time.Duration, bytes int64) []report.Kernel {
+	micros := report.Summarize(times, time.Microsecond).P50
+	if micros == 0 {
+		return nil
+	}
+	k := report.Kernel{Name: name, Micros: micros, Bytes: bytes, GBPerSecond: float64(bytes) / micros / 1000}
+	copyTime, err := gpu.TimeCopy(bytes / 2) // which it reads, and writes again
+	if err != nil {
+		m.warn("no copy to set beside the %s kernel: %v", name, err)
+	} else if copyTime > 0 {
+		k.CopyGBPerSecond = float64(bytes) / float64(copyTime)
+	}
+	return []report.Kernel{k}
+}
+
+func (w *worker) warn(format string, args ...any) {
+	w.summary.Warnings = append(w.summary.Warnings, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,56 @@
+package bench
+
+import (
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+
+	"epbench/internal/config"
+	"epbench/internal/ep"
+)
+
+// checkMemory refuses a case that would get the ranks of a machine killed, or
+// that a GPU cannot hold.
+func (p *plan) checkMemory() error {
+	const process, bytesPerSample = 8 << 20, 64
+	samples, _ := p.Samples()
+	allTokens, expertsOn := 0, make([]int, p.cluster.nodes)
+	for rank, tokens := range p.Work.Tokens {
+		_, experts := p.Work.ExpertsOf(rank)
+		allTokens += tokens
+		expertsOn[p.NodeOf[rank]] += experts
+	}
+	for _, ranks := range p.ranksByKernel() {
+		var onHost float64
+		onGPU := map[string]float64{}
+		for _, rank := range ranks {
+			_, mapped := p.Work.ExpertsOf(rank)
+			if p.Paths.MapsInside() {
+				mapped = expertsOn[p.NodeOf[rank]]
+			}
+			buffers, tables := ep.Footprint(p.Work, p.DType, rank, allTokens, mapped)
+			onHost += tables + process + bytesPerSample*float64(samples)
+			if p.Paths.Staged != "" {
+				onHost += buffers
+			}
+			gpu := p.seats[rank].GPU
+			if gpu.UUID == "" && p.Cache == config.CacheCold {
+				onHost += float64(p.siteOf(rank).EvictionBytes)
+			}
+			if gpu.UUID == "" || gpu.Integrated {
+				onHost += buffers
+			} else if onGPU[gpu.UUID] += buffers; onGPU[gpu.UUID] > float64(gpu.Memory) {
+				return tooLarge(onGPU[gpu.UUID], fmt.Sprintf("GPU %d of %s", gpu.Ordinal, p.siteOf(rank).Name), gpu.Memory, "in all")
+			}
+		}
+		if s := p.siteOf(ranks[0]); onHost > float64(s.Memory) {
+			return tooLarge(onHost, s.Name, s.Memory, s.MemoryLimit)
+		}
+	}
+	return nil
+}
+
+func tooLarge(need float64, where string, has int64, how string) error {
+	return fmt.Errorf("this case needs about %s of memory on %s, which has %s %s; lower --tokens, --hidden, --topk or the number of ranks",
+		humanize.IBytes(uint64(min(need, 1<<63))), where, humanize.IBytes(uint64(has)), how)
+}

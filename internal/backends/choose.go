@@ -1,0 +1,138 @@
+package backends
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"epbench/internal/config"
+)
+
+// A Topology is what the choice of transports depends on.
+type Topology struct {
+	Ranks, Tasks, Nodes int
+	HoldsMPI            bool
+	OnGPU, SharesGPUs   bool
+	// NoGPUDirect says why a NIC cannot reach the GPUs' memory, if it cannot.
+	NoGPUDirect string
+	// Emulated GPUs have memory that no real library can use.
+	Emulated bool
+}
+
+// A Trial finds out, in fresh ranks, whether paths work.
+type Trial func(Paths) error
+
+type chooser struct {
+	config.Case
+	Topology
+	try Trial
+}
+
+// Choose resolves --transport and --nvlink-backend. Its notes say what auto
+// passed over, and why.
+func Choose(c config.Case, top Topology, try Trial) (paths Paths, notes []string, err error) {
+	ch := chooser{c, top, try}
+	if c.Transport != config.Auto {
+		if paths, err = ch.pathsOver(transportNamed(c.Transport), false); err != nil {
+			err = fmt.Errorf("--transport=%s %w", c.Transport, err)
+		}
+		return paths, nil, err
+	}
+	if top.Nodes == 1 && c.NVLinkBackend != config.NVLinkNone {
+		paths, err = ch.pathsOver(transportNamed(SHM), false)
+		return paths, nil, err
+	}
+	var reasons []string
+	for _, t := range Transports {
+		if t.Local || t.OwnGPU && !top.OnGPU {
+			continue
+		}
+		if paths, err = ch.pathsOver(t, true); err == nil {
+			return paths, notes, nil
+		}
+		reasons = append(reasons, fmt.Sprintf("%s %v", t.Name, err))
+		notes = append(notes, fmt.Sprintf("auto passed over %s, which %v", t.Name, err))
+	}
+	return Paths{}, nil, fmt.Errorf("no transport can carry traffic over the network: %s", strings.Join(reasons, ". "))
+}
+
+// pathsOver works out the paths when t is the main transport. With prove, they
+// must also pass a trial. An error completes a sentence about t.
+func (c chooser) pathsOver(t Transport, prove bool) (Paths, error) {
+	paths := c.assign(t)
+	if err := c.fits(t, paths); err != nil {
+		return paths, err
+	}
+	if paths.InTask() { // a failed trial would end the job
+		if c.OnGPU {
+			paths.Staged, paths.WhyStaged = t.Name, "epbench gives MPI only host memory"
+		}
+		return paths, nil
+	}
+	if c.OnGPU && paths.Uses(NIXL) {
+		if paths.WhyStaged = c.whyStageNIXL(paths); paths.WhyStaged != "" {
+			paths.Staged = NIXL
+		}
+	}
+	if prove {
+		if err := c.try(paths); err != nil {
+			return paths, fmt.Errorf("did not start: %w", err)
+		}
+	}
+	return paths, nil
+}
+
+func (c chooser) assign(t Transport) (paths Paths) {
+	if c.Nodes > 1 {
+		paths.Between = t.Name
+	}
+	switch {
+	case c.Ranks == c.Nodes && (c.Ranks > 1 || t.InTask):
+	case c.NVLinkBackend == config.NVLinkNIXL:
+		paths.Inside = NIXL
+	case c.NVLinkBackend == config.NVLinkIPC, c.NVLinkBackend == "" && c.Transport == config.Auto:
+		paths.Inside = SHM
+	default:
+		paths.Inside = t.Name
+	}
+	return paths
+}
+
+func (c chooser) fits(t Transport, paths Paths) error {
+	switch {
+	case t.Local && c.Nodes > 1:
+		return fmt.Errorf("cannot leave a node, and the job has %d; use --transport=auto", c.Nodes)
+	case (t.Local || t.InTask) && paths.Inside == t.Name && c.NVLinkBackend == config.NVLinkNone:
+		return errors.New("cannot be made to go over the network inside a node, as --nvlink-backend=none asks")
+	case t.OwnGPU && !c.OnGPU:
+		return errors.New("needs --device=cuda")
+	case t.OwnGPU && c.SharesGPUs:
+		return errors.New("cannot run two ranks on one GPU; run no more ranks than GPUs")
+	case t.InTask && c.Mode == config.ModeControl:
+		return errors.New("has no control plane to time: MPI connects once, when it starts")
+	case !paths.InTask():
+		return nil
+	case paths.Uses(NIXL):
+		return errors.New("cannot share a process with NIXL, as --nvlink-backend=nixl asks")
+	case !c.HoldsMPI:
+		return errors.New("needs a task for each rank, started by mpirun or by srun --mpi=pmix or pmi2")
+	case c.Ranks > c.Tasks:
+		return fmt.Errorf("needs one rank a task, and there are %d ranks in %d tasks; launch a task for each rank", c.Ranks, c.Tasks)
+	}
+	return nil
+}
+
+// whyStageNIXL is empty if NIXL can take the GPUs' own memory.
+func (c chooser) whyStageNIXL(paths Paths) string {
+	overNetwork := paths.Between == NIXL || c.NVLinkBackend == config.NVLinkNone
+	if c.Emulated {
+		return "NIXL cannot use an emulated GPU's memory"
+	}
+	if overNetwork && c.NoGPUDirect != "" {
+		return c.NoGPUDirect
+	}
+	if err := c.try(paths); err != nil {
+		return fmt.Sprintf("a trial on device memory failed: %v", err)
+	}
+	return ""
+}

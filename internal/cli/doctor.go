@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"encoding/json"
+
+	"github.com/urfave/cli/v2"
+
+	"epbench/internal/config"
+	"epbench/internal/doctor"
+	"epbench/internal/job"
+)
+
+func (p *program) doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name: "doctor", Usage: "say what each node has, and what will hurt", Action: p.doctor,
+		Flags: append(joiningFlags(), formatFlag(), &cli.StringFlag{Name: "timeout", Usage: timeoutUsage, DefaultText: timeoutFallback}),
+	}
+}
+
+func (p *program) doctor(c *cli.Context) error {
+	r, err := p.readRequest(c)
+	if err != nil {
+		return err
+	}
+	format, err := readFormat(c)
+	if err != nil {
+		return err
+	}
+	if r.timeout, err = read(c, "timeout", timeoutFallback, duration(config.MinTimeout)); err != nil {
+		return err
+	}
+	r.agreed = []any{c.Command.Name, r.timeout}
+	p.code = p.inJob(func(task *job.Task) int {
+		findings, err := doctor.Examine(task, r.sysfs)
+		if err == nil && task.Index == 0 {
+			if format == formatJSON {
+				err = json.NewEncoder(p.stdout).Encode(findings)
+			} else {
+				err = findings.Write(p.stdout)
+			}
+		}
+		if err != nil {
+			return complainOnce(task, exitFailed, err)
+		}
+		if findings.HasError() {
+			return exitFailed
+		}
+		return exitOK
+	}, r)
+	return nil
+}

@@ -1,0 +1,66 @@
+package report
+
+// Rank is one rank's place and its own figures, which are 0 in a failed record.
+type Rank struct {
+	Rank int    `json:"rank"`
+	Host string `json:"host"`
+	PID  int    `json:"pid"`
+	// GPU is a UUID, and empty on the CPU.
+	GPU     string `json:"gpu"`
+	GPUInfo *GPU   `json:"gpu_info,omitempty"`
+	CPUs    string `json:"cpus"`
+	// NICs are set where epbench chose them, and not the libraries.
+	NICs        []string `json:"nics,omitempty"`
+	NICDistance string   `json:"nic_distance,omitempty"`
+
+	// These are over steps, or over rounds of the control plane.
+	MeanMicros float64 `json:"mean_us"`
+	P50Micros  float64 `json:"p50_us"`
+	// ReceivedRows is the mean a step.
+	ReceivedRows float64  `json:"recv_rows"`
+	Kernels      []Kernel `json:"kernels,omitempty"`
+	// PeakMemory is the most that was resident, peers' mapped pages included.
+	PeakMemory int64 `json:"peak_rss_bytes"`
+	// Allocations were made on Go's heap during the steps.
+	Allocations uint64  `json:"timed_allocations"`
+	Growth      *Growth `json:"growth,omitempty"`
+}
+
+// GPU is what a rank's GPU is, and how it fared. What NVML could not tell is
+// nil, and Unsupported says why.
+type GPU struct {
+	Model      string `json:"model"`
+	PCIAddress string `json:"pci_address"`
+	Driver     string `json:"driver"`
+
+	// The clocks are read as the run ends.
+	SMClockMHz        *int `json:"sm_clock_mhz"`
+	MaxSMClockMHz     *int `json:"max_sm_clock_mhz"`
+	MemoryClockMHz    *int `json:"memory_clock_mhz"`
+	MaxMemoryClockMHz *int `json:"max_memory_clock_mhz"`
+
+	// These are during the run.
+	Throttled       *bool    `json:"throttled"`
+	ThrottleReasons []string `json:"throttle_reasons,omitempty"`
+	CorrectedECC    *uint64  `json:"corrected_ecc_errors"`
+	UncorrectedECC  *uint64  `json:"uncorrected_ecc_errors"`
+
+	Unsupported map[string]string `json:"unsupported,omitempty"`
+}
+
+// A Kernel is one GPU kernel's median time, by CUDA events in extra steps.
+type Kernel struct {
+	Name   string  `json:"name"`
+	Micros float64 `json:"us"`
+	// Bytes are read and written. CopyGBPerSecond is for a copy within the GPU
+	// that reads and writes as many, and 0 if that could not be timed.
+	Bytes           int64   `json:"bytes"`
+	GBPerSecond     float64 `json:"gb_per_s"`
+	CopyGBPerSecond float64 `json:"copy_gb_per_s"`
+}
+
+// Growth is what a process gained over the measured rounds of the control plane.
+type Growth struct {
+	Memory      int64 `json:"rss_bytes"`
+	Descriptors int   `json:"descriptors"`
+}

@@ -2,6 +2,9 @@ COMMIT := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := build/tools/golangci-lint
 
+# go-nvml calls much that NVML's own header has deprecated.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
 .PHONY: epbench run test lint bench clean
 
 # Go knows best what is out of date.
@@ -14,19 +17,25 @@ run: epbench
 # One package at a time: tests that watch deadlines need the cores.
 test: epbench
 	scripts/test-deps.sh
-	go test -p 1 -timeout 20m ./...
+	go mod download
+	scripts/offline.sh go test -count 1 -p 1 -timeout 20m ./...
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run
 	shellcheck .ci/run scripts/*.sh
+	scripts/ptx.sh --check
 
 bench: epbench
 	scripts/test-deps.sh
-	go run ./scripts/bench
+	mpicc.openmpi -O2 -o build/bare_exchange scripts/bare_exchange.c
+	go build -o build/bench ./scripts/bench
+	PYTHONPATH=$(CURDIR)/build/nixl scripts/offline.sh build/bench
 
 clean:
 	rm -rf epbench build
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/build/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+include internal/fakes/fakes.mk

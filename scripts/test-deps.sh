@@ -4,7 +4,8 @@
 # With CI set, that is a failure instead.
 set -euo pipefail
 
-build=$(cd "$(dirname "$0")/.." && pwd)/build
+cd "$(dirname "$0")/.."
+build=$PWD/build
 missing=0
 
 # skip WHAT WHY
@@ -68,6 +69,30 @@ shell_linter() { from_apt shellcheck; }
 mpich5() { from_conda mpich5 mpich 5.0.2; }
 openmpi5() { from_conda openmpi5 openmpi 5.0.11; }
 
+etcd_server() { from_apt etcd-server; }
+
+nixl_wheel() {
+	python3 -m pip --version >/dev/null 2>&1 || from_apt python3-pip
+	scripts/install-nixl.sh || skip NIXL "its wheel could not be installed"
+}
+
+gpu_stand_ins() {
+	command -v "${CXX:-g++}" >/dev/null || from_apt g++
+	if ! scripts/install-cuda.sh; then
+		skip "a stand-in for a GPU" "CUDA's headers could not be installed"
+	elif ! make --silent --jobs="$(nproc)" fakes; then
+		skip "a stand-in for a GPU" "the stand-ins could not be built"
+	fi
+}
+
+slurm() {
+	if [[ $(id -u) != 0 ]]; then
+		skip Slurm "its private cluster takes root"
+	elif ! scripts/slurm-rig.sh --install; then
+		skip Slurm "it could not be unpacked"
+	fi
+}
+
 arm64_tools() {
 	# On arm64 itself the native compiler serves.
 	[[ $(uname -m) == aarch64 ]] || from_apt qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -79,6 +104,10 @@ shell_linter
 arm64_tools
 mpich5
 openmpi5
+etcd_server
+nixl_wheel
+gpu_stand_ins
+slurm
 
 if ((missing)) && [[ -n ${CI:-} ]]; then
 	echo "test-deps: CI must not skip tests" >&2

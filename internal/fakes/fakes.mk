@@ -1,6 +1,5 @@
 # Test-only stand-ins for NVIDIA's libraries, selected by
-# LD_LIBRARY_PATH=build/fakes. Include this file, or run it from the top of the
-# tree: make -f internal/fakes/fakes.mk fakes
+# LD_LIBRARY_PATH=build/fakes. `make fakes` builds them.
 
 FAKES_SOURCE := internal/fakes
 FAKES := build/fakes

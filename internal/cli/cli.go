@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"epbench/bench"
+	"epbench/internal/config"
 	"epbench/internal/job"
 	"epbench/internal/version"
 	"epbench/mpi"
@@ -60,14 +62,15 @@ func (p *program) app() *cli.App {
 		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
 	}
 	for _, command := range commands {
-		command.OnUsageError, command.HideHelpCommand, command.Before = usageError, true, noArguments
+		command.OnUsageError, command.HideHelpCommand, command.Before = usageError, true, nothingIgnored
 	}
 	return &cli.App{
 		Name:      "epbench",
 		Usage:     "measure the expert-parallel dispatch and combine of mixture-of-experts models",
 		UsageText: "[mpirun ... | srun ...] epbench [flags]\nepbench COMMAND [flags]",
 		Description: "Flags marked * take a comma list, and every combination is measured.\n" +
-			"Every flag can also be set as EPBENCH_<FLAG>, such as EPBENCH_NUM_PROCESSES.",
+			"Every flag can also be set as EPBENCH_<FLAG>, such as EPBENCH_NUM_PROCESSES.\n" +
+			fmt.Sprintf("A job has at most %d ranks, and a run at most %d cases.", config.MaxRanks, config.MaxCases),
 		Version:                   version.Number,
 		Flags:                     measuringFlags(),
 		Action:                    p.measure,
@@ -108,6 +111,16 @@ func noArguments(c *cli.Context) error {
 		return fmt.Errorf("unexpected argument %q; see %s --help", c.Args().First(), c.Command.HelpName)
 	}
 	return nil
+}
+
+// nothingIgnored refuses arguments, and flags before a command that it would not read.
+func nothingIgnored(c *cli.Context) error {
+	for _, name := range c.FlagNames() {
+		if !slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return slices.Contains(f.Names(), name) }) {
+			return fmt.Errorf("--%s does not apply to %s", name, c.Command.Name)
+		}
+	}
+	return noArguments(c)
 }
 
 // reserveStdout keeps standard output for results. Whatever libraries print

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"os"
+	"strconv"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"epbench/internal/job"
 	"epbench/internal/version"
@@ -31,20 +35,37 @@ func (p *program) inJob(run func(*job.Task) int, r request) int {
 	}
 	task, err := job.Join(p.launch, r.timeout)
 	if err != nil {
-		job.Stagger(p.launch)
-		if r.problem == nil {
-			return complain(exitBadInput, err)
-		}
-		if p.launch.Task == 0 {
-			return complain(exitBadInput, r.problem)
-		}
-		return exitBadInput
+		return p.refuseAlone(r.problem, err)
 	}
 	code, err := agree(task, r)
 	if err != nil {
 		return task.Finish(complainOnce(task, code, err))
 	}
 	return task.Finish(run(task))
+}
+
+// refuseAlone ends a task that could not join, and so cannot ask whether task 0
+// has said why. Unless that is certain, it speaks if it outlives task 0.
+func (p *program) refuseAlone(problem, joining error) int {
+	job.Stagger(p.launch)
+	if shared := problem != nil || !p.launch.OffersMPI; shared && p.launch.Task != 0 {
+		return exitBadInput
+	}
+	complain(exitBadInput, cmp.Or(problem, joining))
+	if p.launch.Name == "hydra" {
+		abortHydra(exitBadInput)
+	}
+	return exitBadInput
+}
+
+// abortHydra asks MPICH's mpirun to end the job, in PMI's words. It takes no
+// notice of a task that exits before starting MPI, so the others would each
+// repeat the error, or wait for this one until the timeout.
+func abortHydra(code int) {
+	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil {
+		time.Sleep(100 * time.Millisecond) // it drops output that is still on its way
+		_, _ = unix.Write(fd, fmt.Appendf(nil, "cmd=abort exitcode=%d\n", code))
+	}
 }
 
 // complainOnce prints an error that all tasks share.

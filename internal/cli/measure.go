@@ -38,7 +38,7 @@ func (p *program) measure(c *cli.Context) error {
 				return err
 			}
 		}
-		return checkDumpFolder(cases[0].Dump)
+		return checkDumpFolder(lookUp(c, "dump", ""))
 	}})
 	return nil
 }

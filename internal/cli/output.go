@@ -33,7 +33,7 @@ func readFormat(c *cli.Context) (string, error) {
 // An output is where records go. It is the audience of a run.
 type output struct {
 	print      func(*report.Record) error
-	files      []string
+	files      []setting
 	sawFailure bool
 }
 
@@ -42,24 +42,35 @@ func newOutput(c *cli.Context, stdout io.Writer) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &output{print: report.NewTable(stdout).Write, files: c.StringSlice("output")}
+	o := &output{print: report.NewTable(stdout).Write, files: outputFiles(c)}
 	if format == formatJSON {
 		o.print = func(r *report.Record) error { return report.WriteJSON(stdout, r) }
-	}
-	if s := lookUp(c, "output", ""); s.source == fromEnvironment {
-		o.files = []string{s.value}
 	}
 	return o, nil
 }
 
+// outputFiles gives each file once, or one measurement would pass for two samples.
+func outputFiles(c *cli.Context) (files []setting) {
+	if s := lookUp(c, "output", ""); s.source == fromEnvironment {
+		return []setting{s}
+	}
+	seen := map[string]bool{}
+	for _, path := range c.StringSlice("output") {
+		if file := destinationOf(path); !seen[file] {
+			seen[file], files = true, append(files, setting{"output", path, fromCommandLine})
+		}
+	}
+	return files
+}
+
 func (o *output) checkFiles() error {
-	for _, path := range o.files {
-		err := checkAppendable(path)
-		if err == nil && filepath.Ext(path) != ".jsonl" {
+	for _, file := range o.files {
+		err := checkAppendable(file.value)
+		if err == nil && filepath.Ext(file.value) != ".jsonl" {
 			err = errors.New("the name must end in .jsonl")
 		}
 		if err != nil {
-			return fmt.Errorf("%v: %w", setting{"output", path, fromCommandLine}, err)
+			return fmt.Errorf("%v: %w", file, err)
 		}
 	}
 	return nil
@@ -68,8 +79,8 @@ func (o *output) checkFiles() error {
 // Record tries every destination, so that one that fails loses nothing.
 func (o *output) Record(r *report.Record) error {
 	var errs []error
-	for _, path := range o.files {
-		errs = append(errs, report.Append(path, r))
+	for _, file := range o.files {
+		errs = append(errs, report.Append(file.value, r))
 	}
 	errs = append(errs, o.print(r))
 	if r.Status != report.StatusOK {

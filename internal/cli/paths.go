@@ -15,12 +15,35 @@ import (
 func checkAppendable(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return checkCreatable(filepath.Dir(path))
+		return checkCreatable(filepath.Dir(destinationOf(path)))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot be written: %w", errors.Unwrap(err))
 	}
 	return file.Close()
+}
+
+// destinationOf follows links to where a file is, or would be created.
+func destinationOf(path string) string {
+	const mostLinks = 40 // as the kernel allows
+	for range mostLinks {
+		folder, name := filepath.Split(path)
+		folder, err := filepath.EvalSymlinks(folder + ".")
+		if err != nil {
+			break
+		}
+		target, err := os.Readlink(path)
+		if err != nil {
+			if absolute, err := filepath.Abs(filepath.Join(folder, name)); err == nil {
+				return absolute
+			}
+			break
+		}
+		if path = target; !filepath.IsAbs(target) {
+			path = folder + "/" + target
+		}
+	}
+	return path
 }
 
 func checkCreatable(folder string) error {
@@ -32,11 +55,11 @@ func checkCreatable(folder string) error {
 }
 
 // checkDumpFolder looks at the nearest folder that exists; ranks create the rest.
-func checkDumpFolder(path string) error {
-	if path == "" {
+func checkDumpFolder(dump setting) error {
+	if dump.value == "" {
 		return nil
 	}
-	folder := filepath.Clean(path)
+	folder := filepath.Clean(dump.value)
 	for folder != filepath.Dir(folder) {
 		if _, err := os.Lstat(folder); !errors.Is(err, fs.ErrNotExist) {
 			break
@@ -44,7 +67,7 @@ func checkDumpFolder(path string) error {
 		folder = filepath.Dir(folder)
 	}
 	if err := checkCreatable(folder); err != nil {
-		return fmt.Errorf("%v: %w", setting{"dump", path, fromCommandLine}, err)
+		return fmt.Errorf("%v: %w", dump, err)
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ type leader struct {
 type taskState struct {
 	beat
 	lastHeard time.Duration
+	begun     bool // it has been heard from in this session
 	lost      bool
 }
 
@@ -41,7 +42,7 @@ func newLeader(s *session) *leader {
 
 func (l *leader) onMessage(m message) {
 	now, task, first := l.s.watch.now, &l.tasks[m.From], l.s.first[m.From]
-	task.lastHeard = now
+	task.lastHeard, task.begun = now, true
 	if m.Beat == nil || m.Beat.Work != task.Work {
 		l.lastProgress = now
 	}
@@ -124,13 +125,17 @@ func (l *leader) lose(task int, text string) {
 
 // judge ends the session if it has a reason to.
 func (l *leader) judge() {
-	w, patience := &l.s.watch, l.s.taskSilence()
+	w := &l.s.watch
 	for task := 1; task < len(l.tasks); task++ {
-		if w.now-l.tasks[task].lastHeard > patience {
+		state := &l.tasks[task]
+		if w.now-state.lastHeard > l.s.taskSilence(state.begun) {
 			l.lose(task, l.s.taskSilent())
 		}
+		if !state.begun { // which has a limit of its own
+			l.lastProgress = w.now
+		}
 	}
-	if l.faults == nil && w.now-l.lastProgress > patience+w.timeout-w.silence {
+	if l.faults == nil && w.now-l.lastProgress > l.s.taskSilence(true)+w.timeout-w.silence {
 		l.note(fault{Cause: stalled, Text: l.describeStall()})
 	}
 	if l.faults != nil && time.Since(l.firstFault) >= faultGrace {

@@ -54,7 +54,7 @@ func (s *session) deliver(m message) {
 	case s.leader != nil:
 		s.leader.onMessage(m)
 	}
-	s.watch.heardLeader = s.watch.now
+	s.watch.heardLeader, s.watch.leaderBegun = s.watch.now, true
 }
 
 // flush moves this task's messages along before it turns to something else.

@@ -60,7 +60,7 @@ func (t *Task) run(noun string, run Run) (Results, error) {
 		t.broken, t.reporter = true, t.Index
 		return Results{}, err
 	}
-	defer s.page.Free()
+	defer func() { _ = s.page.Free() }()
 	for i := range s.members {
 		s.members[i].vitals = vitalsAt(s.page, i)
 	}

@@ -17,6 +17,7 @@ type watch struct {
 	silence time.Duration // the limit, which leaves time to end the job within the timeout
 
 	lastBeat, heardLeader time.Duration
+	leaderBegun           bool
 	steps                 uint64
 }
 
@@ -57,15 +58,16 @@ func (s *session) keepWatch() {
 	}
 	if s.leader != nil {
 		s.leader.judge()
-	} else if w.now-w.heardLeader > s.taskSilence() {
+	} else if w.now-w.heardLeader > s.taskSilence(w.leaderBegun) {
 		s.loseTask(0, s.taskSilent())
 	}
 }
 
 // taskSilence is how long a task may be silent. Before the first session, and
-// after it, tasks are still loading libraries.
-func (s *session) taskSilence() time.Duration {
-	if s.noun == "task" {
+// after it, tasks are still loading libraries. One that has not begun this
+// session may be reaping the last one's ranks, or writing its record.
+func (s *session) taskSilence(begun bool) time.Duration {
+	if s.noun == "task" || !begun {
 		return max(s.watch.silence, startAllowance)
 	}
 	return s.watch.silence

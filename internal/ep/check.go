@@ -3,6 +3,7 @@ package ep
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"epbench/internal/device"
 	"epbench/internal/ep/reference"
@@ -112,9 +113,9 @@ func (c *Checker) read(to []byte, from device.Ptr) error {
 // CorruptReceived flips a bit of a row that the latest dispatch brought, and
 // reports whether there was one.
 func (c *Checker) CorruptReceived() (bool, error) {
-	for source := len(c.x.peers) - 1; source >= 0; source-- {
-		if rows := c.x.peers[source].rowsIn; rows > 0 {
-			return true, c.flipBit(c.arrival(source, rows/2).Add(c.x.layout.Hidden / 2))
+	for source, p := range slices.Backward(c.x.peers) {
+		if p.rowsIn > 0 {
+			return true, c.flipBit(c.arrival(source, p.rowsIn/2).Add(c.x.layout.Hidden / 2))
 		}
 	}
 	return false, nil

@@ -64,15 +64,17 @@ func (c *Checker) expertOutputs(picks []int32) func(pick int) {
 // pick must have read. It finds the row by sorting, not by asking the exchange.
 func (c *Checker) knownOutputs(picks []int32) func(pick int) {
 	x := c.x
-	var sorted []int32
+	// Plain keys: a stable sort of millions of picks is long enough to pass for a hang.
+	var sorted []int64
 	for pick, expert := range picks {
 		if expert != workload.Dropped {
-			sorted = append(sorted, int32(pick))
+			sorted = append(sorted, int64(expert)<<32|int64(pick))
 		}
 	}
-	slices.SortStableFunc(sorted, func(a, b int32) int { return int(picks[a] - picks[b]) })
+	slices.Sort(sorted)
 	rowOf, taken := make([]int32, len(picks)), make([]int32, len(x.peers))
-	for _, pick := range sorted {
+	for _, key := range sorted {
+		pick := uint32(key)
 		owner := x.work.Owner(int(picks[pick]))
 		rowOf[pick] = taken[owner]
 		taken[owner]++

@@ -45,13 +45,6 @@ func (m *member) disconnect() error { return inOrder(m.meet, m.fabric.Disconnect
 // leave frees a rank's memory only once no peer maps it.
 func (m *member) leave() error { return inOrder(m.disconnect, m.fabric.Close) }
 
-func (m *member) peers() (peers []int) {
-	for i := 1; i < m.ranks; i++ {
-		peers = append(peers, (m.rank+i)%m.ranks)
-	}
-	return peers
-}
-
 func (m *member) write(span transport.Span, data []byte) error {
 	return m.device.Write(m.fabric.Addr(span), data)
 }

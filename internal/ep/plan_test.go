@@ -1,0 +1,67 @@
+package ep
+
+import (
+	"testing"
+
+	"epbench/internal/device"
+	"epbench/internal/workload"
+)
+
+func TestFootprintIsNearWhatIsAllocated(t *testing.T) {
+	shape := workload.Shape{Tokens: []int{512, 256, 0}, Hidden: 512, TopK: 4, Experts: 16}
+	for _, g := range []rig{
+		{workload.Workload{Shape: shape}, device.FP8, true},
+		{workload.Workload{Shape: shape}, device.FP8, false},
+		{workload.Workload{Shape: shape, Drop: 0.4}, device.BF16, false},
+	} {
+		ranks, err := g.run(t, func(*testRank) error { return nil })
+		if err != nil {
+			t.Fatal(err)
+		}
+		for rank, r := range ranks {
+			_, mapped := shape.ExpertsOf(rank)
+			if g.mapped {
+				mapped = shape.Experts
+			}
+			// Slabs fit the pool's largest routing, and the estimate its mean one.
+			estimate, _ := Footprint(g.work, g.dtype, rank, 768, mapped)
+			if ratio := estimate / float64(r.allocated); ratio < 0.85 || ratio > 1.15 {
+				t.Errorf("%+v, rank %d: estimated %.0f bytes, allocated %d", g, rank, estimate, r.allocated)
+			}
+		}
+	}
+}
+
+func TestRowBytesAreCountedAsNIXLDoes(t *testing.T) {
+	for dtype, want := range map[device.DType]int64{device.FP8: 22_265_856, device.FP8Pow2: 22_265_856, device.BF16: 29_360_128} {
+		out, back := (&Plan{layout: device.NewLayout(dtype, 7168)}).RowBytes()
+		if got := 128 * 8 * (out + back); got != want {
+			t.Errorf("%s: %d bytes a step, want %d", device.DTypeNames[dtype], got, want)
+		}
+	}
+}
+
+func TestPicksSentAreRowsReceived(t *testing.T) {
+	g := everyExpert
+	g.work.Drop = 0.3
+	var received [2][workload.PoolSize]int64
+	ranks, err := g.run(t, func(r *testRank) error {
+		for range workload.PoolSize {
+			if err := r.x.Dispatch(); err != nil {
+				return err
+			}
+			received[r.rank][r.x.Routing()] = r.x.RowsReceived()
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for rank := range received {
+		for routing, got := range received[rank] {
+			if want := ranks[0].x.PicksTo(routing)[rank] + ranks[1].x.PicksTo(routing)[rank]; got != want {
+				t.Errorf("routing %d brought rank %d %d rows, want %d", routing, rank, got, want)
+			}
+		}
+	}
+}

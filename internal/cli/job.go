@@ -5,11 +5,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"epbench/internal/job"
 	"epbench/internal/job/tcp"
@@ -57,22 +58,36 @@ func (p *program) inJob(run func(*job.Task) int, r request) int {
 	return task.Finish(run(task))
 }
 
-// failAlone ends a task that could not join. What the launcher's other tasks
-// are sure to say as well is left to the first of them, or the first two where
-// the trouble may be that one is missing.
-func (p *program) failAlone(problem, joinErr error) int {
+// failAlone ends a task that could not join, and so cannot ask whether task 0
+// has said why. Unless that is certain, it speaks if it outlives task 0.
+func (p *program) failAlone(problem, joining error) int {
 	job.Stagger(p.launch)
-	code, err, speakers := exitBadInput, joinErr, math.MaxInt
+	code, speaks := exitBadInput, true
 	switch {
 	case problem != nil:
-		err, speakers = problem, 1
-	case errors.Is(joinErr, job.ErrIncomplete):
-		code, speakers = exitFailed, 2
+		speaks = p.launch.Task == 0
+	case errors.Is(joining, job.ErrIncomplete):
+		// All that came know who did not, and that may be task 0.
+		code, speaks = exitFailed, p.launch.Task <= 1
 	}
-	if p.launch.Task < speakers {
-		return complain(code, err)
+	if !speaks {
+		return code
+	}
+	complain(code, cmp.Or(problem, joining))
+	if p.launch.Name == "hydra" {
+		abortHydra(code)
 	}
 	return code
+}
+
+// abortHydra asks MPICH's mpirun to end the job, in PMI's words. It takes no
+// notice of a task that exits before starting MPI, so the others would each
+// repeat the error, or wait for this one until the timeout.
+func abortHydra(code int) {
+	if fd, err := strconv.Atoi(os.Getenv("PMI_FD")); err == nil {
+		time.Sleep(100 * time.Millisecond) // it drops output that is still on its way
+		_, _ = unix.Write(fd, fmt.Appendf(nil, "cmd=abort exitcode=%d\n", code))
+	}
 }
 
 // complainOnce prints an error that all tasks share.

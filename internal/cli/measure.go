@@ -33,7 +33,7 @@ func (p *program) measure(c *cli.Context) error {
 				return err
 			}
 		}
-		return checkDumpFolder(cases[0].Dump)
+		return checkDumpFolder(lookUp(c, "dump", ""))
 	}
 	p.code = p.inJob(func(task *job.Task) int {
 		switch err := bench.Run(task, cases, r.sysfs, out); {

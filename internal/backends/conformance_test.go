@@ -15,6 +15,7 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/device"
 	"epbench/internal/device/cpu"
+	"epbench/internal/device/cuda"
 	"epbench/internal/testenv"
 )
 
@@ -24,13 +25,23 @@ type testDevice struct {
 	open func(rank int) (device.Device, error)
 	// unfit names the transports that cannot carry its memory. All others must.
 	unfit []string
-	// env, if set, returns the NAME=value settings that a job needs on this device
-	// over one transport, or over none (""). It may skip the test.
-	env func(t *testing.T, transport string) []string
+	// staged names those that carry it by way of the host.
+	staged []string
+	// env, if set, returns the NAME=value settings that a job needs on this device.
+	env func(testing.TB) []string
 }
 
 var devices = []testDevice{
-	{name: "cpu", open: func(int) (device.Device, error) { return cpu.Open() }},
+	{name: "cpu", open: func(int) (device.Device, error) { return cpu.Open() }, unfit: []string{backends.NCCL}},
+	{name: "cuda", open: openGPU, staged: []string{backends.NIXL, backends.MPI}, env: testenv.FakeGPUEnv},
+}
+
+func openGPU(rank int) (device.Device, error) {
+	gpus, err := cuda.List()
+	if err != nil {
+		return nil, err
+	}
+	return cuda.Open(gpus[rank].UUID)
 }
 
 // A check is run by all ranks together, and leaves nothing open.
@@ -55,6 +66,9 @@ type setup struct {
 func TestConformance(t *testing.T) {
 	local := backends.Transports[0].Name
 	forEachDevice(t, func(t *testing.T, d testDevice) {
+		if d.env != nil {
+			testenv.Slow(t)
+		}
 		d.conform(t, "alone", setup{Suite: "small", NodeOf: []int{0}})
 		for _, line := range backends.Transports {
 			d.conform(t, line.Name, over(line, "small", 3))
@@ -66,11 +80,20 @@ func TestConformance(t *testing.T) {
 	})
 }
 
+func TestNIXLConformsOverTCP(t *testing.T) {
+	testenv.Slow(t)
+	d := devices[0]
+	d.env = func(testing.TB) []string { return []string{"UCX_TLS=tcp"} }
+	d.conform(t, "tcp", setup{Suite: "small", Paths: backends.Paths{Between: backends.NIXL}, NodeOf: []int{0, 1, 2}})
+}
+
 func TestLargeTransfers(t *testing.T) {
 	testenv.Slow(t)
 	forEachDevice(t, func(t *testing.T, d testDevice) {
 		for _, line := range backends.Transports {
-			d.conform(t, line.Name, over(line, "large", 2))
+			if !slices.Contains(d.staged, line.Name) { // a mirror would not be sparse
+				d.conform(t, line.Name, over(line, "large", 2))
+			}
 		}
 	})
 }
@@ -92,9 +115,14 @@ func (d testDevice) conform(t *testing.T, name string, s setup) {
 		return
 	}
 	s.Device = d.name
+	for _, name := range d.staged {
+		if s.Paths.Uses(name) {
+			s.Paths.Staged = name
+		}
+	}
 	t.Run(name, func(t *testing.T) {
 		if !s.Paths.InTask() {
-			launch(t, offline(t, s.Paths), d.settings(t, s.Paths), s)
+			launch(t, testenv.PrivateNetwork(), d.settings(t, s.Paths), s)
 			return
 		}
 		// Debian's two. The binding's own tests cover the other ABIs.
@@ -109,14 +137,11 @@ func (d testDevice) conform(t *testing.T, name string, s setup) {
 }
 
 func (d testDevice) settings(t *testing.T, paths backends.Paths) (env []string) {
-	if d.env == nil {
-		return nil
+	if paths.Uses(backends.NIXL) {
+		env = []string{"EPBENCH_NIXL_LIB=" + testenv.NIXL(t), "UCX_NET_DEVICES=lo"}
 	}
-	if len(paths.Names()) == 0 {
-		return d.env(t, "")
-	}
-	for _, name := range paths.Names() {
-		env = append(env, d.env(t, name)...)
+	if d.env != nil {
+		env = append(env, d.env(t)...)
 	}
 	return env
 }
@@ -144,20 +169,3 @@ func launch(t *testing.T, launcher, env []string, s setup) {
 }
 
 func passed(ranks int) string { return fmt.Sprintf("all checks passed on %d ranks", ranks) }
-
-// offline returns a command prefix that leaves only loopback, if the paths
-// could use a network.
-func offline(t *testing.T, paths backends.Paths) []string {
-	if paths.Between == "" && (paths.Inside == "" || paths.MapsInside()) {
-		return nil
-	}
-	prefix := []string{"unshare", "--net"}
-	if os.Geteuid() != 0 {
-		prefix = append(prefix, "--map-root-user")
-	}
-	prefix = append(prefix, "sh", "-c", `PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"`, "sh")
-	if exec.Command(prefix[0], append(prefix[1:], "true")...).Run() != nil {
-		testenv.Missing(t, "a network namespace")
-	}
-	return prefix
-}

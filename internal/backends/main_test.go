@@ -12,7 +12,9 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/job"
+	nixltransport "epbench/internal/transport/nixl"
 	"epbench/mpi"
+	"epbench/nixl"
 )
 
 // taskArgument makes the test binary a task. A setup follows it.
@@ -25,7 +27,7 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == job.RankArgument:
 		os.Exit(exitCode(job.ServeRank(func(rank *job.Rank) (job.Outcome, error) {
-			return job.Outcome{}, runSuite(rank, backends.Settings{})
+			return job.Outcome{}, runSuite(rank, nil)
 		})))
 	case len(os.Args) > 2 && os.Args[1] == taskArgument:
 		os.Exit(runTask([]byte(os.Args[2])))
@@ -50,7 +52,7 @@ func runTask(input []byte) int {
 	if err != nil {
 		return exitCode(err)
 	}
-	task, err := job.Join(launch, time.Minute)
+	task, err := job.Join(launch, nil, time.Minute)
 	if err != nil {
 		return exitCode(err)
 	}
@@ -59,7 +61,7 @@ func runTask(input []byte) int {
 	run := job.Run{Ranks: slices.Repeat([]int{each}, task.Count), Inputs: slices.Repeat([][]byte{input}, each)}
 	if s.Paths.InTask() {
 		run.Inside = func(rank *job.Rank) (job.Outcome, error) {
-			return job.Outcome{}, runSuite(rank, backends.Settings{World: task.World})
+			return job.Outcome{}, runSuite(rank, task.World)
 		}
 	}
 	results, err := task.Run(run)
@@ -73,7 +75,8 @@ func runTask(input []byte) int {
 }
 
 // runSuite is the life of a rank.
-func runSuite(rank *job.Rank, settings backends.Settings) (err error) {
+func runSuite(rank *job.Rank, world *mpi.World) (err error) {
+	settings := backends.Settings{World: world, NIXL: nixltransport.Options{Backend: nixl.UCX}}
 	m := &member{group: rank, rank: rank.Rank(), ranks: rank.Size(), settings: settings}
 	if err := json.Unmarshal(rank.Input, &m.setup); err != nil {
 		return err

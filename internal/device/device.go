@@ -53,7 +53,8 @@ const (
 	Shared
 	// Staging memory is on the host, and kernels reach it too.
 	Staging
-	// Signals memory is zeroed, and ranks of this node can import it.
+	// Signals memory is zeroed, and ranks of this node can import it. Kernels
+	// may not reach it.
 	Signals
 )
 
@@ -78,7 +79,8 @@ type Reduce struct {
 	Out     Ptr   // one wide row a token
 }
 
-// Copy moves bytes between any two places that kernels reach.
+// Copy moves bytes between any two places that kernels reach. The entries of a
+// list run in no order, so none may write what another reads or writes.
 type Copy struct {
 	To, From Ptr
 	Size     int64

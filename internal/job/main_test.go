@@ -48,7 +48,7 @@ func serveTask(limit string, names []string) error {
 	if err != nil {
 		return err
 	}
-	task, err := Join(mpi.Launch{Tasks: 1}, timeout)
+	task, err := Join(mpi.Launch{Tasks: 1}, nil, timeout)
 	if err != nil {
 		return err
 	}

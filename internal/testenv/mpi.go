@@ -54,7 +54,7 @@ func (m MPI) Argv(t testing.TB, tasks int) []string {
 	if m.library != "" {
 		library = Built(t, filepath.Join(m.prefix, m.library))
 	}
-	argv := slices.Concat(privateNetwork(), []string{"env", "EPBENCH_MPI_LIB=" + library})
+	argv := slices.Concat(PrivateNetwork(), []string{"env", "EPBENCH_MPI_LIB=" + library})
 	// Shared memory only: MPICH 4.0 often hangs over UCX's TCP.
 	argv = append(argv, "UCX_TLS=sm,self", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo")
 	if m.Launcher == "hydra" {
@@ -85,9 +85,9 @@ func sessionFolder(t testing.TB) string {
 	return folder
 }
 
-// privateNetwork returns a command prefix that leaves only loopback, or nothing
+// PrivateNetwork returns a command prefix that leaves only loopback, or nothing
 // where namespaces are not allowed. Argv's settings then keep MPI on loopback.
-var privateNetwork = sync.OnceValue(func() []string {
+var PrivateNetwork = sync.OnceValue(func() []string {
 	prefix := []string{"unshare", "--net"}
 	if os.Geteuid() != 0 {
 		prefix = append(prefix, "--map-root-user")

@@ -36,7 +36,8 @@ const Channels = int(lanes) * Slots
 
 // A Round is one rank's part in one step of a lane. It holds at most one send
 // and one receive for each peer, and every send meets a receive in the peer's
-// round of the same lane and step.
+// round of the same lane and step. Traffic that goes one way needs a reply or a
+// barrier every Slots steps, or it would lap its reader.
 type Round struct {
 	Lane     Lane
 	Step     uint64
@@ -50,7 +51,8 @@ type Round struct {
 }
 
 // A Send writes From, which may be empty, at the start of the peer's To, and
-// then signals the peer.
+// then signals the peer. Only in DispatchLane may From be shorter than To, and
+// the rest of To is then left unspecified.
 type Send struct {
 	Peer     int
 	From, To Span

@@ -47,7 +47,7 @@ func (d *Device) Scatter(s *device.Scatter) error {
 	}
 	job := C.struct_scatter_job{
 		packed_stride: C.int64_t(s.Layout.PackedStride),
-		encoding:      uint32(encodings[s.Layout.DType]),
+		encoding:      encodings[s.Layout.DType],
 		hidden:        C.int64_t(s.Layout.Hidden),
 		scales_at:     C.int64_t(s.Layout.ScalesAt),
 		label_at:      C.int64_t(s.Layout.LabelAt),

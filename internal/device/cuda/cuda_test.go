@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -55,24 +54,8 @@ func skipWithoutGPU(t testing.TB) {
 	}
 }
 
-// reachableOnly keeps the suite's copies out of Signals memory, which kernels
-// cannot reach.
-type reachableOnly struct{ *Device }
-
-func (d reachableOnly) Alloc(size int64, place device.Placement) (*device.Region, error) {
-	if place == device.Signals {
-		place = device.Staging
-	}
-	return d.Device.Alloc(size, place)
-}
-
 func testConformance(t *testing.T) {
-	devicetest.Run(t, func(t *testing.T) device.Device {
-		if strings.HasSuffix(t.Name(), "/Copy") {
-			return reachableOnly{open(t)}
-		}
-		return open(t)
-	})
+	devicetest.Run(t, func(t *testing.T) device.Device { return open(t) })
 }
 
 func testSyncFinishesKernels(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"testing"
 
 	"epbench/internal/device"
@@ -106,8 +107,8 @@ func (r *rig) expectBytes(what string, got, want []byte) {
 
 // freeAll goes backwards, so that an import goes before its owner.
 func (r *rig) freeAll() {
-	for i := len(r.regions) - 1; i >= 0; i-- {
-		if err := r.regions[i].Free(); err != nil {
+	for _, region := range slices.Backward(r.regions) {
+		if err := region.Free(); err != nil {
 			r.t.Error(err)
 		}
 	}

@@ -59,8 +59,9 @@ func testImport(r *rig) {
 }
 
 func testCopy(r *rig) {
-	for _, fromPlace := range placements {
-		for _, toPlace := range placements {
+	reachable := []device.Placement{device.Private, device.Shared, device.Staging}
+	for _, fromPlace := range reachable {
+		for _, toPlace := range reachable {
 			data, want := r.randomBytes(8192), poisoned(8192)
 			from, to := r.upload(data, fromPlace), r.upload(want, toPlace)
 			var copies []device.Copy

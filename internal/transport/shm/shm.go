@@ -85,8 +85,18 @@ func (s *shm) Disconnect() error {
 }
 
 func (s *shm) Map(peer int, span transport.Span) (device.Ptr, error) {
-	region := s.mapped[peer][span.Window]
+	region, err := s.windowOf(peer, span)
+	if err != nil {
+		return 0, err
+	}
 	return region.Addr().Add(span.Offset), transport.Touch(s.Group, region, span, false)
+}
+
+func (s *shm) windowOf(peer int, span transport.Span) (*device.Region, error) {
+	if region := s.mapped[peer][span.Window]; region != nil {
+		return region, nil
+	}
+	return nil, fmt.Errorf("window %d of rank %d is not shared", span.Window, peer)
 }
 
 func (s *shm) Start(round *transport.Round) error {
@@ -106,8 +116,12 @@ func (s *shm) copyPayloads(round *transport.Round) error {
 	s.copies = s.copies[:0]
 	for i := range round.Sends {
 		if send := &round.Sends[i]; send.From.Size > 0 && s.mapped[send.Peer] != nil {
+			to, err := s.windowOf(send.Peer, send.To)
+			if err != nil {
+				return err
+			}
 			s.copies = append(s.copies, device.Copy{
-				To:   s.mapped[send.Peer][send.To.Window].Addr().Add(send.To.Offset),
+				To:   to.Addr().Add(send.To.Offset),
 				From: s.windows[send.From.Window].Addr().Add(send.From.Offset),
 				Size: send.From.Size,
 			})

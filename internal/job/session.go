@@ -170,13 +170,14 @@ func (s *session) showProgress() (stop func()) {
 
 // every calls f on another goroutine until stop has returned.
 func every(interval time.Duration, f func()) (stop func()) {
-	stopped := make(chan struct{})
+	stopped, ticker := make(chan struct{}), time.NewTicker(interval)
 	go func() {
+		defer ticker.Stop()
 		for {
 			select {
 			case <-stopped:
 				return
-			case <-time.After(interval):
+			case <-ticker.C:
 				f()
 			}
 		}

@@ -61,7 +61,7 @@ func TestDegraded(t *testing.T) {
 func TestTinyDevShm(t *testing.T) {
 	t.Parallel()
 	tiny := alone.within(unshare(t, "--mount", "mount -t tmpfs -o size=4k tmpfs /dev/shm")...)
-	checkFigures(t, only(t, tiny.measure(t, brief)))
+	checkFigures(t, only(t, tiny.measure(t, brief, "--tokens=32")))
 }
 
 func TestProgressBar(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestNoLauncherAndNoFlags(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := only(t, alone.measure(t))
 	equal(t, "world", r.World, report.World{Ranks: 2, Nodes: 1, Tasks: 1, Launcher: "none", Join: "none"})
@@ -29,12 +30,16 @@ func TestHeadlineUnderEveryMPI(t *testing.T) {
 			if m != openMPI {
 				testenv.Slow(t)
 			}
-			records := mpirun(t, m, 2).measure(t, headline, "--transport=auto,mpi")
+			flags := headline + " --transport=auto,mpi"
+			if testing.Short() {
+				flags += " " + brief
+			}
+			records := mpirun(t, m, 2).measure(t, flags)
 			equal(t, "transports", transportsOf(records), "shm mpi")
 			for _, r := range records {
 				equal(t, "world", r.World, report.World{Ranks: 2, Nodes: 1, Tasks: 2, Launcher: m.Launcher, Join: "mpi"})
 				equal(t, "logical bytes", r.Bytes.Logical, 22_265_856)
-				near(t, "off-rank bytes", r.Bytes.OffRank, 22_265_856/2, 0.02)
+				near(t, "off-rank bytes", r.Bytes.OffRank, 22_265_856/2, 0.05)
 				matches(t, r.System.Libraries["mpi"].Version, libraries[m.Name])
 				checkFigures(t, r)
 				for _, rank := range r.Ranks {

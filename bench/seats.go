@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -51,7 +52,7 @@ func (p *plan) seatRanks() (err error) {
 	for _, ranks := range p.ranksByKernel() {
 		p.shareCPUs(ranks)
 	}
-	return nil
+	return p.avoidHiddenGPUs()
 }
 
 // chooseDevice never settles for the CPU where anyone expects a GPU.
@@ -120,4 +121,55 @@ func (p *plan) judgeGPUs() {
 				len(ranks), p.siteOf(ranks[0]).Name))
 		}
 	}
+}
+
+// avoidHiddenGPUs sends a node's traffic over the network if its tasks see only
+// their own GPUs and that stops CUDA IPC. Whether it does depends on how they
+// were hidden, so only a trial can tell.
+func (p *plan) avoidHiddenGPUs() error {
+	if p.Transport != config.Auto || p.NVLinkBackend != "" || !p.hidesPeers() {
+		return nil
+	}
+	err := p.tryInside("")
+	if err != nil && !p.cluster.task.Broken() {
+		if err = p.tryInside(config.NVLinkNone); err == nil {
+			p.NVLinkBackend = config.NVLinkNone
+			p.degrade("CUDA IPC cannot reach GPUs that are hidden from a task, so traffic inside a node goes over the network; " +
+				"let each task see all of its node's GPUs, as srun's --gpus-per-node or --gpu-bind=none does")
+		}
+	}
+	if p.cluster.task.Broken() {
+		return err
+	}
+	return nil // if neither works, the usual paths will say why
+}
+
+// hidesPeers says whether any rank cannot see the GPU of another on its node.
+func (p *plan) hidesPeers() bool {
+	if p.Device != config.DeviceCUDA {
+		return false
+	}
+	for _, ranks := range groupBy(len(p.seats), func(rank int) int { return p.NodeOf[rank] }) {
+		for _, rank := range ranks {
+			for _, peer := range ranks {
+				if !slices.ContainsFunc(p.siteOf(rank).Visible, func(gpu cuda.GPU) bool { return gpu.UUID == p.seats[peer].GPU.UUID }) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// tryInside proves the paths that a value of --nvlink-backend leads to.
+func (p *plan) tryInside(backend string) error {
+	other := *p
+	other.NVLinkBackend, other.UseEtcd = backend, false
+	if err := other.choosePaths(); err != nil {
+		return err
+	}
+	if other.Paths.InTask() {
+		return errors.New("a failed trial of MPI would end the job")
+	}
+	return other.try(other.Paths)
 }

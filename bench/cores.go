@@ -32,11 +32,11 @@ func (p *plan) shareCPUs(ranks []int) {
 
 	switch {
 	case seated < len(ranks):
-		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), seated, p.moreCPUs()))
+		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), seated, p.moreCPUs(coreOf)))
 	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
 		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
 	case host.Seats(cores) < len(ranks):
-		p.warn(fmt.Sprintf("ranks on %s run on hyperthreads of the same core", s.Name))
+		p.warn(fmt.Sprintf("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
 	}
 }
 
@@ -68,10 +68,16 @@ func (p *plan) nearCPUs(ranks []int, allowed [][]int) [][]int {
 }
 
 // moreCPUs is the launcher's way to give each rank a core.
-func (p *plan) moreCPUs() string {
+func (p *plan) moreCPUs(coreOf map[int]int) string {
 	switch p.cluster.task.Launch.Name {
 	case "slurm":
-		return fmt.Sprintf("ask srun for --cpus-per-task=%d or more", slices.Max(p.ranksByTask))
+		threadsPerCore := 1 // Slurm counts each as a CPU
+		threads := map[int]int{}
+		for _, core := range coreOf {
+			threads[core]++
+			threadsPerCore = max(threadsPerCore, threads[core])
+		}
+		return fmt.Sprintf("ask srun for --cpus-per-task=%d or more", threadsPerCore*slices.Max(p.ranksByTask))
 	case "none":
 		return "lower --num-processes, or allow more CPUs"
 	}

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -12,7 +13,9 @@ import (
 // checkMemory refuses a case that would get the ranks of a machine killed, or
 // that a GPU cannot hold.
 func (p *plan) checkMemory() error {
-	const process, bytesPerSample = 8 << 20, 64
+	// A real driver's context takes host memory too. The figure is meant to be
+	// low, so that it refuses nothing that would run.
+	const process, context, bytesPerSample = 8 << 20, 64 << 20, 64
 	samples, _ := p.Samples()
 	allTokens, expertsOn := 0, make([]int, p.cluster.nodes)
 	for rank, tokens := range p.Work.Tokens {
@@ -34,6 +37,9 @@ func (p *plan) checkMemory() error {
 				onHost += buffers
 			}
 			gpu := p.seats[rank].GPU
+			if gpu.UUID != "" && !p.emulated {
+				onHost += context
+			}
 			if gpu.UUID == "" && p.Cache == config.CacheCold {
 				onHost += float64(p.siteOf(rank).EvictionBytes)
 			}
@@ -44,7 +50,12 @@ func (p *plan) checkMemory() error {
 			}
 		}
 		if s := p.siteOf(ranks[0]); onHost > float64(s.Memory) {
-			return tooLarge(onHost, s.Name, s.Memory, s.MemoryLimit)
+			err := tooLarge(onHost, s.Name, s.Memory, s.MemoryLimit)
+			// Slurm often grants memory by the CPU, and a task of eight ranks may have one.
+			if p.cluster.task.Launch.Name == "slurm" && strings.Contains(s.MemoryLimit, "cgroup") {
+				err = fmt.Errorf("%w, or ask srun for more with --mem", err)
+			}
+			return err
 		}
 	}
 	return nil

@@ -42,6 +42,9 @@ func readMeeting(c *cli.Context, launch mpi.Launch) (*tcp.Meeting, error) {
 			return nil, err
 		}
 	}
+	if launch.Tasks == 0 { // it numbers its tasks, and leaves the count to the user
+		launch.Tasks = tasks
+	}
 	if rank.source > fromConvention || rank.source == fromConvention && tasks > 1 {
 		if task, err = parse(rank, whole(0, max(tasks-1, 0))); err != nil {
 			return nil, fmt.Errorf("%w, below --world-size", err)

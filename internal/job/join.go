@@ -20,7 +20,7 @@ func Join(launch mpi.Launch, meeting *tcp.Meeting, timeout time.Duration) (*Task
 	t := &Task{Count: 1, Launch: launch, JoinedBy: "none", timeout: timeout}
 	switch {
 	case meeting != nil:
-		t.ByHand = meeting.Tasks != launch.Tasks
+		t.ByHand = launch.Tasks == 1
 		return t, t.joinTCP(*meeting)
 	case launch.Tasks == 1:
 		return t, nil

@@ -30,7 +30,7 @@ func FromLauncher(task, tasks int) (Meeting, error) {
 		return Meeting{}, err
 	}
 	if task < 0 || task >= tasks || tasks > maxTasks {
-		return Meeting{}, errors.New("the launcher does not say how many tasks there are; pass --world-size, --rank and --master-addr")
+		return Meeting{}, errors.New("the launcher does not say how many tasks there are; pass their number as --world-size, and --master-addr")
 	}
 	m := Meeting{Task: task, Tasks: tasks, Host: loopback, Token: os.Getenv(tokenVariable)}
 	switch {

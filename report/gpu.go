@@ -13,13 +13,17 @@ func gpuLine(r *Record) string {
 		line += " (emulated)"
 	}
 	var kinds []string
+	var legend string
 	for _, rank := range r.Ranks {
 		if g := rank.GPUInfo; g != nil {
 			kinds = append(kinds, g.Model+", driver "+cmp.Or(g.Driver, "unknown"))
+			if strings.Contains(g.describe(true), "?") {
+				legend = "; ? marks what NVML cannot tell"
+			}
 		}
 	}
 	slices.Sort(kinds)
-	return strings.TrimSuffix(line+": "+strings.Join(slices.Compact(kinds), "; "), ": ")
+	return strings.TrimSuffix(line+": "+strings.Join(slices.Compact(kinds), "; "), ": ") + legend
 }
 
 // describe follows a GPU's UUID in the header.

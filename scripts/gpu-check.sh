@@ -15,7 +15,7 @@ target_percent=70
 step_tokens=${GPU_CHECK_STEP_TOKENS:-128}
 kernel_tokens=${GPU_CHECK_KERNEL_TOKENS:-4096}
 iters=${GPU_CHECK_ITERS:-100}
-shape=(--device=cuda --hidden=7168 --topk=8 --experts-per-rank=36)
+shape=(--format=table --device=cuda --hidden=7168 --topk=8 --experts-per-rank=36)
 
 summary=()
 code=0
@@ -36,9 +36,12 @@ check() {
 		return 1
 	fi
 	if [[ $output == *"is staged through"* ]]; then
-		what+=", but staged through host memory"
+		# The data was right, but device memory, which this is here to try, was not used.
+		local why=${output#*is staged through*: }
+		note STAGED "$what: ${why%%$'\n'*}"
+	else
+		note ok "$what"
 	fi
-	note ok "$what"
 }
 
 check_transport() {
@@ -77,7 +80,7 @@ check_kernels() {
 	done <<<"$output"
 }
 
-node=$("$epbench" doctor)
+node=$("$epbench" doctor --format=table)
 printf '%s\n' "$node"
 gpus=$(grep -c '^  GPU: ' <<<"$node")
 if ((gpus == 0)); then
@@ -88,7 +91,8 @@ fi
 check_transport shm
 for transport in nixl nccl; do
 	if [[ $node == *"  $transport: not usable"* ]]; then
-		note skipped "$transport: it is not installed"
+		why=${node#*"  $transport: not usable: "}
+		note skipped "$transport: ${why%%$'\n'*}"
 	else
 		check_transport "$transport"
 	fi

@@ -52,6 +52,7 @@ func TestGPUCheckFails(t *testing.T) {
 // without its marks and with the share that the test wants.
 func TestGPUCheckHoldsKernelsToTheTarget(t *testing.T) {
 	t.Parallel()
+	testenv.Slow(t)
 	table, _ := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES=0").tableAndRecord(t, small, brief)
 	replay := filepath.Join(t.TempDir(), "replay")
 	script := "echo '  GPU: one'; echo \"$TABLE\" | sed -E \"s/emulated//g; s/[0-9]+% of/$PERCENT% of/\"\n"

@@ -120,6 +120,9 @@ func TestGPUGivesTheCPUsBits(t *testing.T) {
 	t.Parallel()
 	for _, dtype := range []string{"fp8", "fp8-pow2", "bf16"} {
 		parallel(t, dtype, func(t *testing.T) {
+			if dtype != "fp8" {
+				testenv.Slow(t)
+			}
 			flags := fmt.Sprint(unevenShape, " ", brief, " --num-processes=3 --dtype=", dtype)
 			c := alone.onGPUs(t)
 			onCPU, want := c.dump(t, flags, "--device=cpu")

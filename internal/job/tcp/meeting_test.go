@@ -63,7 +63,7 @@ func fromEnvironment(t *testing.T, settings string) (Meeting, error) {
 	const step = `SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NODELIST=n[09-11]
 		SLURM_STEP_TASKS_PER_NODE=2,1(x2) SLURM_DISTRIBUTION= SLURM_NODEID=0 SLURM_GTIDS= OMPI_COMM_WORLD_RANK=
 		MASTER_ADDR=elsewhere MASTER_PORT=5 EPBENCH_TOKEN=secret `
-	for _, setting := range strings.Fields(step + settings) {
+	for setting := range strings.FieldsSeq(step + settings) {
 		name, value, _ := strings.Cut(setting, "=")
 		t.Setenv(name, value)
 	}

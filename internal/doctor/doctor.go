@@ -81,18 +81,24 @@ func Examine(task *job.Task, sysfs string) (Report, error) {
 	return report, err
 }
 
-// add merges the tasks of one node, which may each see other GPUs.
+// add merges the tasks of one node, which may each see other GPUs and other trouble.
 func (r *Report) add(node Node) {
 	i := slices.IndexFunc(r.Nodes, func(n Node) bool { return n.Host == node.Host })
 	if i < 0 {
 		r.Nodes = append(r.Nodes, node)
 		return
 	}
-	for _, gpu := range node.GPUs {
-		if !slices.Contains(r.Nodes[i].GPUs, gpu) {
-			r.Nodes[i].GPUs = append(r.Nodes[i].GPUs, gpu)
+	known := &r.Nodes[i]
+	known.GPUs, known.Findings = union(known.GPUs, node.GPUs), union(known.Findings, node.Findings)
+}
+
+func union[T comparable](items, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(items, item) {
+			items = append(items, item)
 		}
 	}
+	return items
 }
 
 func (r *Report) compareBackends() {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -32,12 +33,13 @@ func (m *meter) operations() []operation {
 
 // measureControl times the control plane. The warm-up rounds are those below 0.
 func (m *meter) measureControl() (map[string][]time.Duration, error) {
+	m.warnOfNoData()
 	series := map[string][]time.Duration{}
 	totals := make([]time.Duration, m.Rounds)
 	var before host.Usage
 	for round := -m.Warmup; round < m.Rounds; round++ {
 		if round == 0 {
-			before = host.CurrentUsage()
+			before = settledUsage()
 		}
 		for _, op := range m.operations() {
 			elapsed, err := m.timeOperation(op, round)
@@ -57,10 +59,29 @@ func (m *meter) measureControl() (map[string][]time.Duration, error) {
 		}
 		m.group.Stepped()
 	}
-	after := host.CurrentUsage()
+	after := settledUsage()
 	m.summary.Rank.Growth = &report.Growth{Memory: after.Resident - before.Resident, Descriptors: after.Descriptors - before.Descriptors}
 	m.summarizeOwn(totals)
 	return series, nil
+}
+
+// warnOfNoData names the flags that need a connection, in the test that makes none.
+func (m *meter) warnOfNoData() {
+	if m.Test != config.TestInit {
+		return
+	}
+	if m.Inject.Kind == config.Corrupt {
+		m.warn("--inject=corrupt proves nothing with --test=init, which moves no data")
+	}
+	if m.Dump != "" {
+		m.warn("--dump writes nothing with --test=init, which moves no data")
+	}
+}
+
+// settledUsage leaves out Go's garbage, whose megabytes would pass for a leak.
+func settledUsage() host.Usage {
+	debug.FreeOSMemory()
+	return host.CurrentUsage()
 }
 
 // firstPrefix marks the series of a process's very first round, which also loads libraries.

@@ -45,6 +45,12 @@ func (p *plan) choosePaths() error {
 	if !paths.Uses(backends.NIXL) {
 		p.leaveOutNIXL()
 	}
+	for _, s := range p.cluster.sites {
+		if p.Backend == nixl.UCX && s.Backend == nixl.Libfabric {
+			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", s.Name, s.BackendEvidence))
+			break
+		}
+	}
 	if p.UseEtcd {
 		p.Etcd, err = p.cluster.reachEtcd(p.Timeout)
 	}
@@ -86,6 +92,9 @@ func (p *plan) leaveOutNIXL() {
 	}
 	if p.RowsPerWrite != 0 {
 		p.warn("--rows-per-write has no effect, since nixl carries no traffic")
+	}
+	if p.NIXLBackend != config.Auto {
+		p.warn("--nixl-backend has no effect, since nixl carries no traffic")
 	}
 	p.UseEtcd, p.RowsPerWrite, p.Backend, p.backendEvidence = false, 0, "", ""
 }

@@ -64,7 +64,7 @@ func (a *Agent) fetch(peer int, deadline time.Time) error {
 	if err := a.usable(peer); err != nil {
 		return err
 	}
-	a.peers[peer] = true
+	a.admit(peer)
 	var asked time.Time
 	for !a.Connected(peer) {
 		if time.Now().After(deadline) {

@@ -8,6 +8,7 @@ import "C"
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 )
 
@@ -19,7 +20,7 @@ func (a *Agent) Metadata() ([]byte, error) {
 	}
 	var data unsafe.Pointer
 	var size C.size_t
-	if err := check(C.epnixl_metadata(a.c, &data, &size), "get NIXL's metadata"); err != nil {
+	if err := check(C.epnixl_metadata(a.c, &data, &size), "get NIXL's metadata"); err != nil { //nolint:gocritic // of the code that cgo writes
 		return nil, err
 	}
 	defer C.free(data)
@@ -39,8 +40,16 @@ func (a *Agent) Connect(metadata []byte) (peer int, err error) {
 	if err := check(s, "load a peer's NIXL metadata"); err != nil {
 		return 0, err
 	}
-	a.peers[int(rank)] = true
+	a.admit(int(rank))
 	return int(rank), nil
+}
+
+// admit makes room for a peer's notifications now. How many one Poll finds is a
+// matter of timing, so no warm-up is sure to have seen the most.
+func (a *Agent) admit(peer int) {
+	const notesAPeer = 8
+	a.peers[peer] = true
+	a.inbox = slices.Grow(a.inbox[:0], notesAPeer*len(a.peers))
 }
 
 // Connected reports whether a peer's metadata is loaded. That does not say that

@@ -25,11 +25,11 @@ func TestChooseBackend(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sysfs := t.TempDir()
-			touch(t, filepath.Join(sysfs, "class/net", c.netdev, "mtu"), "")
+			touch(t, filepath.Join(sysfs, "class/net", c.netdev, "mtu"))
 			must(t, os.Mkdir(filepath.Join(sysfs, "class/infiniband"), 0o755))
 			for device, driver := range c.drivers {
 				if driver != dangling && driver != loop {
-					driver = filepath.Dir(touch(t, filepath.Join(sysfs, "bus/pci/drivers", driver, "bind"), ""))
+					driver = filepath.Dir(touch(t, filepath.Join(sysfs, "bus/pci/drivers", driver, "bind")))
 				}
 				folder := filepath.Join(sysfs, "devices", device)
 				must(t, os.MkdirAll(filepath.Join(folder, "device"), 0o755))

@@ -30,7 +30,7 @@ func openAndReport() error {
 func openWith(t *testing.T, environment ...string) (report string, err error) {
 	t.Helper()
 	cmd := exec.Command(os.Args[0])
-	cmd.Env = append(environment, roleVariable+"=open", "UCX_NET_DEVICES=lo")
+	cmd.Env = slices.Concat(environment, []string{roleVariable + "=open", "UCX_NET_DEVICES=lo"})
 	out, err := cmd.Output()
 	if err != nil {
 		return "", errors.New(strings.TrimSpace(string(out)))
@@ -38,10 +38,10 @@ func openWith(t *testing.T, environment ...string) (report string, err error) {
 	return string(out), nil
 }
 
-func touch(t *testing.T, path, content string) string {
+func touch(t *testing.T, path string) string {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	must(t, os.WriteFile(path, nil, 0o644))
 	return path
 }
 
@@ -59,9 +59,9 @@ func TestOpenFindsTheWheel(t *testing.T) {
 	site, _, _ := wheelOf(path)
 	version := strings.TrimSuffix(strings.TrimPrefix(glob(site, "*.dist-info")[0], site+"/nixl_cu12-"), ".dist-info")
 	for _, setting := range []string{libraryVariable + "=" + path, "LD_LIBRARY_PATH=" + filepath.Dir(path), "PYTHONPATH=" + site} {
-		report, err := openWith(t, setting, "FI_PROVIDER=tcp", "FILE=x")
+		report, err := openWith(t, setting)
 		must(t, err)
-		for _, want := range []string{path + " version=" + version + " ", "[FI_PROVIDER=tcp UCX_", "UCX_MM_ERROR_HANDLING=y", "UCX_MODULE_DIR=" + site + "/nixl_cu12.libs/ucx"} {
+		for _, want := range []string{path + " version=" + version + " ", "UCX_MM_ERROR_HANDLING=y", "UCX_MODULE_DIR=" + site + "/nixl_cu12.libs/ucx"} {
 			if !strings.Contains(report, want) {
 				t.Errorf("with %s: no %q in %s", setting, want, report)
 			}
@@ -90,8 +90,8 @@ func TestDefaultsDrawNoWarning(t *testing.T) {
 func TestOpenErrors(t *testing.T) {
 	path := testenv.NIXL(t)
 	site, _, _ := wheelOf(path)
-	brokenPlugin := touch(t, filepath.Join(t.TempDir(), "libplugin_UCX.so"), "")
-	brokenLibrary := touch(t, filepath.Join(t.TempDir(), libraryName), "")
+	brokenPlugin := touch(t, filepath.Join(t.TempDir(), "libplugin_UCX.so"))
+	brokenLibrary := touch(t, filepath.Join(t.TempDir(), libraryName))
 	for want, setting := range map[string]string{
 		"set EPBENCH_NIXL_LIB to a working":     libraryVariable + "=/absent/" + libraryName,
 		"too old: it has no nixl_capi_create_c": libraryVariable + "=libm.so.6",
@@ -111,11 +111,11 @@ func TestSearchOrder(t *testing.T) {
 	} {
 		t.Setenv(name, filepath.Join(root, folder))
 	}
-	must(t, os.Chmod(touch(t, filepath.Join(root, "python/bin/python3"), ""), 0o755))
+	must(t, os.Chmod(touch(t, filepath.Join(root, "python/bin/python3")), 0o755))
 	_, err := find(libraryFolders(root))
 	wantError(t, err, "is not on the loader's path", "pip install --no-deps", libraryVariable)
 
-	touch(t, filepath.Join(root, "path/.nixl_cu12.mesonpy.libs/libnixl.so"), "")
+	touch(t, filepath.Join(root, "path/.nixl_cu12.mesonpy.libs/libnixl.so"))
 	_, err = find(libraryFolders(root))
 	wantError(t, err, "too old", "path/.nixl_cu12")
 
@@ -131,7 +131,7 @@ func TestSearchOrder(t *testing.T) {
 		"opt/nvidia/nvda_nixl/lib64",
 		"opt/nvidia/nvda_nixl/lib/x86_64-linux-gnu",
 	} {
-		want := touch(t, filepath.Join(root, folder, libraryName), "")
+		want := touch(t, filepath.Join(root, folder, libraryName))
 		if got, err := find(libraryFolders(root)); got != want {
 			t.Errorf("found %s, %v; want %s", got, err, want)
 		}

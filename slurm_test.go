@@ -131,6 +131,12 @@ func TestSrunNodeNeverArrives(t *testing.T) {
 	matches(t, j.wantExit(1).complaint(), `task 1 \(n2\) did not join task 0 at n1:\d+`)
 }
 
+func TestSrunFirstNodeNeverArrives(t *testing.T) {
+	t.Parallel()
+	j := srun(t, "", "-N2 --ntasks-per-node=2 --gpus-per-node=2").behind(afterShell(`{ [ $SLURM_NODEID = 1 ] || exit 0; }`)...).run(t, shortTimeout)
+	matches(t, j.wantExit(1).complaint(), `task 2 \(n2\) did not find task 0 at .* of n1`)
+}
+
 func TestSrunJobsShareNodes(t *testing.T) {
 	t.Parallel()
 	c := srun(t, "", "-N2 --gpus-per-node=1")

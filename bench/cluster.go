@@ -1,8 +1,8 @@
 package bench
 
 import (
+	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -22,9 +22,10 @@ type site struct {
 	SIMD          string
 	EvictionBytes int64
 
-	Sysfs           string
-	Backend         nixl.Backend
-	BackendEvidence string
+	Sysfs               string
+	HasRDMA, HasPeerMem bool
+	Backend             nixl.Backend
+	BackendEvidence     string
 
 	Nonce   string
 	Problem string
@@ -76,27 +77,25 @@ func inspect(wanted config.Case, sysfs string, unbind bool) site {
 	simd, errSIMD := cpu.Kernels()
 	s := site{Machine: machine, SIMD: simd, EvictionBytes: cpu.EvictionBytes(), Sysfs: sysfs, Nonce: rand.Text()}
 	s.Backend, s.BackendEvidence = nixl.ChooseBackend(sysfs)
+	nics, errNICs := host.NICs(sysfs)
+	s.HasRDMA, s.HasPeerMem = slices.ContainsFunc(nics, host.NIC.Active), host.HasPeerMem(sysfs)
+	if wanted.NICs == nil {
+		errNICs = nil // the libraries may still find their way
+	}
 	if wanted.Device != config.DeviceCPU {
 		s.GPUs, s.NearCPUs = backends.FindGPUs(), map[string][]int{}
 		for _, gpu := range s.Visible {
 			s.NearCPUs[gpu.UUID] = host.ParseCPUList(host.NearCPUs(sysfs, gpu.PCIAddress))
 		}
 	}
-	if err := errors.Join(errMachine, errSIMD, checkNICs(sysfs, wanted.NICs)); err != nil {
+	if err := cmp.Or(errMachine, errSIMD, errNICs, checkNICs(nics, wanted.NICs)); err != nil {
 		s.Problem = err.Error()
 	}
 	return s
 }
 
 // checkNICs is needed because UCX and NCCL pass over a name they do not know.
-func checkNICs(sysfs string, names []string) error {
-	if names == nil {
-		return nil
-	}
-	nics, err := host.NICs(sysfs)
-	if err != nil {
-		return err
-	}
+func checkNICs(nics []host.NIC, names []string) error {
 	var known []string
 	for _, nic := range nics {
 		known = append(known, nic.ID())

@@ -1,17 +1,10 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
-	"time"
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
-	"epbench/internal/etcd"
-	"epbench/internal/job"
 	"epbench/nixl"
 )
 
@@ -45,6 +38,7 @@ func (p *plan) choosePaths() error {
 	if !paths.Uses(backends.NIXL) {
 		p.leaveOutNIXL()
 	}
+	p.warnOfIdleNICs()
 	for _, s := range p.cluster.sites {
 		if p.Backend == nixl.UCX && s.Backend == nixl.Libfabric {
 			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", s.Name, s.BackendEvidence))
@@ -62,8 +56,8 @@ func (p *plan) topology() backends.Topology {
 		Ranks: len(p.seats), Tasks: len(p.ranksByTask), Nodes: p.cluster.nodes, HoldsMPI: p.cluster.task.World != nil,
 		OnGPU: p.Device == config.DeviceCUDA, SharesGPUs: p.sharesGPUs, Emulated: p.emulated,
 	}
-	if rank := slices.IndexFunc(p.seats, func(s seat) bool { return s.GPU.Integrated || !s.GPU.GPUDirectRDMA }); top.OnGPU && rank >= 0 {
-		top.NoGPUDirect = fmt.Sprintf("the %s of %s has no GPUDirect RDMA", p.seats[rank].GPU.Name, p.siteOf(rank).Name)
+	if top.OnGPU {
+		_, top.NoGPUDirect = p.gpuDirect()
 	}
 	return top
 }
@@ -99,6 +93,13 @@ func (p *plan) leaveOutNIXL() {
 	p.UseEtcd, p.RowsPerWrite, p.Backend, p.backendEvidence = false, 0, "", ""
 }
 
+// warnOfIdleNICs says when the NICs that ranks are given would steer nothing.
+func (p *plan) warnOfIdleNICs() {
+	if (p.DiscoverNICs || p.NICs != nil) && !p.Paths.Uses(backends.NCCL) && p.Backend != nixl.UCX {
+		p.warn("the choice of NICs has no effect, since neither NCCL nor NIXL's UCX carries traffic")
+	}
+}
+
 // try runs one small checked step over paths, in ranks of its own. Wrong data
 // does not fail it: that is for the measurement to report, not to steer around.
 func (p *plan) try(paths backends.Paths) error {
@@ -114,46 +115,4 @@ func (p *plan) try(paths backends.Paths) error {
 	_, err := trial.launch(nil)
 	p.cluster.trials[key] = err
 	return err
-}
-
-// reachEtcd makes sure that etcd answers every task, and gives the run a key prefix.
-func (c *cluster) reachEtcd(timeout time.Duration) (*nixl.Etcd, error) {
-	if c.etcd != nil {
-		return c.etcd, nil
-	}
-	first := c.sites[0].Name
-	if c.nodes == 1 {
-		first = "127.0.0.1" // which is all that a stock etcd listens on
-	}
-	e := &nixl.Etcd{
-		Endpoints: etcd.Endpoints(first),
-		Prefix:    strings.TrimRight(cmp.Or(os.Getenv("NIXL_ETCD_NAMESPACE"), "/epbench"), "/") + "/" + c.sites[0].Nonce,
-		// Sooner than a rank that waits for etcd would be taken for silent.
-		Timeout: timeout / 2,
-	}
-	var problem string
-	if err := etcd.Check(e.Endpoints, e.Prefix, min(e.Timeout, etcdAllowance)); err != nil {
-		problem = err.Error()
-	}
-	problems, err := job.Allgather(c.task, problem)
-	if err == nil {
-		err = c.task.FirstProblem(problems)
-	}
-	if err != nil {
-		return nil, err
-	}
-	c.etcd = e
-	job.OnSignal(func() { _ = c.clearEtcd() })
-	return e, nil
-}
-
-// etcdAllowance bounds a task's own requests, during which it answers no other task.
-const etcdAllowance = 5 * time.Second
-
-// clearEtcd removes the run's keys, since ranks that were killed could not.
-func (c *cluster) clearEtcd() error {
-	if c.etcd == nil || !c.task.Reports() {
-		return nil
-	}
-	return etcd.Remove(c.etcd.Endpoints, c.etcd.Prefix, min(c.etcd.Timeout/4, etcdAllowance))
 }

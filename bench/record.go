@@ -29,7 +29,7 @@ func (p *plan) newRecord() *report.Record {
 		System: report.System{
 			CPU:      strings.Join(p.cluster.distinct(func(s site) string { return s.CPUModel }), "+"),
 			Emulated: p.emulated, NIXLBackend: string(p.Backend), NIXLEvidence: p.backendEvidence,
-			Staged: p.Paths.Staged, WhyStaged: p.Paths.WhyStaged,
+			Staged: p.Paths.Staged, WhyStaged: p.Paths.WhyStaged, GPUDirect: p.gpuDirectInUse(),
 			InsideNode: p.Paths.Inside, BetweenNodes: p.Paths.Between, Initiator: "host",
 			Libraries: map[string]report.Library{}, Settings: tuningSettings(),
 		},

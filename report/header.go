@@ -19,6 +19,9 @@ func headerLines(r *Record, withClocks bool) []string {
 	if s.Staged != "" {
 		lines = append(lines, fmt.Sprintf("%s is staged through pinned host memory: %s", s.Staged, s.WhyStaged))
 	}
+	if s.GPUDirect != "" {
+		lines = append(lines, "nixl takes device memory to the network by "+s.GPUDirect)
+	}
 	if s.NIXLBackend != "" {
 		lines = append(lines, nixlLine(r))
 	}

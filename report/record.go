@@ -116,6 +116,9 @@ type System struct {
 	// Staged is the transport that got GPU memory by way of pinned host memory.
 	Staged    string `json:"staged,omitempty"`
 	WhyStaged string `json:"why_staged,omitempty"`
+	// GPUDirect is how the drivers let NIXL take device memory to the network:
+	// "dma-buf" or "peermem".
+	GPUDirect string `json:"gpudirect,omitempty"`
 	// NIXLBackend is empty unless NIXL carried traffic.
 	NIXLBackend  string `json:"nixl_backend"`
 	NIXLEvidence string `json:"nixl_backend_evidence,omitempty"`

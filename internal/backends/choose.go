@@ -53,7 +53,7 @@ func Choose(c config.Case, top Topology, try Trial) (paths Paths, notes []string
 		reasons = append(reasons, fmt.Sprintf("%s %v", t.Name, err))
 		notes = append(notes, fmt.Sprintf("auto passed over %s, which %v", t.Name, err))
 	}
-	return Paths{}, nil, fmt.Errorf("no transport can carry traffic over the network: %s", strings.Join(reasons, ". "))
+	return Paths{}, nil, fmt.Errorf("--transport=auto found no way to join the ranks: %s", strings.Join(reasons, ". "))
 }
 
 // pathsOver works out the paths when t is the main transport. With prove, they
@@ -124,11 +124,10 @@ func (c chooser) fits(t Transport, paths Paths) error {
 
 // whyStageNIXL is empty if NIXL can take the GPUs' own memory.
 func (c chooser) whyStageNIXL(paths Paths) string {
-	overNetwork := paths.Between == NIXL || c.NVLinkBackend == config.NVLinkNone
 	if c.Emulated {
 		return "NIXL cannot use an emulated GPU's memory"
 	}
-	if overNetwork && c.NoGPUDirect != "" {
+	if paths.OverNetwork(NIXL, c.NVLinkBackend) && c.NoGPUDirect != "" {
 		return c.NoGPUDirect
 	}
 	if err := c.try(paths); err != nil {

@@ -83,6 +83,11 @@ func (p Paths) Names() []string {
 // Uses says whether a transport carries traffic.
 func (p Paths) Uses(name string) bool { return p.Inside == name || p.Between == name }
 
+// OverNetwork says whether a transport's traffic goes through NICs.
+func (p Paths) OverNetwork(name, nvlinkBackend string) bool {
+	return p.Between == name || p.Inside == name && nvlinkBackend == config.NVLinkNone
+}
+
 // InTask says whether each task must be its own rank.
 func (p Paths) InTask() bool {
 	return transportNamed(p.Inside).InTask || transportNamed(p.Between).InTask

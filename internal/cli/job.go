@@ -67,8 +67,9 @@ func (p *program) failAlone(problem, joining error) int {
 	case problem != nil:
 		speaks = p.launch.Task == 0
 	case errors.Is(joining, job.ErrIncomplete):
-		// All that came know who did not, and that may be task 0.
-		code, speaks = exitFailed, p.launch.Task <= 1
+		// If task 0 never came, one task of each node says so.
+		firstOnNode := cmp.Or(os.Getenv("SLURM_LOCALID"), "0") == "0"
+		code, speaks = exitFailed, p.launch.Task == 0 || !errors.Is(joining, tcp.ErrHearsay) && (firstOnNode || p.launch.Task == 1)
 	}
 	if !speaks {
 		return code

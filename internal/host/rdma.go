@@ -114,3 +114,12 @@ func rdmaNetdev(deviceFolder string, port int) string {
 	}
 	return ""
 }
+
+// HasPeerMem says whether a kernel module lets RDMA devices register GPU memory
+// without DMA-BUF: NVIDIA's, its forerunner, or the one that EFA uses.
+func HasPeerMem(sysfs string) bool {
+	return slices.ContainsFunc([]string{"nvidia_peermem", "nv_peer_mem", "efa_nv_peermem"}, func(module string) bool {
+		_, err := os.Stat(filepath.Join(sysfs, "module", module))
+		return err == nil
+	})
+}

@@ -113,6 +113,9 @@ func describeDeath(state *os.ProcessState) string {
 	if !status.Signaled() {
 		return fmt.Sprintf("exited with status %d before it had finished", status.ExitStatus())
 	}
+	if status.Signal() == syscall.SIGKILL {
+		return "was killed by SIGKILL (if by nobody you know of, look for a lack of memory)"
+	}
 	return "was killed by " + unix.SignalName(status.Signal())
 }
 

@@ -20,7 +20,7 @@ func TestEachRunEndsWithItsOwnCause(t *testing.T) {
 	for _, run := range [][2]string{
 		{"error", "rank 1 (n0): no route; no luck"},
 		{"exit", "rank 1 (n0): exited with status 0 before it had finished"},
-		{"kill", "rank 1 (n0): was killed by SIGKILL"},
+		{"kill", "rank 1 (n0): was killed by SIGKILL (if by nobody you know of, look for a lack of memory)"},
 	} {
 		names, want = append(names, run[0], "collectives"), append(want, run[1], collectivesVerdict)
 	}

@@ -41,8 +41,15 @@ func attend(m Meeting) (*Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lost task 0 at %s before the job was whole: %w; see its own output", s.address, cause(err))
 	}
-	return nil, errors.New(reason)
+	return nil, hearsay{errors.New(reason)}
 }
+
+// ErrHearsay marks a failure that task 0 told this worker of, and so reports too.
+var ErrHearsay = errors.New("task 0 says so")
+
+type hearsay struct{ error }
+
+func (hearsay) Is(target error) bool { return target == ErrHearsay }
 
 // findSeat tries every port until task 0 admits this worker or refuses it.
 func findSeat(m Meeting) (seat, error) {
@@ -68,7 +75,7 @@ func findSeat(m Meeting) (seat, error) {
 			return seat{}, fmt.Errorf("%s was turned away %w", m.name(m.Task), err)
 		}
 	}
-	return seat{}, fmt.Errorf("%s did not find task 0 at %s within %v: %w; check that task 0 starts and that this node can reach it, or raise --timeout",
+	return seat{}, fmt.Errorf("%s did not find task 0 at %s within %v: %w; check that task 0 starts and that this node can reach it (--master-addr gives its address), or raise --timeout",
 		m.name(m.Task), m.searched(), m.Timeout, cause(failures[0]))
 }
 

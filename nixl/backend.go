@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"epbench/internal/dl"
 )
 
 // A Backend is the NIXL plugin that carries the traffic. Agents with different
@@ -22,13 +24,13 @@ const (
 // if empty), and gives its evidence as a sentence. It does not load NIXL.
 func ChooseBackend(sysfs string) (backend Backend, evidence string) {
 	sysfs = cmp.Or(sysfs, "/sys")
-	if interfaces := glob(sysfs, "class/net/efa*"); len(interfaces) > 0 {
+	if interfaces := dl.Glob(sysfs, "class/net/efa*"); len(interfaces) > 0 {
 		return Libfabric, fmt.Sprintf("%s is an EFA network interface", filepath.Base(interfaces[0]))
 	}
 
 	// A container sees the RDMA device, but not its network interface.
 	var others, unreadable []string
-	for _, device := range glob(sysfs, "class/infiniband/*") {
+	for _, device := range dl.Glob(sysfs, "class/infiniband/*") {
 		name := filepath.Base(device)
 		driver, err := filepath.EvalSymlinks(filepath.Join(device, "device", "driver"))
 		switch {

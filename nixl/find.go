@@ -2,13 +2,12 @@ package nixl
 
 import (
 	"errors"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
+
+	"epbench/internal/dl"
 )
 
 // A wheel keeps NIXL in site-packages/.NAME.mesonpy.libs, and UCX in NAME.libs.
@@ -37,36 +36,13 @@ func find(folders []string) (string, error) {
 // libraryFolders lists where NIXL may be on the system at root, best first.
 func libraryFolders(root string) []string {
 	prefix := filepath.Join(root, "opt/nvidia/nvda_nixl")
-	folders := append(glob(prefix, "lib/*-linux-gnu"), glob(prefix, "lib*")...)
-	for _, site := range sitePackages(root) {
+	folders := append(dl.Glob(prefix, "lib/*-linux-gnu"), dl.Glob(prefix, "lib*")...)
+	for _, site := range dl.SitePackages(root) {
 		for _, wheel := range []string{"nixl_cu12", "nixl_cu13"} {
 			folders = append(folders, filepath.Join(site, "."+wheel+wheelSuffix))
 		}
 	}
 	return folders
-}
-
-// sitePackages works out where Python would look. Asking Python would be slow
-// on a shared file system, with every rank asking at once.
-func sitePackages(root string) []string {
-	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX"), os.Getenv("PYTHONUSERBASE")}
-	if home, err := os.UserHomeDir(); err == nil {
-		prefixes = append(prefixes, filepath.Join(home, ".local"))
-	}
-	if python, err := exec.LookPath("python3"); err == nil {
-		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))
-	}
-	prefixes = append(prefixes, filepath.Join(root, "usr/local"), filepath.Join(root, "usr"))
-
-	sites := filepath.SplitList(os.Getenv("PYTHONPATH"))
-	for _, prefix := range prefixes {
-		if prefix != "" {
-			sites = append(sites, glob(prefix, "lib/python3*/*-packages")...)
-			sites = append(sites, glob(prefix, "lib64/python3*/*-packages")...)
-		}
-	}
-	// An empty entry would mean loading code from the working directory.
-	return slices.DeleteFunc(sites, func(site string) bool { return site == "" })
 }
 
 // wheelOf returns the site-packages folder and the name of the library's wheel.
@@ -86,15 +62,6 @@ func versionOf(library string) string {
 		return string(match[1])
 	}
 	return ""
-}
-
-// glob matches a pattern under a folder whose own name is taken literally.
-func glob(folder, pattern string) []string {
-	matches, _ := fs.Glob(os.DirFS(folder), pattern) // only a bad pattern fails
-	for i, match := range matches {
-		matches[i] = filepath.Join(folder, match)
-	}
-	return matches
 }
 
 func exists(path string) bool {

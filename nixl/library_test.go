@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"epbench/internal/dl"
 	"epbench/internal/testenv"
 )
 
@@ -57,7 +58,7 @@ func TestOpenFindsTheWheel(t *testing.T) {
 	path, err := filepath.EvalSymlinks(testenv.NIXL(t))
 	must(t, err)
 	site, _, _ := wheelOf(path)
-	version := strings.TrimSuffix(strings.TrimPrefix(glob(site, "*.dist-info")[0], site+"/nixl_cu12-"), ".dist-info")
+	version := strings.TrimSuffix(strings.TrimPrefix(dl.Glob(site, "*.dist-info")[0], site+"/nixl_cu12-"), ".dist-info")
 	for _, setting := range []string{libraryVariable + "=" + path, "LD_LIBRARY_PATH=" + filepath.Dir(path), "PYTHONPATH=" + site} {
 		report, err := openWith(t, setting)
 		must(t, err)

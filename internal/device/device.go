@@ -12,8 +12,6 @@ package device
 // nothing once they have seen their largest input. They are done with the
 // slices they were given when they return.
 type Device interface {
-	Info() Info
-
 	// Alloc returns size bytes aligned to 64, which may be untouched so far.
 	// The region says what kind of memory it turned out to be.
 	Alloc(size int64, place Placement) (*Region, error)
@@ -35,12 +33,6 @@ type Device interface {
 
 	// Close releases the device. Its regions must have been freed.
 	Close() error
-}
-
-// Info says what a device is, for the record.
-type Info struct {
-	Name string // as --device spells it
-	SIMD string // the CPU kernels in use
 }
 
 // Placement says who must be able to reach an allocation.

@@ -28,9 +28,6 @@ func Open() (*Device, error) {
 	return &Device{kernels: kernels, streamFrom: streamingBytes}, nil
 }
 
-// Info names the device and its kernels.
-func (d *Device) Info() device.Info { return device.Info{Name: "cpu", SIMD: d.kernels.name} }
-
 // Alloc returns zeroed host memory.
 func (*Device) Alloc(size int64, place device.Placement) (*device.Region, error) {
 	if size < 0 {

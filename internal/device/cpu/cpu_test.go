@@ -14,7 +14,7 @@ func openWith(t testing.TB, simd string) *Device {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := d.Info(); got.Name != "cpu" || simd != "" && got.SIMD != simd {
+	if got := d.kernels.name; simd != "" && got != simd {
 		t.Fatalf("asked for %q and got %+v", simd, got)
 	}
 	return d

@@ -101,9 +101,6 @@ func (d *Device) Close() error {
 	return err
 }
 
-// Info implements device.Device.
-func (d *Device) Info() device.Info { return device.Info{Name: "cuda"} }
-
 // GPU describes the GPU that was opened.
 func (d *Device) GPU() GPU { return d.gpu }
 

@@ -26,7 +26,7 @@ func TestList(t *testing.T) {
 			gpu.Capability != 90 || gpu.Integrated || !gpu.GPUDirectRDMA || !gpu.DMABuf {
 			t.Errorf("got %+v", gpu)
 		}
-		if d := openGPU(t, gpu); d.GPU() != gpu || !Emulated() || d.Stream() == 0 || d.Info().Name != "cuda" {
+		if d := openGPU(t, gpu); d.GPU() != gpu || !Emulated() || d.Stream() == 0 {
 			t.Errorf("opened %+v", d)
 		}
 		if _, err := Open("GPU-absent"); !errors.Is(err, ErrNoDevice) {

@@ -3,7 +3,6 @@ package nccl
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 
@@ -57,27 +56,12 @@ func openLibrary() (*dl.Library, error) {
 	return library, nil
 }
 
-// wheelLibraries lists the copies of NCCL that pip installed, the active
-// environment's first. It runs no Python, which is slow on a shared file system.
+// wheelLibraries lists the copies of NCCL that pip installed.
 func wheelLibraries() []string {
-	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX")}
-	if home, err := os.UserHomeDir(); err == nil {
-		prefixes = append(prefixes, filepath.Join(home, ".local"))
-	}
-	if python, err := exec.LookPath("python3"); err == nil {
-		prefixes = append(prefixes, filepath.Dir(filepath.Dir(python)))
-	}
-	folders := filepath.SplitList(os.Getenv("PYTHONPATH"))
-	for _, prefix := range append(prefixes, "/usr/local", "/usr") {
-		if prefix != "" {
-			matches, _ := filepath.Glob(filepath.Join(prefix, "lib*", "python3*", "*-packages"))
-			folders = append(folders, matches...)
-		}
-	}
 	var paths []string
-	for _, folder := range folders {
+	for _, folder := range dl.SitePackages("/") {
 		path := filepath.Join(folder, "nvidia", "nccl", "lib", libraryName)
-		if _, err := os.Stat(path); err == nil && folder != "" {
+		if _, err := os.Stat(path); err == nil {
 			paths = append(paths, path)
 		}
 	}

@@ -11,6 +11,11 @@ linters:
     - revive
     - unconvert
     - unparam
+  settings:
+    gocritic:
+      disabled-checks:
+        # It trips on the code that cgo generates; staticcheck covers the same ground.
+        - dupSubExpr
   exclusions:
     presets:
       - std-error-handling

@@ -133,3 +133,11 @@ func TestCasesGoOnAfterARankDies(t *testing.T) {
 	records := alone.run(t, small, brief, "--dtype=fp8,bf16 --inject=kill:1").wantExit(1).records()
 	equal(t, "records", len(records), 2)
 }
+
+func TestCasesLeftAfterABrokenJobAreCounted(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	j := mpirun(t, mpich, 2).run(t, small, brief, shortTimeout, "--transport=mpi,shm --repeat=2 --inject=hang:1").wantExit(1)
+	equal(t, "status", only(t, j.records()).Status, "failed")
+	matches(t, j.stderr(), "3 more measurements were not taken")
+}

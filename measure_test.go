@@ -165,3 +165,13 @@ func TestTimedStepsAllocateNothing(t *testing.T) {
 		}
 	})
 }
+
+// Where the task is the rank, one process measures every case.
+func TestPeakMemoryIsEachCasesOwn(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	records := mpirun(t, mpich, 2).measure(t, brief, "--transport=mpi --tokens=1024,1 --verify=off")
+	if large, tiny := records[0].Ranks[0].PeakMemory, records[1].Ranks[0].PeakMemory; tiny > large-20<<20 {
+		t.Errorf("one token peaked at %d bytes, after %d for 1024", tiny, large)
+	}
+}

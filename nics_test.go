@@ -157,3 +157,16 @@ func TestRanksArePinnedNearTheirGPUs(t *testing.T) {
 		return pinned == 2
 	})
 }
+
+// A container lists its host's NICs whether or not it was given them.
+func TestRDMAThatUCXCannotUseIsNamed(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	r := only(t, onTwoNodes(t, "UCX_TLS=tcp").measure(t, small, brief, threeNICs(t)))
+	matches(t, warningsOf(r), `NIXL goes over TCP although a has RDMA ports: UCX_TLS=tcp`)
+}
+
+func TestNICsThatSteerNothingAreNamed(t *testing.T) {
+	t.Parallel()
+	matches(t, warningsOf(only(t, alone.measure(t, small, brief, threeNICs(t), "--nic=zeta"))), "the choice of NICs has no effect")
+}

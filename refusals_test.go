@@ -75,14 +75,15 @@ func TestOneTaskWithoutALibraryEndsTheJob(t *testing.T) {
 }
 
 // Such a launcher lets the other tasks run on when one has failed.
-func TestLauncherWithoutMPIIsRefusedOnce(t *testing.T) {
+func TestTasksThatCannotMeetRefuseAFlagOnce(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	task := func(number string) *job {
-		return command{env: []string{"SLURM_STEP_NUM_TASKS=2", "SLURM_PROCID=" + number}}.run(t)
+	task := func(number string, flags ...string) *job {
+		return command{env: []string{"SLURM_STEP_NUM_TASKS=2", "SLURM_PROCID=" + number}}.run(t, flags...)
 	}
-	task("0").wantRefusal("--mpi=")
-	equal(t, "what task 1 adds", task("1").wantExit(2).stderr(), "")
+	task("0").wantRefusal("offers no MPI.*--master-addr")
+	task("0", "--topk=0").wantRefusal("--topk=0")
+	equal(t, "what task 1 adds", task("1", "--topk=0").wantExit(2).stderr(), "")
 }
 
 func TestWorldOfAnotherSizeIsNeverMeasured(t *testing.T) {

@@ -101,6 +101,12 @@ func TestSrunWithNoDriver(t *testing.T) {
 	srun(t, "", "-N2 --gpus-per-node=8", "FAKE_GPU_FAULTS=init").run(t).wantRefusal(`GPUs were granted .*--device=cpu`)
 }
 
+func TestSrunBlamesNoNetworkForPeerAccess(t *testing.T) {
+	t.Parallel()
+	j := srun(t, "", "-N2 --gpus-per-node=2", "FAKE_GPU_FAULTS=no-peer-access").run(t, noTimeout).wantExit(1)
+	matches(t, j.complaint(), `^ranks? [^:]*: connect over shm: .*no peer access.*--nvlink-backend=none`)
+}
+
 func TestSrunDoctor(t *testing.T) {
 	t.Parallel()
 	nodes := srun(t, "", "-N2 --ntasks-per-node=2 --gpus-per-task=1").run(t, "doctor --format=json").doctorsNodes()

@@ -43,6 +43,7 @@ func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) e
 	}
 	// Repeats are interleaved, so that drift does not fall on one case.
 	var unwritten error
+	left := cases[0].Repeat * len(cases)
 	for repeat := range cases[0].Repeat {
 		for _, c := range cases {
 			p, err := cluster.plan(c)
@@ -51,6 +52,9 @@ func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) e
 			}
 			record := p.measure(audience)
 			record.Repeat = repeat
+			if left--; task.Broken() && left > 0 {
+				record.Error += fmt.Sprintf("; the job cannot go on, so %d more measurements were not taken", left)
+			}
 			if task.Reports() {
 				if err := audience.Record(record); err != nil {
 					unwritten = fmt.Errorf("write the result: %w", err)

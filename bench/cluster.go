@@ -24,6 +24,7 @@ type site struct {
 
 	Sysfs               string
 	HasRDMA, HasPeerMem bool
+	WhyRDMAIsIdle       string // though the node has some
 	Backend             nixl.Backend
 	BackendEvidence     string
 
@@ -79,6 +80,9 @@ func inspect(wanted config.Case, sysfs string, unbind bool) site {
 	s.Backend, s.BackendEvidence = nixl.ChooseBackend(sysfs)
 	nics, errNICs := host.NICs(sysfs)
 	s.HasRDMA, s.HasPeerMem = slices.ContainsFunc(nics, host.NIC.Active), host.HasPeerMem(sysfs)
+	if s.HasRDMA && s.Backend == nixl.UCX {
+		s.WhyRDMAIsIdle = backends.WhyUCXAvoidsRDMA()
+	}
 	if wanted.NICs == nil {
 		errNICs = nil // the libraries may still find their way
 	}
@@ -98,11 +102,13 @@ func inspect(wanted config.Case, sysfs string, unbind bool) site {
 func checkNICs(nics []host.NIC, names []string) error {
 	var known []string
 	for _, nic := range nics {
-		known = append(known, nic.ID())
+		if nic.Active() {
+			known = append(known, nic.ID())
+		}
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return fmt.Errorf("--nic names %q, which is not among the node's RDMA devices %v", name, known)
+			return fmt.Errorf("--nic names %q, which is not among the node's active RDMA ports %v", name, known)
 		}
 	}
 	return nil

@@ -22,6 +22,8 @@ func (p *plan) gpuDirect() (way, whyNot string) {
 			return "", fmt.Sprintf("the %s of %s has no GPUDirect RDMA", gpu.Name, s.Name)
 		case !s.HasRDMA:
 			return "", s.Name + " has no active RDMA port"
+		case s.WhyRDMAIsIdle != "":
+			return "", fmt.Sprintf("on %s, %s", s.Name, s.WhyRDMAIsIdle)
 		case !gpu.DMABuf && !s.HasPeerMem:
 			return "", s.Name + " has neither DMA-BUF nor peermem; use NVIDIA's open kernel module, or modprobe nvidia-peermem"
 		case !gpu.DMABuf:

@@ -2,9 +2,11 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
+	"epbench/internal/transport"
 	"epbench/nixl"
 )
 
@@ -20,8 +22,11 @@ func (p *plan) choosePaths() error {
 			return fatal
 		}
 		err := p.try(paths)
-		if p.cluster.task.Broken() {
+		switch {
+		case p.cluster.task.Broken():
 			fatal = err
+		case err != nil && strings.Contains(err.Error(), transport.ConnectFailure(backends.SHM)):
+			return nil // no other network would help, and the measurement will say why
 		}
 		return err
 	})
@@ -39,12 +44,7 @@ func (p *plan) choosePaths() error {
 		p.leaveOutNIXL()
 	}
 	p.warnOfIdleNICs()
-	for _, s := range p.cluster.sites {
-		if p.Backend == nixl.UCX && s.Backend == nixl.Libfabric {
-			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", s.Name, s.BackendEvidence))
-			break
-		}
-	}
+	p.warnOfTCP()
 	if p.UseEtcd {
 		p.Etcd, err = p.cluster.reachEtcd(p.Timeout)
 	}
@@ -95,15 +95,34 @@ func (p *plan) leaveOutNIXL() {
 
 // warnOfIdleNICs says when the NICs that ranks are given would steer nothing.
 func (p *plan) warnOfIdleNICs() {
-	if (p.DiscoverNICs || p.NICs != nil) && !p.Paths.Uses(backends.NCCL) && p.Backend != nixl.UCX {
-		p.warn("the choice of NICs has no effect, since neither NCCL nor NIXL's UCX carries traffic")
+	if (p.DiscoverNICs || p.NICs != nil) && !p.ucxUsesNetwork() && !p.Paths.OverNetwork(backends.NCCL, p.NVLinkBackend) {
+		p.warn("the choice of NICs has no effect, since neither NCCL nor NIXL's UCX carries traffic between nodes")
+	}
+}
+
+func (p *plan) ucxUsesNetwork() bool {
+	return p.Backend == nixl.UCX && p.Paths.OverNetwork(backends.NIXL, p.NVLinkBackend)
+}
+
+// warnOfTCP names the first node whose fast network UCX will leave idle.
+func (p *plan) warnOfTCP() {
+	for _, s := range p.cluster.sites {
+		switch {
+		case p.Backend == nixl.UCX && s.Backend == nixl.Libfabric:
+			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", s.Name, s.BackendEvidence))
+		case p.ucxUsesNetwork() && s.WhyRDMAIsIdle != "":
+			p.warn(fmt.Sprintf("NIXL goes over TCP although %s has RDMA ports: %s", s.Name, s.WhyRDMAIsIdle))
+		default:
+			continue
+		}
+		return
 	}
 }
 
 // try runs one small checked step over paths, in ranks of its own. Wrong data
 // does not fail it: that is for the measurement to report, not to steer around.
 func (p *plan) try(paths backends.Paths) error {
-	key := fmt.Sprint(paths, p.ranksByTask)
+	key := fmt.Sprint(paths, p.NVLinkBackend, p.ranksByTask)
 	if err, tried := p.cluster.trials[key]; tried {
 		return err
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"slices"
 
 	"epbench/internal/backends"
@@ -47,6 +48,12 @@ func (c *cluster) plan(wanted config.Case) (*plan, error) {
 		return nil, refusal{err}
 	}
 	p.warn(report.TooFewSamples(p.Samples()))
+	if p.Mode != config.ModeControl && p.Test != config.TestCycle {
+		p.warn("--test has no effect without --mode=control")
+	}
+	if p.Transport != config.Auto && len(p.seats) > 1 && !p.Paths.Uses(p.Transport) {
+		p.warn(fmt.Sprintf("--transport=%s carries no traffic, since --nvlink-backend=%s takes it all", p.Transport, p.NVLinkBackend))
+	}
 	if p.Inject.Kind == config.Corrupt && p.Verify == config.VerifyOff {
 		p.warn("--inject=corrupt proves nothing with --verify=off")
 	}

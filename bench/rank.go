@@ -71,7 +71,16 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	if err := w.Paths.Steer(w.Backend, w.chooseNICs(), w.NVLinkBackend == config.NVLinkNone); err != nil {
 		return outcome, err
 	}
-	if w.device, err = backends.OpenDevice(w.seat.GPU.UUID); err != nil {
+	if world != nil {
+		host.ForgetPeak() // this process has measured other cases
+	}
+	var stopWatching func()
+	if err := w.loadingIf(w.Device == config.DeviceCUDA, func() (err error) {
+		if w.device, err = backends.OpenDevice(w.seat.GPU.UUID); err == nil {
+			stopWatching = w.watchGPU()
+		}
+		return err
+	}); err != nil {
 		return outcome, err
 	}
 	if w.sizes, err = ep.NewPlan(rank, w.Work, w.DType); err != nil {
@@ -83,7 +92,6 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	if w.Mode == config.ModeControl {
 		measure = m.measureControl
 	}
-	stopWatching := w.watchGPU()
 	if outcome.Series, err = measure(); err != nil {
 		return outcome, err
 	}
@@ -95,6 +103,14 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	}
 	outcome.Summary, err = json.Marshal(w.summary)
 	return outcome, errors.Join(err, w.device.Close())
+}
+
+// loadingIf gives a step more time only if it loads a library.
+func (w *worker) loadingIf(loads bool, step func() error) error {
+	if loads {
+		return w.group.Loading(step)
+	}
+	return step()
 }
 
 // chooseNICs returns nil to leave the choice to the libraries.
@@ -126,7 +142,10 @@ func (w *worker) initialize() (err error) {
 		etcd.Prefix += fmt.Sprint("/", w.initializations)
 		settings.NIXL.Etcd = &etcd
 	}
-	if w.fabric, err = transport.Open(w.group, w.device, w.Paths.Routes(w.group.Rank(), w.NodeOf, settings)); err != nil {
+	if err := w.loadingIf(w.initializations == 1 && (w.Paths.Uses(backends.NIXL) || w.Paths.Uses(backends.NCCL)), func() (err error) {
+		w.fabric, err = transport.Open(w.group, w.device, w.Paths.Routes(w.group.Rank(), w.NodeOf, settings))
+		return err
+	}); err != nil {
 		return err
 	}
 	w.fabric.Crowded = w.seat.Crowded

@@ -20,7 +20,7 @@ func headerLines(r *Record, withClocks bool) []string {
 		lines = append(lines, fmt.Sprintf("%s is staged through pinned host memory: %s", s.Staged, s.WhyStaged))
 	}
 	if s.GPUDirect != "" {
-		lines = append(lines, "nixl takes device memory to the network by "+s.GPUDirect)
+		lines = append(lines, "nixl is given device memory, which the drivers offer to NICs by "+s.GPUDirect)
 	}
 	if s.NIXLBackend != "" {
 		lines = append(lines, nixlLine(r))
@@ -63,7 +63,7 @@ func deviceLine(r *Record) string {
 func pathLine(r *Record) string {
 	path := func(name string) string {
 		switch {
-		case name == "":
+		case name == "" || r.World.Ranks == 1:
 			return "no traffic"
 		case name == "shm" && r.Config.Device == "cuda":
 			return "shm (CUDA IPC)"

@@ -84,3 +84,11 @@ func TestNetworkOnlyNeverWidensUCXTransports(t *testing.T) {
 		}
 	}
 }
+
+func TestAllowsRDMA(t *testing.T) {
+	for allowed, want := range map[string]bool{"": true, "rc_x,sm": true, "^tcp": true, "tcp,cuda_copy": false, "^ib": false} {
+		if allowsRDMA(allowed) != want {
+			t.Errorf("UCX_TLS=%s: want %v", allowed, want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"epbench/internal/host"
 	"epbench/nixl"
 )
 
@@ -73,4 +74,27 @@ func withoutLocalTransports(allowed string) (string, error) {
 		return "", fmt.Errorf("--nvlink-backend=none needs a network transport, and UCX_TLS=%s allows none", allowed)
 	}
 	return strings.Join(names, ","), nil
+}
+
+// WhyUCXAvoidsRDMA is empty unless something keeps UCX off a node's RDMA ports.
+func WhyUCXAvoidsRDMA() string {
+	if allowed := os.Getenv("UCX_TLS"); !allowsRDMA(allowed) {
+		return "UCX_TLS=" + allowed + " allows no RDMA transport"
+	}
+	if !host.CanUseRDMA() {
+		return "no /dev/infiniband/uverbs* can be opened; in a container, pass in /dev/infiniband"
+	}
+	return ""
+}
+
+func allowsRDMA(allowed string) bool {
+	list, avoid := strings.CutPrefix(allowed, "^")
+	names := strings.Split(list, ",")
+	if avoid {
+		return !slices.Contains(names, "ib")
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		family, _, _ := strings.Cut(name, "_")
+		return slices.Contains([]string{"", "all", "ib", "rc", "dc", "ud", "srd"}, family)
+	})
 }

@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"slices"
+
 	"epbench/internal/backends"
 	"epbench/internal/host"
 	"epbench/nixl"
@@ -19,6 +21,9 @@ func checkNICs(n *Node, b brief) {
 		n.find(Warning, "rdma", "%v", err)
 	case len(nics) == 0:
 		n.find(Info, "rdma", "there is no RDMA device, so traffic between nodes goes over TCP; in a container, pass in /dev/infiniband")
+	}
+	if why := backends.WhyUCXAvoidsRDMA(); why != "" && slices.ContainsFunc(nics, host.NIC.Active) {
+		n.find(Warning, "rdma", "NIXL cannot use the RDMA ports: %s", why)
 	}
 	for _, nic := range nics {
 		if nic.State != "" && !nic.Active() {

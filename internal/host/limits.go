@@ -80,3 +80,6 @@ func CurrentUsage() Usage {
 	descriptors, _ := os.ReadDir("/proc/self/fd")
 	return Usage{Resident: bytes("VmRSS"), Peak: bytes("VmHWM"), Descriptors: len(descriptors)}
 }
+
+// ForgetPeak starts Usage.Peak afresh, where the kernel allows it.
+func ForgetPeak() { _ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) }

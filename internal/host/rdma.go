@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // A NIC is one port of an RDMA device. What sysfs does not say is left empty.
@@ -122,4 +124,11 @@ func HasPeerMem(sysfs string) bool {
 		_, err := os.Stat(filepath.Join(sysfs, "module", module))
 		return err == nil
 	})
+}
+
+// CanUseRDMA says whether this process may open an RDMA device. A container sees
+// the host's in sysfs even when it was given none.
+func CanUseRDMA() bool {
+	files, _ := filepath.Glob("/dev/infiniband/uverbs*")
+	return slices.ContainsFunc(files, func(path string) bool { return unix.Access(path, unix.R_OK|unix.W_OK) == nil })
 }

@@ -25,6 +25,7 @@ var bodies = map[string]Body{
 	"stop":        rankOne(raise(syscall.SIGSTOP)),
 	"work":        rankOne(func(r *Rank) error { return repeat(2*short, r.Working) }),
 	"step":        rankOne(func(r *Rank) error { return repeat(2*short, func() error { r.Stepped(); return nil }) }),
+	"load":        rankOne(func(r *Rank) error { return r.Loading(func() error { time.Sleep(2 * short); return nil }) }),
 	// Rank 0 is only held up by the two that wait for each other.
 	"stall": func(r *Rank) (Outcome, error) { return Outcome{}, waitFor(r, []int{1, 2, 1}[r.Rank()]) },
 	"wait for a stopped rank": func(r *Rank) (Outcome, error) {

@@ -38,6 +38,7 @@ func TestDeadlines(t *testing.T) {
 		{"stall", stallVerdict("n0", "n0"), false},
 		{"wait for a stopped rank", "rank 2 (n0): stopped responding, and the timeout is 1s", false},
 		{"work", emptyVerdict, false},
+		{"load", emptyVerdict, true},
 		{"step", emptyVerdict, true},
 		{"stop", "rank 1 (n0): stopped responding, and the timeout is 1s", true},
 	} {

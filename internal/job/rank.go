@@ -2,6 +2,7 @@ package job
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -29,8 +30,11 @@ const nobody = -1
 // disturbing it.
 type vitals struct {
 	work, waits, steps atomic.Uint64
+	loading            atomic.Bool
 	awaited            atomic.Int64 // plus one, so that zeroed memory says nobody
 }
+
+func (v *vitals) starting() bool { return v.work.Load() == 0 || v.loading.Load() }
 
 const vitalsStride = 128
 
@@ -84,6 +88,14 @@ func (r *Rank) Waiting(peer int) error {
 	r.vitals.awaited.Store(int64(peer) + 1)
 	r.vitals.waits.Add(1)
 	return r.attend()
+}
+
+// Loading runs a call that loads a large library, and so may be silent for as
+// long as a process may take to start, however short the timeout.
+func (r *Rank) Loading(load func() error) error {
+	r.vitals.loading.Store(true)
+	defer r.vitals.loading.Store(false)
+	return cmp.Or(load(), r.Working())
 }
 
 // Stepped shows that the rank has finished a step in which it heard from every

@@ -84,11 +84,12 @@ func (s *session) watchChildren() {
 	w := &s.watch
 	for local := range s.members {
 		m := &s.members[local]
+		starting := m.starting() // before the signs, which change as it ends
 		if signs := m.work.Load() + m.waits.Load() + m.steps.Load(); signs != m.signs || m.child == nil || m.parked() {
 			m.signs, m.lastHeard = signs, w.now
 		}
 		limit := w.silence
-		if m.signs == 0 {
+		if starting {
 			limit = max(limit, startAllowance)
 		}
 		if w.now-m.lastHeard > limit {
@@ -102,7 +103,7 @@ func (s *session) beat() *beat {
 	for local := range s.members {
 		m := &s.members[local]
 		work := m.work.Load()
-		if work == 0 { // still starting, which has a limit of its own
+		if m.starting() { // which has a limit of its own
 			work = uint64(s.watch.now)
 		}
 		b.Work += work + m.steps.Load()

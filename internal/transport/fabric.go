@@ -76,11 +76,15 @@ func (f *Fabric) Connect() error {
 	for _, t := range f.transports {
 		f.connected++
 		if err := t.Connect(); err != nil {
-			return fmt.Errorf("connect over %s: %w", t.name, err)
+			return fmt.Errorf("%s: %w", ConnectFailure(t.name), err)
 		}
 	}
 	return f.Barrier()
 }
+
+// ConnectFailure starts the error of a transport that could not connect. Errors
+// reach a task as text.
+func ConnectFailure(name string) string { return "connect over " + name }
 
 // Maps reports whether Map works for a peer.
 func (f *Fabric) Maps(peer int) bool { return peer == f.group.Rank() || f.mappers[peer] != nil }

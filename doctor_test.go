@@ -33,9 +33,10 @@ func TestDoctorStartsNIXL(t *testing.T) {
 	t.Parallel()
 	healthy := "--sysfs=" + makeSysfs(t, rdmaDevice("mlx5_0", "mlx5_core")...)
 	parallel(t, "working", func(t *testing.T) {
-		n := only(t, alone.withNIXL(t, "CUDA_VISIBLE_DEVICES=").examine(t, 0, healthy))
+		// Whether the made-up NIC can be opened depends on the machine, so rule it out.
+		n := only(t, alone.withNIXL(t, "CUDA_VISIBLE_DEVICES=", "UCX_TLS=tcp").examine(t, 0, healthy))
 		matches(t, n.Libraries["nixl"].Version, `^\d+\.\d+`)
-		equal(t, "findings", findingsOf(n), "")
+		equal(t, "findings", findingsOf(n), "warning rdma: NIXL cannot use the RDMA ports: UCX_TLS=tcp allows no RDMA transport")
 	})
 	for name, broken := range brokenNIXLs {
 		parallel(t, name, func(t *testing.T) {

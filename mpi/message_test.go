@@ -161,6 +161,7 @@ func listenToStoppedSenders(w *World) {
 }
 
 func TestStoppedSendersHoldUpNobody(t *testing.T) {
+	testenv.Slow(t)
 	forEachMPI(t, func(t *testing.T, m testenv.MPI) {
 		// Otherwise the receiver reads the sender's memory without its help.
 		pass(t, m, firstStopped+stoppedTasks, "stopped", "env",

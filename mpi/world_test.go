@@ -100,6 +100,7 @@ func TestEveryPairOfLauncherAndLibrary(t *testing.T) {
 }
 
 func TestOpenRefusesAWorldThatIsNotTheLaunchers(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct{ name, mpi, change, want string }{
 		{"size", "openmpi", "OMPI_COMM_WORLD_SIZE=3", "of 3 under Open MPI's mpirun"},
 		{"rank", "openmpi", "OMPI_COMM_WORLD_RANK=0", "rank 1 of 2, but it is task 0 of 2"},
@@ -166,6 +167,7 @@ func abortWhileMainThreadWaits(w *World) {
 }
 
 func TestAbortSetsTheLaunchersExitCode(t *testing.T) {
+	testenv.Slow(t)
 	forEachMPI(t, func(t *testing.T, m testenv.MPI) {
 		for _, c := range []struct {
 			scenario string

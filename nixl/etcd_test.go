@@ -75,6 +75,7 @@ func TestFetchOutlastsNIXLsOwnWait(t *testing.T) {
 }
 
 func TestEtcdThatDoesNotAnswer(t *testing.T) {
+	testenv.Slow(t)
 	for name, silence := range map[string]func(*testing.T, *os.Process){
 		"frozen": freeze,
 		"gone":   func(t *testing.T, p *os.Process) { must(t, p.Kill()) },

@@ -79,6 +79,7 @@ func TestOpenKeepsTheUsersSettings(t *testing.T) {
 }
 
 func TestDefaultsDrawNoWarning(t *testing.T) {
+	testenv.Slow(t)
 	for transports, want := range map[string]bool{"all": true, "sm,tcp": true, "posix,tcp": true, "^posix": true, "tcp": false, "^sm": false, "^posix,sysv": false} {
 		report, err := openWith(t, libraryVariable+"="+testenv.NIXL(t), "UCX_TLS="+transports, "UCX_LOG_FILE=stdout")
 		must(t, err)

@@ -89,6 +89,7 @@ func freeze(t *testing.T, process *os.Process) {
 }
 
 func TestPeerKilledInMidTransfer(t *testing.T) {
+	testenv.Slow(t)
 	overEachPath(t, func(t *testing.T) {
 		e, r := startPair(t)
 		e.roundTrip(t, r, row, 0)
@@ -118,6 +119,7 @@ func TestPeerKilledInMidTransfer(t *testing.T) {
 }
 
 func TestAbandonWritesToFrozenPeer(t *testing.T) {
+	testenv.Slow(t)
 	for name, abandon := range map[string]func(*end) error{
 		"disconnect": func(e *end) error { return e.Disconnect(1) },
 		"close":      func(e *end) error { return e.Close() },

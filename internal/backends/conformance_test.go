@@ -121,6 +121,9 @@ func (d testDevice) conform(t *testing.T, name string, s setup) {
 		}
 	}
 	t.Run(name, func(t *testing.T) {
+		if s.Paths.Between != "" {
+			testenv.Slow(t)
+		}
 		if !s.Paths.InTask() {
 			launch(t, testenv.PrivateNetwork(), d.settings(t, s.Paths), s)
 			return

@@ -57,9 +57,11 @@ func (s *session) deliver(m message) {
 	s.watch.heardLeader, s.watch.leaderBegun = s.watch.now, true
 }
 
-// flush moves this task's messages along before it turns to something else.
+// flush moves this task's messages along before it turns to something else. It
+// soon gives up: a stopped task would never take them, and this one sends no
+// beats meanwhile, so it would be taken for the silent one.
 func (s *session) flush() {
-	deadline := time.Now().Add(s.timeout)
+	deadline := time.Now().Add(min(s.timeout/8, time.Second))
 	for s.link != nil && s.link.Busy() && time.Now().Before(deadline) {
 		if s.ending != nil && s.ending.Broken {
 			return // some may never be taken

@@ -75,6 +75,7 @@ func (t *Task) run(noun string, run Run) (Results, error) {
 	}
 	s.waitUntil(func() bool { return false })
 	s.flush()
+	t.wasRank = run.Inside != nil && noun == "rank"
 
 	if s.ending.Error != "" {
 		// Where the task was the rank, its transfers may still be under way.

@@ -39,6 +39,7 @@ type Task struct {
 	link     link
 	timeout  time.Duration
 	sessions int
+	wasRank  bool      // in the last session, which thus left nothing to reap
 	early    []message // for a session that has not begun here
 
 	reporter int  // the task that speaks for the job

@@ -67,8 +67,11 @@ func (s *session) keepWatch() {
 // after it, tasks are still loading libraries. One that has not begun this
 // session may be reaping the last one's ranks, or writing its record.
 func (s *session) taskSilence(begun bool) time.Duration {
-	if s.noun == "task" || !begun {
+	switch {
+	case s.noun == "task", !begun && !s.wasRank:
 		return max(s.watch.silence, startAllowance)
+	case !begun:
+		return max(s.watch.silence, time.Second)
 	}
 	return s.watch.silence
 }

@@ -30,7 +30,7 @@ bench: epbench
 	scripts/test-deps.sh
 	mpicc.openmpi -O2 -o build/bare_exchange scripts/bare_exchange.c
 	go build -o build/bench ./scripts/bench
-	PYTHONPATH=$(CURDIR)/build/nixl scripts/offline.sh build/bench
+	PYTHONPATH=$(CURDIR)/build/nixl scripts/offline.sh build/bench $(ONLY)
 
 clean:
 	rm -rf epbench build

@@ -3,6 +3,7 @@ package bench
 import (
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"epbench/internal/config"
@@ -116,4 +117,17 @@ func (m *meter) timeOperation(op operation, round int) (time.Duration, error) {
 		err = m.conclude()
 	}
 	return elapsed, err
+}
+
+func fillControl(_ *plan, r *report.Record, _ []summary, slowest series) error {
+	r.ControlMillis, r.FirstControlMillis = map[string]*report.Summary{}, map[string]float64{}
+	for name, times := range slowest {
+		summary := report.Summarize(times, time.Millisecond)
+		if operation, isFirst := strings.CutPrefix(name, firstPrefix); isFirst {
+			r.FirstControlMillis[operation] = summary.Max
+		} else {
+			r.ControlMillis[name] = summary
+		}
+	}
+	return nil
 }

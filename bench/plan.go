@@ -41,6 +41,11 @@ func (c *cluster) plan(wanted config.Case) (*plan, error) {
 	if err := p.seatRanks(); err != nil {
 		return nil, refusal{err}
 	}
+	if prepare := modeNamed(p.Mode).prepare; prepare != nil {
+		if err := prepare(p); err != nil {
+			return nil, err
+		}
+	}
 	if err := p.choosePaths(); err != nil {
 		return nil, err
 	}

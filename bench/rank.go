@@ -34,6 +34,7 @@ type summary struct {
 	Warnings  []string
 	Settings  map[string]string
 	Libraries backends.Libraries
+	Detail    json.RawMessage `json:",omitempty"` // the mode's own
 }
 
 // A worker is a rank at work on a case.
@@ -83,21 +84,12 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	}); err != nil {
 		return outcome, err
 	}
-	if w.sizes, err = ep.NewPlan(rank, w.Work, w.DType); err != nil {
-		return outcome, err
-	}
-
-	m := newMeter(w)
-	measure := m.measureSteps
-	if w.Mode == config.ModeControl {
-		measure = m.measureControl
-	}
-	if outcome.Series, err = measure(); err != nil {
+	if outcome.Series, err = modeNamed(w.Mode).measure(w); err != nil {
 		return outcome, err
 	}
 	stopWatching()
 
-	w.summary.Rank.PID, w.summary.Rank.PeakMemory, w.summary.Tally = os.Getpid(), host.CurrentUsage().Peak, m.tally
+	w.summary.Rank.PID, w.summary.Rank.PeakMemory = os.Getpid(), host.CurrentUsage().Peak
 	if rank.Rank() == 0 {
 		w.summary.Settings, w.summary.Libraries = tuningSettings(), backends.FindLibraries(w.Paths.Names()...)
 	}
@@ -132,8 +124,8 @@ func (w *worker) chooseNICs() []string {
 	return pairing.NICs
 }
 
-// initialize starts the transports, and allocates and registers the buffers.
-func (w *worker) initialize() (err error) {
+// openFabric starts the transports.
+func (w *worker) openFabric() (err error) {
 	w.initializations++
 	settings := backends.Settings{World: w.world, NIXL: nixltransport.Options{Backend: w.Backend, GPU: w.seat.GPU.Ordinal}}
 	if w.Etcd != nil {
@@ -149,6 +141,14 @@ func (w *worker) initialize() (err error) {
 		return err
 	}
 	w.fabric.Crowded = w.seat.Crowded
+	return nil
+}
+
+// initialize starts the transports, and allocates and registers the buffers.
+func (w *worker) initialize() (err error) {
+	if err := w.openFabric(); err != nil {
+		return err
+	}
 	if w.exchange, err = ep.New(w.sizes, w.device, w.fabric); err != nil {
 		return errors.Join(err, w.fabric.Close())
 	}

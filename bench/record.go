@@ -105,12 +105,7 @@ func (p *plan) fill(r *report.Record, results job.Results) error {
 		r.System.Libraries[name] = report.Library{Path: library.Path, Version: library.Version}
 	}
 	judge(r, summaries)
-	if p.Mode == config.ModeControl {
-		fillControl(r, results.Slowest)
-	} else {
-		fillSteps(r, summaries, results.Slowest)
-	}
-	return nil
+	return modeNamed(p.Mode).fill(p, r, summaries, results.Slowest)
 }
 
 // mergeWarnings gives each text once, with the ranks that gave it unless all did.
@@ -133,18 +128,6 @@ func mergeWarnings(byRank [][]string) (merged []string) {
 	return merged
 }
 
-func fillControl(r *report.Record, slowest map[string][]time.Duration) {
-	r.ControlMillis, r.FirstControlMillis = map[string]*report.Summary{}, map[string]float64{}
-	for name, times := range slowest {
-		summary := report.Summarize(times, time.Millisecond)
-		if operation, isFirst := strings.CutPrefix(name, firstPrefix); isFirst {
-			r.FirstControlMillis[operation] = summary.Max
-		} else {
-			r.ControlMillis[name] = summary
-		}
-	}
-}
-
 // judge counts the checks. One wrong row spoils results on other ranks later,
 // so the error is from the rank that saw trouble first.
 func judge(r *report.Record, summaries []summary) {
@@ -161,30 +144,4 @@ func judge(r *report.Record, summaries []summary) {
 		r.Error = fmt.Sprintf("rank %d (%s): wrong data in %s (%d of %d elements are wrong)",
 			first, r.Ranks[first].Host, summaries[first].Tally.First, r.Verified.Wrong, r.Verified.Checked)
 	}
-}
-
-func fillSteps(r *report.Record, summaries []summary, slowest map[string][]time.Duration) {
-	const mostSamples = 1000
-	steps := slowest[stepSeries]
-	r.StepMicros = report.Summarize(steps, time.Microsecond)
-	r.DispatchMicros = report.Summarize(slowest[config.ModeDispatch], time.Microsecond)
-	r.CombineMicros = report.Summarize(slowest[config.ModeCombine], time.Microsecond)
-	for i, kept := 0, min(len(steps), mostSamples); i < kept; i++ {
-		r.Samples = append(r.Samples, float64(steps[i*len(steps)/kept])/float64(time.Microsecond))
-	}
-
-	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
-	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })
-}
-
-// meanTraffic is the mean over ranks of each one's bytes, divided by something of its own.
-func meanTraffic(summaries []summary, divisor func(summary) float64) *report.Traffic {
-	var sum report.Traffic
-	for _, s := range summaries {
-		sum.Logical += s.Bytes.Logical / divisor(s)
-		sum.OffRank += s.Bytes.OffRank / divisor(s)
-		sum.OffNode += s.Bytes.OffNode / divisor(s)
-	}
-	ranks := float64(len(summaries))
-	return &report.Traffic{Logical: sum.Logical / ranks, OffRank: sum.OffRank / ranks, OffNode: sum.OffNode / ranks}
 }

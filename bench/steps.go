@@ -141,52 +141,30 @@ func (m *meter) note(step int, dispatch, combine time.Duration) {
 }
 
 func (m *meter) summarize() map[string][]time.Duration {
-	dispatchBytes, combineBytes := m.sizes.RowBytes()
 	steps := make([]time.Duration, m.Iters)
 	series := map[string][]time.Duration{stepSeries: steps}
-	var pickBytes int64
-	count := func(half string, times []time.Duration, bytes int64) {
+	count := func(half string, times []time.Duration) {
 		series[half] = times
-		pickBytes += bytes
 		for i, t := range times {
 			steps[i] += t
 		}
 	}
 	if m.dispatches {
-		count(config.ModeDispatch, m.dispatchTimes, dispatchBytes)
+		count(config.ModeDispatch, m.dispatchTimes)
 	}
 	if m.combines {
-		count(config.ModeCombine, m.combineTimes, combineBytes)
+		count(config.ModeCombine, m.combineTimes)
 	}
 
 	m.summarizeOwn(steps)
 	m.summary.Rank.ReceivedRows = float64(m.rowsReceived) / float64(m.Iters)
-	m.summary.Bytes = m.traffic(pickBytes)
+	m.summary.Bytes = m.traffic()
 	return series
 }
 
 func (m *meter) summarizeOwn(times []time.Duration) {
 	own := report.Summarize(times, time.Microsecond)
 	m.summary.Rank.MeanMicros, m.summary.Rank.P50Micros = own.Mean, own.P50
-}
-
-// traffic is the bytes of this rank's picks in a mean timed step.
-func (m *meter) traffic(pickBytes int64) report.Traffic {
-	self := m.group.Rank()
-	var all, offRank, offNode int64
-	for routing, uses := range m.routingUses {
-		for rank, picks := range m.sizes.PicksTo(routing) {
-			all += uses * picks
-			if rank != self {
-				offRank += uses * picks
-			}
-			if m.NodeOf[rank] != m.NodeOf[self] {
-				offNode += uses * picks
-			}
-		}
-	}
-	bytes := func(picks int64) float64 { return float64(picks) * float64(pickBytes) / float64(m.Iters) }
-	return report.Traffic{Logical: bytes(all), OffRank: bytes(offRank), OffNode: bytes(offNode)}
 }
 
 var started = time.Now()

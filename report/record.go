@@ -53,6 +53,10 @@ type Record struct {
 	ControlMillis      map[string]*Summary `json:"control_ms,omitempty"`
 	FirstControlMillis map[string]float64  `json:"control_first_ms,omitempty"`
 
+	// Paths are set in the pairs and ring modes, and Phases in the elastic one.
+	Paths  []Path  `json:"paths,omitempty"`
+	Phases []Phase `json:"phases,omitempty"`
+
 	Ranks     []Rank   `json:"ranks"`
 	Straggler *int     `json:"straggler"`
 	Warnings  []string `json:"warnings"`

@@ -137,3 +137,23 @@ func injection(value string) (i config.Injection, err error) {
 	}
 	return i, nil
 }
+
+// byteSize takes K, M and G for powers of 1024, as perftest and nccl-tests do.
+func byteSize(most int64) func(string) (int64, error) {
+	return func(value string) (int64, error) {
+		digits := strings.ToUpper(strings.TrimSpace(value))
+		digits = strings.TrimSuffix(strings.TrimSuffix(digits, "IB"), "B")
+		unit := int64(1)
+		for i, suffix := range []string{"K", "M", "G"} {
+			if rest, found := strings.CutSuffix(digits, suffix); found {
+				digits, unit = rest, 1<<(10*(i+1))
+				break
+			}
+		}
+		n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
+		if err != nil || n < 1 || n > most/unit {
+			return 0, fmt.Errorf("must be a number of bytes from 1 to %dM, such as 8, 4K or 1M", most>>20)
+		}
+		return n * unit, nil
+	}
+}

@@ -26,6 +26,8 @@ type namedTransport struct {
 type Fabric struct {
 	// Crowded says that ranks outnumber cores, so a wait yields at once.
 	Crowded bool
+	// Observer is nil in the timed steps.
+	Observer Observer
 
 	group      Group
 	device     device.Device
@@ -35,6 +37,10 @@ type Fabric struct {
 	connected  int // transports on which Connect was called
 	epoch      uint64
 	barrier    Round
+
+	masked    []bool // by peer
+	anyMasked bool
+	unmasked  Round // the round under way, where peers are masked
 }
 
 // Open starts the routes' transports. After an error from Open nothing is left
@@ -42,6 +48,7 @@ type Fabric struct {
 func Open(group Group, dev device.Device, routes []Route) (*Fabric, error) {
 	f := &Fabric{group: group, device: dev, mappers: make([]Mapper, group.Size())}
 	f.barrier = NewRound(BarrierLane, group)
+	f.masked, f.unmasked = make([]bool, group.Size()), NewRound(BarrierLane, group)
 	for _, route := range routes {
 		t, err := route.Open(Env{Group: group, Device: dev, Peers: route.Peers})
 		if err != nil {

@@ -13,9 +13,13 @@ const spinPolls = 256
 // Exchange starts a round and waits until its receives have arrived and its
 // sends are complete, so that their sources may be written again.
 func (f *Fabric) Exchange(round *Round) error {
+	round = f.withoutMasked(round)
 	round.epoch = f.epoch
 	for i := range round.Receives {
 		round.Receives[i].Arrived = false
+	}
+	if f.Observer != nil {
+		f.Observer.Starting(round)
 	}
 	for _, t := range f.transports {
 		if err := t.Start(round); err != nil {
@@ -45,6 +49,9 @@ func (f *Fabric) poll(round *Round) (bool, error) {
 			return false, fmt.Errorf("transfer over %s: %w", t.name, err)
 		}
 		all = all && done
+	}
+	if f.Observer != nil {
+		f.Observer.Polled(round, all)
 	}
 	return all, nil
 }

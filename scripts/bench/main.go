@@ -11,8 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
-	"strings"
 	"text/tabwriter"
 
 	"epbench/report"
@@ -29,9 +27,26 @@ type target struct {
 	value, most  float64
 }
 
+// groups can be named as arguments, to run only those.
+var groups = []struct {
+	name    string
+	measure func() []target
+}{
+	{"speed", speedTargets},
+	{"control", controlTargets},
+}
+
 func main() {
 	log.SetFlags(0)
-	targets := slices.Concat(speedTargets(), controlTargets())
+	var targets []target
+	for _, group := range groups {
+		if len(os.Args) == 1 || slices.Contains(os.Args[1:], group.name) {
+			targets = append(targets, group.measure()...)
+		}
+	}
+	if targets == nil {
+		log.Fatalf("no group of targets is called %q", os.Args[1:])
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "figure\tmeasured\tat most\t\t")
 	missed := false
@@ -45,51 +60,6 @@ func main() {
 	if err := table.Flush(); err != nil || missed {
 		os.Exit(1)
 	}
-}
-
-func speedTargets() (targets []target) {
-	transports, limits := []string{"shm", "mpi", "nixl"}, []float64{0.75, 1.6, 1.6}
-	var bare []float64
-	micros, ratios := make([][]float64, len(transports)), make([][]float64, len(transports))
-	var memory, allocations float64
-	for range rounds {
-		for i, transport := range transports {
-			baseline, err := strconv.ParseFloat(strings.TrimSpace(string(mpirun("build/bare_exchange", tokens, hidden, topK, steps))), 64)
-			if err != nil {
-				log.Fatal("read the baseline: ", err)
-			}
-			r := epbench("--transport="+transport, "--sync=barrier", "--iters="+steps)
-			bare, micros[i], ratios[i] = append(bare, baseline), append(micros[i], r.StepMicros.P50), append(ratios[i], r.StepMicros.P50/baseline)
-			for _, rank := range r.Ranks {
-				memory, allocations = max(memory, float64(rank.PeakMemory)/1e6), max(allocations, float64(rank.Allocations))
-			}
-		}
-	}
-	for i, transport := range transports {
-		detail := fmt.Sprintf("%.0f us against %.0f; rounds gave %.2f to %.2f", median(micros[i]), median(bare), slices.Min(ratios[i]), slices.Max(ratios[i]))
-		targets = append(targets, target{transport + " step / MPI_Alltoallv", detail, median(ratios[i]), limits[i]})
-	}
-	return append(targets,
-		target{"peak memory of a rank, MB", "on any transport", memory, 200},
-		target{"allocations in the timed loop", "on any transport", allocations, 0})
-}
-
-func controlTargets() (targets []target) {
-	for _, transport := range []string{"shm", "nixl"} {
-		r := epbench("--mode=control", "--transport="+transport, "--rounds=200")
-		var memory, descriptors float64
-		for _, rank := range r.Ranks {
-			memory, descriptors = max(memory, float64(rank.Growth.Memory)/1e6), max(descriptors, float64(rank.Growth.Descriptors))
-		}
-		var medians []string
-		for _, operation := range []string{"init", "connect", "disconnect", "reconnect", "destroy"} {
-			medians = append(medians, fmt.Sprintf("%s %.2f", operation, r.ControlMillis[operation].P50))
-		}
-		targets = append(targets,
-			target{transport + " growth in 200 cycles, MB", "ms: " + strings.Join(medians, ", "), memory, 10},
-			target{transport + " growth in descriptors", "", descriptors, 0})
-	}
-	return targets
 }
 
 func epbench(flags ...string) (r report.Record) {

@@ -1,0 +1,22 @@
+package cli
+
+import (
+	"epbench/internal/config"
+	"epbench/nixl"
+)
+
+// networkFlags steer the transports.
+var networkFlags = []flag{
+	{"nvlink-backend", "", "the path inside a node: ipc, nixl, or none to go over the network", one,
+		into(oneOf(config.NVLinkIPC, config.NVLinkNIXL, config.NVLinkNone), func(c *config.Case) *string { return &c.NVLinkBackend })},
+	{"nixl-backend", config.Auto, "NIXL's plugin: auto, UCX or LIBFABRIC", one,
+		into(oneOf(config.Auto, string(nixl.UCX), string(nixl.Libfabric)), func(c *config.Case) *string { return &c.NIXLBackend })},
+	{"rows-per-write", "0", "rows in each of NIXL's writes; 0 sends all of a peer's in one", one,
+		into(whole(0, config.MaxTokens), func(c *config.Case) *int { return &c.RowsPerWrite })},
+	{"use-etcd", "", "pass NIXL's metadata through etcd, at NIXL_ETCD_ENDPOINTS or port 2379 of the first node", none,
+		into(onOrOff, func(c *config.Case) *bool { return &c.UseEtcd })},
+	{"discover-nics", "", "tell NIXL and NCCL to use the NICs nearest each rank's GPU", none,
+		into(onOrOff, func(c *config.Case) *bool { return &c.DiscoverNICs })},
+	{"nic", "", "RDMA devices to deal out to each node's ranks in order, such as mlx5_0,mlx5_1", one,
+		into(listOf(deviceName), func(c *config.Case) *[]string { return &c.NICs })},
+}

@@ -1,0 +1,28 @@
+package cli
+
+import (
+	"epbench/internal/config"
+	"epbench/internal/device"
+)
+
+// stepFlags say how steps are taken.
+var stepFlags = []flag{
+	{"dtype", "fp8", "dispatch payload: " + spell(device.DTypeNames), many,
+		into(dtype, func(c *config.Case) *device.DType { return &c.DType })},
+	{"protocol", "ll", "ll: a row travels once for each pick", many,
+		into(oneOf("ll"), func(c *config.Case) *string { return &c.Protocol })},
+	{"warmup", "10", upTo("steps, or control rounds, before the measurement", config.MaxSteps), one,
+		into(whole(0, config.MaxSteps), func(c *config.Case) *int { return &c.Warmup })},
+	{"iters", "100", upTo("steps measured", config.MaxSteps), one,
+		into(whole(1, config.MaxSteps), func(c *config.Case) *int { return &c.Iters })},
+	{"repeat", "1", upTo("measurements of each case, a record each", config.MaxRepeat), one,
+		into(whole(1, config.MaxRepeat), func(c *config.Case) *int { return &c.Repeat })},
+	{"sync", config.SyncNone, "none: steps run back to back; barrier: ranks line up, untimed, before each", one,
+		into(oneOf(config.SyncNone, config.SyncBarrier), func(c *config.Case) *string { return &c.Sync })},
+	{"verify", config.VerifyEnds, "which steps are checked: ends, each or off", one,
+		into(oneOf(config.VerifyEnds, config.VerifyEach, config.VerifyOff), func(c *config.Case) *string { return &c.Verify })},
+	{"cache", config.CacheWarm, "warm, or cold to evict the last-level cache, untimed, before each step", one,
+		into(oneOf(config.CacheWarm, config.CacheCold), func(c *config.Case) *string { return &c.Cache })},
+	{"seed", "1", "the same seed gives the same data on any device and transport", one,
+		into(seed, func(c *config.Case) *uint64 { return &c.Seed })},
+}

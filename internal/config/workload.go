@@ -1,0 +1,33 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+
+	"epbench/internal/workload"
+)
+
+// Workload fits the case to a number of ranks, or says why it does not fit.
+func (c Case) Workload(ranks int) (workload.Workload, error) {
+	shape := workload.Shape{Tokens: c.TokensByRank, Hidden: c.Hidden, TopK: c.TopK, Experts: c.Experts}
+	if shape.Tokens == nil {
+		shape.Tokens = slices.Repeat([]int{c.Tokens}, ranks)
+	}
+	if shape.Experts == 0 {
+		shape.Experts = c.ExpertsPerRank * ranks
+	}
+	var err error
+	switch {
+	case ranks > MaxRanks:
+		err = fmt.Errorf("%d ranks are more than the limit of %d", ranks, MaxRanks)
+	case len(shape.Tokens) != ranks:
+		err = fmt.Errorf("--tokens-by-rank has %d values, but there are %d ranks", len(shape.Tokens), ranks)
+	case shape.Experts > MaxExperts:
+		err = fmt.Errorf("--experts-per-rank=%d on %d ranks is more than the limit of %d experts", c.ExpertsPerRank, ranks, MaxExperts)
+	case shape.TopK > shape.Experts:
+		err = fmt.Errorf("--topk=%d is more than the %d experts, and a token's experts are distinct", shape.TopK, shape.Experts)
+	case c.Inject.Rank >= ranks:
+		err = fmt.Errorf("--inject=%v names rank %d, but the last rank is %d", c.Inject, c.Inject.Rank, ranks-1)
+	}
+	return workload.Workload{Shape: shape, Seed: c.Seed, Drop: c.Drop}, err
+}

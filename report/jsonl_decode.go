@@ -1,0 +1,119 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var (
+	errNoRecords = errors.New("holds no epbench records")
+	errNotRecord = errors.New("is not an epbench record, which has a schema, a mode and a status")
+	errTorn      = errors.New("is cut short or damaged, and was skipped")
+)
+
+// A piece is the text of what should be one record, and then what it proved to be.
+type piece struct {
+	line   int
+	text   []byte
+	record *Record
+	err    error
+}
+
+// readFile decodes on all cores while it reads, and holds little of the text at a time.
+func readFile(path string) (records []*Record, warnings []string, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer file.Close()
+
+	var pieces []*piece
+	var decoders sync.WaitGroup
+	queue := make(chan *piece, 256)
+	for range runtime.GOMAXPROCS(0) {
+		decoders.Go(func() {
+			for p := range queue {
+				p.record, p.err = decode(p.text)
+				p.text = nil
+			}
+		})
+	}
+	err = split(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), func(line int, text []byte) {
+		pieces = append(pieces, &piece{line: line, text: text})
+		queue <- pieces[len(pieces)-1]
+	})
+	close(queue)
+	decoders.Wait()
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return sift(path, pieces)
+}
+
+// sift passes over what is not JSON, as a kill or a full disk leaves it. JSON
+// that cannot be read as a record is no such accident, and is an error.
+func sift(path string, pieces []*piece) (records []*Record, warnings []string, err error) {
+	const mostWarnings = 10
+	if len(pieces) > 0 && !slices.ContainsFunc(pieces, func(p *piece) bool { return !errors.Is(p.err, errNotRecord) && !errors.Is(p.err, errNotJSON) }) {
+		return nil, nil, fmt.Errorf("%s: %w; --output=FILE.jsonl writes them", path, errNoRecords)
+	}
+	for _, p := range pieces {
+		switch {
+		case p.err == nil:
+			records = append(records, p.record)
+		case errors.Is(p.err, errTorn) || errors.Is(p.err, errNotJSON):
+			warnings = append(warnings, fmt.Sprintf("%s: line %d %v", path, p.line, p.err))
+		default:
+			return nil, nil, fmt.Errorf("%s: line %d %w", path, p.line, p.err)
+		}
+	}
+	if more := len(warnings) - mostWarnings; more > 0 {
+		warnings = append(warnings[:mostWarnings], fmt.Sprintf("%s: %s skipped as well", path, count(more, "line")))
+	}
+	return records, warnings, nil
+}
+
+var errNotJSON = errors.New("is not JSON, and was skipped")
+
+func decode(text []byte) (*Record, error) {
+	r := new(Record)
+	err := json.Unmarshal(text, r)
+	if err != nil && !json.Valid(text) {
+		if text[0] == '{' {
+			return nil, errTorn
+		}
+		return nil, errNotJSON
+	}
+	if err != nil { // a newer schema may have changed any other field's type
+		var head struct {
+			Schema  int `json:"schema"`
+			Version any `json:"version"`
+		}
+		if json.Unmarshal(text, &head) != nil {
+			return nil, errNotRecord
+		}
+		r.Schema = head.Schema
+		r.Version, _ = head.Version.(string)
+	}
+	switch {
+	case r.Schema > Schema:
+		return nil, fmt.Errorf("has schema %d, from epbench %s, and this one reads up to schema %d; use a newer epbench",
+			r.Schema, cmp.Or(r.Version, "of an unknown version"), Schema)
+	case r.Schema < 1 || err == nil && (r.Mode == "" || r.Status == ""):
+		return nil, errNotRecord
+	case err != nil:
+		return nil, fmt.Errorf("does not fit schema %d: %w", r.Schema, err)
+	case r.Status != StatusOK && r.Status != StatusWrong && r.Status != StatusFailed:
+		return nil, fmt.Errorf("has the status %q, which is not ok, wrong or failed", r.Status)
+	}
+	return r, nil
+}

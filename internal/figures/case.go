@@ -1,0 +1,128 @@
+package figures
+
+import (
+	"slices"
+	"strings"
+
+	"epbench/report"
+)
+
+// A Case is all the records of one configuration, world and hardware.
+type Case struct {
+	// Settings are what makes it this case. All cases have the same names in the same order.
+	Settings []Setting
+	// Name gives the usual settings, and whichever others tell it from its fellows.
+	// Label gives only the mode and what tells it from them.
+	Name, Label string
+	Records     []*report.Record
+}
+
+// Group sorts records into cases, in the order of their first good records. A
+// record that failed may not know its hardware, so it joins a case that asked
+// for the same.
+func Group(records []*report.Record) (cases []*Case) {
+	byIdentity, byRequest := map[string]*Case{}, map[string]*Case{}
+	for _, failed := range []bool{false, true} {
+		for _, r := range records {
+			if failed != (r.Status == report.StatusFailed) {
+				continue
+			}
+			asked, ranOn := request(r), platform(r)
+			askedKey := Key(asked)
+			identity := askedKey + Key(ranOn)
+			c := byIdentity[identity]
+			if c == nil && failed {
+				c = byRequest[askedKey]
+			}
+			if c == nil {
+				c = &Case{Settings: append(asked, ranOn...)}
+				cases, byIdentity[identity], byRequest[askedKey] = append(cases, c), c, c
+			}
+			c.Records = append(c.Records, r)
+		}
+	}
+	name(cases)
+	return cases
+}
+
+// Key is equal for settings that are equal in all but the names given.
+func Key(settings []Setting, except ...string) string {
+	var key strings.Builder
+	for _, s := range settings {
+		if !slices.Contains(except, s.Name) {
+			key.WriteString(s.Value)
+			key.WriteByte(0)
+		}
+	}
+	return key.String()
+}
+
+// Setting is the value of one of the case's settings.
+func (c *Case) Setting(name string) string {
+	for _, s := range c.Settings {
+		if s.Name == name {
+			return s.Value
+		}
+	}
+	return ""
+}
+
+// Varying names the settings in which cases differ, in order.
+func Varying(cases []*Case) (names []string) {
+	if len(cases) == 0 {
+		return nil
+	}
+	for i, first := range cases[0].Settings {
+		if slices.ContainsFunc(cases, func(c *Case) bool { return c.Settings[i].Value != first.Value }) {
+			names = append(names, first.Name)
+		}
+	}
+	return names
+}
+
+// Spell writes the named settings that are set, as "e2e tokens=8 degraded".
+func Spell(settings []Setting, names []string) string {
+	var words []string
+	for _, s := range settings {
+		switch {
+		case s.Value == "" || s.Value == "false" || !slices.Contains(names, s.Name):
+		case s.Name == "mode":
+			words = append(words, s.Value)
+		case s.Value == "true":
+			words = append(words, s.Name)
+		default:
+			words = append(words, s.Name+"="+s.Value)
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// name looks for differences within a mode, as modes differ in much that goes without saying.
+func name(cases []*Case) {
+	byMode := map[string][]*Case{}
+	for _, c := range cases {
+		byMode[c.Setting("mode")] = append(byMode[c.Setting("mode")], c)
+	}
+	for mode, fellows := range byMode {
+		label := append(Varying(fellows), "mode")
+		full := append([]string{"transport", "ranks", "emulated", "degraded"}, label...)
+		if mode != "pairs" && mode != "ring" {
+			full = append(full, "tokens", "hidden", "topk", "experts", "dtype")
+		}
+		for _, c := range fellows {
+			c.Name, c.Label = Spell(c.Settings, full), Spell(c.Settings, label)
+		}
+	}
+}
+
+// Split parts records into those whose figures can be trusted, and the rest.
+func Split(records []*report.Record) (good, bad []*report.Record) {
+	for _, r := range records {
+		if r.Status == report.StatusOK {
+			good = append(good, r)
+		} else {
+			bad = append(bad, r)
+		}
+	}
+	return good, bad
+}

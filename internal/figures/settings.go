@@ -1,0 +1,114 @@
+// Package figures reads records of any mode in one way: which case a record is
+// of, and what it timed. The formats, the comparison and the page all start here.
+package figures
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"epbench/report"
+)
+
+// A Setting is one fact about a case. Its value is empty if it was not set.
+type Setting struct{ Name, Value string }
+
+// Config lists every field of a record's configuration, under its name in JSON.
+// A new field thus reaches matching and every format with no code here.
+func Config(r *report.Record) []Setting {
+	config := reflect.ValueOf(&r.Config).Elem()
+	settings := make([]Setting, len(configFields))
+	for i, field := range configFields {
+		settings[i].Name = field.name
+		if value := config.FieldByIndex(field.index); !field.optional || !value.IsZero() {
+			settings[i].Value = spell(value)
+		}
+	}
+	return settings
+}
+
+type field struct {
+	name     string
+	index    []int
+	optional bool
+}
+
+var configFields = func() (fields []field) {
+	for _, f := range reflect.VisibleFields(reflect.TypeFor[report.Config]()) {
+		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+			fields = append(fields, field{name, f.Index, options != ""})
+		}
+	}
+	return fields
+}()
+
+// spell gives a value as its flag would take it.
+func spell(value reflect.Value) string {
+	switch value.Kind() {
+	case reflect.String:
+		return value.String()
+	case reflect.Slice:
+		if kind := value.Type().Elem().Kind(); kind != reflect.Slice && kind != reflect.Struct {
+			items := make([]string, value.Len())
+			for i := range items {
+				items[i] = spell(value.Index(i))
+			}
+			return strings.Join(items, ",")
+		}
+		fallthrough
+	case reflect.Struct, reflect.Map, reflect.Pointer:
+		text, _ := json.Marshal(value.Interface()) // it is part of a record
+		return string(text)
+	}
+	return fmt.Sprint(value)
+}
+
+// request is what was asked for, which even a failed record knows.
+func request(r *report.Record) []Setting {
+	config := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" })
+	return slices.Concat([]Setting{{"mode", r.Mode}}, config,
+		[]Setting{{"ranks", strconv.Itoa(r.World.Ranks)}, {"nodes", strconv.Itoa(r.World.Nodes)}})
+}
+
+// platform is what it ran on. Drivers, libraries and hosts are left out, since
+// their changes are what a comparison is there to judge.
+func platform(r *report.Record) []Setting {
+	flag := func(on bool) string {
+		if on {
+			return "true"
+		}
+		return ""
+	}
+	return []Setting{
+		{"nixl_backend", r.System.NIXLBackend}, {"cpu", r.System.CPU},
+		{"gpu", strings.Join(OfGPUs(r, func(g *report.GPU) string { return g.Model }), "+")},
+		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(len(r.Degraded) > 0)},
+	}
+}
+
+// Hosts are the records' hosts, each once, in the order of their ranks.
+func Hosts(records ...*report.Record) (hosts []string) {
+	seen := map[string]bool{}
+	for _, r := range records {
+		for _, rank := range r.Ranks {
+			if !seen[rank.Host] {
+				seen[rank.Host], hosts = true, append(hosts, rank.Host)
+			}
+		}
+	}
+	return hosts
+}
+
+// OfGPUs gives the distinct values of a fact about a record's GPUs, sorted.
+func OfGPUs(r *report.Record, fact func(*report.GPU) string) (values []string) {
+	for _, rank := range r.Ranks {
+		if rank.GPUInfo != nil {
+			values = append(values, fact(rank.GPUInfo))
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
+}

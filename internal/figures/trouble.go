@@ -1,0 +1,52 @@
+package figures
+
+import (
+	"cmp"
+	"fmt"
+
+	"epbench/report"
+)
+
+// Failure says why the last record that went wrong did, and is empty if none did.
+func Failure(records []*report.Record) string {
+	var count int
+	var why string
+	for _, r := range records {
+		if text := failureOf(r); text != "" {
+			count, why = count+1, text
+		}
+	}
+	if count > 0 && len(records) > 1 {
+		return fmt.Sprintf("%d of %d records: %s", count, len(records), why)
+	}
+	return why
+}
+
+func failureOf(r *report.Record) string {
+	if r.Status != report.StatusOK {
+		return cmp.Or(r.Error, r.Status, "no status")
+	}
+	for _, p := range r.Paths {
+		if p.Status != report.StatusOK {
+			return fmt.Sprintf("path %d->%d on %s: %s", p.From, p.To, p.Device, p.Status)
+		}
+	}
+	return ""
+}
+
+// Doubts are the records' reasons for being degraded and their warnings, each once.
+func Doubts(records []*report.Record) (doubts []string) {
+	seen := map[string]bool{}
+	add := func(label string, texts []string) {
+		for _, text := range texts {
+			if !seen[text] {
+				seen[text], doubts = true, append(doubts, label+text)
+			}
+		}
+	}
+	for _, r := range records {
+		add("degraded: ", r.Degraded)
+		add("warning: ", r.Warnings)
+	}
+	return doubts
+}

@@ -1,0 +1,135 @@
+package formats
+
+import (
+	"cmp"
+	"encoding/csv"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"epbench/internal/figures"
+	"epbench/report"
+)
+
+// A CSV writes records as they come, under one header that serves every mode.
+// A record has a row for its step, or for each operation, path or phase.
+type CSV struct {
+	w       *csv.Writer
+	started bool
+}
+
+// NewCSV returns a CSV that writes to w.
+func NewCSV(w io.Writer) *CSV { return &CSV{w: csv.NewWriter(w)} }
+
+func writeCSV(w io.Writer, records []*report.Record) error {
+	c := NewCSV(w)
+	for _, r := range records {
+		if err := c.Write(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Write adds a record's rows.
+func (c *CSV) Write(r *report.Record) error {
+	parts := figures.Parts(r)
+	if parts == nil {
+		parts = []figures.Part{{}}
+	}
+	for _, part := range parts {
+		if err := c.put(recordRow(r, part)); err != nil {
+			return err
+		}
+	}
+	c.w.Flush()
+	return c.w.Error()
+}
+
+func (c *CSV) put(r row) error {
+	if !c.started {
+		c.started = true
+		if err := c.w.Write(r.titles); err != nil {
+			return err
+		}
+	}
+	return c.w.Write(r.cells)
+}
+
+type row struct{ titles, cells []string }
+
+// text keeps a spreadsheet from taking a cell for a formula. That goes for what
+// follows a semicolon or a tab too, where some locales would start a cell.
+func (r *row) text(title, value string) {
+	var cell strings.Builder
+	starts := true
+	for _, c := range oneLine(value) {
+		if starts && strings.ContainsRune("=+-@", c) {
+			cell.WriteByte('\'')
+		}
+		starts = c == ';' || starts && (c == ' ' || c == '"')
+		cell.WriteRune(c)
+	}
+	r.titles, r.cells = append(r.titles, title), append(r.cells, cell.String())
+}
+
+func (r *row) number(title string, value float64, known bool) {
+	cell := ""
+	if known {
+		cell = decimal(value)
+	}
+	r.titles, r.cells = append(r.titles, title), append(r.cells, cell)
+}
+
+// decimal drops the noise that a change of unit leaves in the last digits.
+func decimal(x float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 15, 64), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+func recordRow(r *report.Record, part figures.Part) (out row) {
+	status := r.Status
+	if part.Failure != "" {
+		status = report.StatusFailed
+	}
+	// One dead path fails a record, and says nothing against the others.
+	trusted := status == report.StatusOK || r.Paths != nil && status != report.StatusWrong
+	out.text("time", r.Time.Format(time.RFC3339))
+	out.text("mode", r.Mode)
+	out.text("status", status)
+	for _, s := range figures.Config(r) {
+		out.text(s.Name, s.Value)
+	}
+	out.number("ranks", float64(r.World.Ranks), true)
+	out.number("nodes", float64(r.World.Nodes), true)
+	out.number("repeat", float64(r.Repeat), true)
+
+	out.text("part", part.Name)
+	summary := func(title string, s *report.Summary, of func(*report.Summary) float64) {
+		out.number(title, of(cmp.Or(s, &report.Summary{})), trusted && s != nil)
+	}
+	for _, s := range figures.Statistics {
+		summary(s.Name+"_us", part.Micros, s.Of)
+	}
+	summary("dispatch_p50_us", r.DispatchMicros, func(s *report.Summary) float64 { return s.P50 })
+	summary("combine_p50_us", r.CombineMicros, func(s *report.Summary) float64 { return s.P50 })
+	out.number("gb_per_s", part.GBPerSecond, trusted && part.GBPerSecond > 0)
+	isStep := trusted && part.Name == figures.Step
+	rate, bytes := cmp.Or(r.GBPerSecond, &report.Traffic{}), cmp.Or(r.Bytes, &report.Traffic{})
+	out.number("off_rank_gb_per_s", rate.OffRank, isStep)
+	out.number("off_node_gb_per_s", rate.OffNode, isStep)
+	out.number("logical_bytes", bytes.Logical, isStep)
+
+	out.number("checked", float64(r.Verified.Checked), true)
+	out.number("wrong", float64(r.Verified.Wrong), true)
+	out.number("straggler", float64(*cmp.Or(r.Straggler, new(int))), r.Straggler != nil)
+	out.text("hosts", strings.Join(figures.Hosts(r), " "))
+	out.text("cpu", r.System.CPU)
+	out.text("gpu", strings.Join(figures.OfGPUs(r, func(g *report.GPU) string { return g.Model }), "+"))
+	out.text("version", r.Version)
+	out.text("degraded", strings.Join(r.Degraded, " | "))
+	out.text("warnings", strings.Join(r.Warnings, " | "))
+	out.text("error", cmp.Or(part.Failure, r.Error))
+	return out
+}

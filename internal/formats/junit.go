@@ -1,0 +1,95 @@
+package formats
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strings"
+
+	"epbench/internal/figures"
+	"epbench/report"
+)
+
+// A Test is one line of a JUnit report. It passed unless it has a Failure, or
+// says why it was Skipped.
+type Test struct {
+	Class, Name      string
+	Seconds          float64
+	Failure, Skipped string
+	Output           string
+}
+
+type junitCounts struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+	Time     string `xml:"time,attr"`
+}
+
+type junitSuite struct {
+	junitCounts
+	Skipped int         `xml:"skipped,attr"`
+	Cases   []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Class   string        `xml:"classname,attr"`
+	Name    string        `xml:"name,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitMessage `xml:"failure"`
+	Skipped *junitMessage `xml:"skipped"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitMessage struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// WriteJUnit writes tests as one suite.
+func WriteJUnit(w io.Writer, name string, tests []Test) error {
+	suite, seconds := junitSuite{junitCounts: junitCounts{Name: name, Tests: len(tests)}}, 0.0
+	for _, t := range tests {
+		c := junitCase{Class: cmp.Or(t.Class, name), Name: t.Name, Time: fmt.Sprintf("%.3f", t.Seconds), Output: t.Output}
+		if t.Failure != "" {
+			first, _, _ := strings.Cut(t.Failure, "\n")
+			c.Failure = &junitMessage{first, t.Failure}
+			suite.Failures++
+		} else if t.Skipped != "" {
+			c.Skipped = &junitMessage{Message: t.Skipped}
+			suite.Skipped++
+		}
+		suite.Cases, seconds = append(suite.Cases, c), seconds+t.Seconds
+	}
+	suite.Time = fmt.Sprintf("%.3f", seconds)
+	text, err := xml.MarshalIndent(struct {
+		XMLName xml.Name `xml:"testsuites"`
+		junitCounts
+		Suite junitSuite `xml:"testsuite"`
+	}{junitCounts: suite.junitCounts, Suite: suite}, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	}
+	return err
+}
+
+// writeRecordsAsJUnit makes a test of each case, which fails if any of its records did.
+func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
+	var tests []Test
+	for _, c := range figures.Group(records) {
+		t := Test{Class: "epbench." + c.Setting("mode"), Name: c.Name, Failure: figures.Failure(c.Records)}
+		for _, p := range figures.Typical(c.Records) {
+			t.Output += fmt.Sprintf("%s: p50 %s, p99 %s", p.Name, figures.Time(p.Micros.P50), figures.Time(p.Micros.P99))
+			if p.GBPerSecond > 0 {
+				t.Output += ", " + figures.Number(p.GBPerSecond) + " GB/s"
+			}
+			t.Output += "\n"
+			t.Seconds += p.Micros.P50 / 1e6
+		}
+		t.Output += strings.Join(figures.Doubts(c.Records), "\n")
+		tests = append(tests, t)
+	}
+	return WriteJUnit(w, "epbench", tests)
+}

@@ -22,9 +22,10 @@ import (
 
 // The exit codes.
 const (
-	exitOK       = 0
-	exitFailed   = 1
-	exitBadInput = 2
+	exitOK        = 0
+	exitFailed    = 1
+	exitBadInput  = 2
+	exitRegressed = 3 // or a threshold was missed
 )
 
 // A program is one run of the command line.
@@ -48,7 +49,8 @@ func Main(args []string) int {
 	if p.launch, err = mpi.Detect(); err != nil {
 		return complain(exitBadInput, err)
 	}
-	if err := p.app().Run(args); err != nil {
+	app := p.app()
+	if err := app.Run(flagsFirst(args, app.Flags, app.Commands)); err != nil {
 		return p.inJob(nil, request{problem: err})
 	}
 	return p.code
@@ -70,9 +72,7 @@ func (p *program) app() *cli.App {
 		p.doctorCommand(),
 		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
 	}
-	for _, command := range commands {
-		command.OnUsageError, command.HideHelpCommand, command.Before = usageError, true, nothingIgnored
-	}
+	prepare(commands)
 	return &cli.App{
 		Name:      "epbench",
 		Usage:     "measure the expert-parallel dispatch and combine of mixture-of-experts models",
@@ -126,14 +126,14 @@ func noArguments(c *cli.Context) error {
 	return nil
 }
 
-// nothingIgnored refuses arguments, and flags before a command that it would not read.
+// nothingIgnored refuses stray arguments, and flags before a command that it would not read.
 func nothingIgnored(c *cli.Context) error {
 	for _, name := range c.FlagNames() {
 		if !slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return slices.Contains(f.Names(), name) }) {
 			return fmt.Errorf("--%s does not apply to %s", name, c.Command.Name)
 		}
 	}
-	return noArguments(c)
+	return checkArguments(c)
 }
 
 // reserveStdout keeps standard output for results. Whatever libraries print

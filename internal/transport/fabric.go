@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"epbench/internal/device"
 )
@@ -18,7 +19,8 @@ type Route struct {
 
 type namedTransport struct {
 	Transport
-	name string
+	name  string
+	peers []int
 }
 
 // A Fabric is a rank's way to all of its peers, and the one owner of its
@@ -41,6 +43,10 @@ type Fabric struct {
 	masked    []bool // by peer
 	anyMasked bool
 	unmasked  Round // the round under way, where peers are masked
+
+	lookout  Lookout // nil unless the fabric survives losses
+	patience time.Duration
+	doubts   []doubt
 }
 
 // Open starts the routes' transports. After an error from Open nothing is left
@@ -54,7 +60,7 @@ func Open(group Group, dev device.Device, routes []Route) (*Fabric, error) {
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("start %s: %w", route.Name, err), f.Close())
 		}
-		f.transports = append(f.transports, namedTransport{t, route.Name})
+		f.transports = append(f.transports, namedTransport{t, route.Name, route.Peers})
 		for _, peer := range route.Peers {
 			f.mappers[peer], _ = t.(Mapper)
 		}

@@ -70,7 +70,12 @@ func (r *Round) Channel() int { return int(r.Lane)*Slots + int(r.Step%Slots) }
 
 // Stamp is the value of the round's signals. It is never 0, and no other step
 // or connection has the same, so an old signal cannot pass for a new one.
-func (r *Round) Stamp() uint64 { return r.epoch<<40 | r.Step }
+func (r *Round) Stamp() uint64 { return r.epoch<<stepBits | r.Step }
+
+// Outdates says that a stamp comes from an earlier connection than the round's.
+func (r *Round) Outdates(stamp uint64) bool { return stamp>>stepBits < r.epoch }
+
+const stepBits = 40
 
 // awaited is the first peer not yet heard from, or -1.
 func (r *Round) awaited() int {

@@ -23,7 +23,9 @@ func (f *Fabric) Exchange(round *Round) error {
 	}
 	for _, t := range f.transports {
 		if err := t.Start(round); err != nil {
-			return fmt.Errorf("send over %s: %w", t.name, err)
+			if err := f.excuse(fmt.Errorf("send over %s: %w", t.name, err)); err != nil {
+				return err
+			}
 		}
 	}
 	for polls := 0; ; polls++ {
@@ -32,6 +34,12 @@ func (f *Fabric) Exchange(round *Round) error {
 		}
 		if polls < spinPolls && !f.Crowded {
 			continue
+		}
+		if f.lookout != nil {
+			var err error
+			if round, err = f.maskLost(round); err != nil {
+				return err
+			}
 		}
 		if err := f.group.Waiting(round.awaited()); err != nil {
 			return err
@@ -42,11 +50,11 @@ func (f *Fabric) Exchange(round *Round) error {
 }
 
 func (f *Fabric) poll(round *Round) (bool, error) {
-	all := true
+	all := len(f.doubts) == 0
 	for _, t := range f.transports {
 		done, err := t.Poll(round)
 		if err != nil {
-			return false, fmt.Errorf("transfer over %s: %w", t.name, err)
+			return false, f.excuse(fmt.Errorf("transfer over %s: %w", t.name, err))
 		}
 		all = all && done
 	}

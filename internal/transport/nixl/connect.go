@@ -13,7 +13,9 @@ type card struct {
 	Metadata []byte // empty where it goes through etcd
 }
 
-func (w *writer) Connect() error {
+func (w *writer) Connect() error { return w.Admit(w.Peers) }
+
+func (w *writer) Admit(peers []int) error {
 	mine, err := w.card()
 	if err != nil {
 		return err
@@ -22,13 +24,13 @@ func (w *writer) Connect() error {
 	if err != nil {
 		return err
 	}
-	for _, peer := range w.Peers {
+	for _, peer := range peers {
 		if err := w.load(peer, cards[peer]); err != nil {
 			return fmt.Errorf("load the metadata of rank %d: %w", peer, err)
 		}
 	}
 	if w.Etcd != nil {
-		return w.agent.Fetch(w.Peers...)
+		return w.agent.Fetch(peers...)
 	}
 	return nil
 }

@@ -85,21 +85,31 @@ func (w *writer) Start(round *transport.Round) error {
 			Size:   send.From.Size, Piece: round.WriteSize, Note: note,
 		})
 	}
-	return w.agent.Post(w.writes)
+	return blamePeer(w.agent.Post(w.writes))
+}
+
+func blamePeer(err error) error {
+	if failure, ok := errors.AsType[*nixl.PeerError](err); ok {
+		return &transport.PeerError{Peer: failure.Peer, Err: err}
+	}
+	return err
 }
 
 func (w *writer) Poll(round *transport.Round) (bool, error) {
 	arrived, unfinished, err := w.agent.Poll()
-	if err != nil {
-		return false, err
-	}
 	for i := range arrived {
 		n := &arrived[i]
 		channel := int(n.Note[8])
 		if n.Peer >= len(w.stamps) || channel >= transport.Channels {
 			return false, fmt.Errorf("a notification came from outside this job, calling itself rank %d", n.Peer)
 		}
-		w.stamps[n.Peer][channel] = binary.LittleEndian.Uint64(n.Note[:])
+		// The last words of a dead rank may come after its replacement's first.
+		if stamp := binary.LittleEndian.Uint64(n.Note[:]); !round.Outdates(stamp) {
+			w.stamps[n.Peer][channel] = stamp
+		}
+	}
+	if err != nil {
+		return false, blamePeer(err)
 	}
 	done := unfinished == 0
 	for i := range round.Receives {
@@ -114,9 +124,11 @@ func (w *writer) Poll(round *transport.Round) (bool, error) {
 func (w *writer) Disconnect() error {
 	var errs []error
 	for _, peer := range w.Peers {
-		errs = append(errs, w.agent.Disconnect(peer))
+		errs = append(errs, w.Drop(peer))
 	}
 	return errors.Join(errs...)
 }
+
+func (w *writer) Drop(peer int) error { return w.agent.Disconnect(peer) }
 
 func (w *writer) Close() error { return w.agent.Close() }

@@ -33,7 +33,9 @@ func (s *shm) Register(r transport.Registration) (func() error, error) {
 	return func() error { return nil }, nil
 }
 
-func (s *shm) Connect() error {
+func (s *shm) Connect() error { return s.Admit(s.Peers) }
+
+func (s *shm) Admit(peers []int) error {
 	handles := make([][]byte, len(s.windows))
 	for i, region := range s.windows {
 		handles[i] = region.Handle()
@@ -46,7 +48,7 @@ func (s *shm) Connect() error {
 	if err != nil {
 		return err
 	}
-	for _, peer := range s.Peers {
+	for _, peer := range peers {
 		if err := s.mapPeer(peer, all[peer]); err != nil {
 			return fmt.Errorf("map the memory of rank %d: %w", peer, err)
 		}
@@ -73,14 +75,20 @@ func (s *shm) mapPeer(peer int, encoded []byte) (err error) {
 
 func (s *shm) Disconnect() error {
 	var errs []error
-	for peer, regions := range s.mapped {
-		for _, region := range regions {
-			if region != nil {
-				errs = append(errs, region.Free())
-			}
-		}
-		s.mapped[peer] = nil
+	for _, peer := range s.Peers {
+		errs = append(errs, s.Drop(peer))
 	}
+	return errors.Join(errs...)
+}
+
+func (s *shm) Drop(peer int) error {
+	var errs []error
+	for _, region := range s.mapped[peer] {
+		if region != nil {
+			errs = append(errs, region.Free())
+		}
+	}
+	s.mapped[peer] = nil
 	return errors.Join(errs...)
 }
 

@@ -60,6 +60,20 @@ func (s *stager) Register(r transport.Registration) (func() error, error) {
 	return func() error { return errors.Join(deregister(), free()) }, nil
 }
 
+func (s *stager) Admit(peers []int) error {
+	if inner, ok := s.Transport.(transport.Elastic); ok {
+		return inner.Admit(peers)
+	}
+	return transport.ErrNotElastic
+}
+
+func (s *stager) Drop(peer int) error {
+	if inner, ok := s.Transport.(transport.Elastic); ok {
+		return inner.Drop(peer)
+	}
+	return transport.ErrNotElastic
+}
+
 // staging returns the copy of a span to its mirror, if it needs one.
 func (s *stager) staging(peer int, span transport.Span) (c device.Copy, needed bool) {
 	if !s.carries[peer] || span.Size == 0 || s.windows[span.Window].mirror == nil {

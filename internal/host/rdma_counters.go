@@ -1,0 +1,122 @@
+package host
+
+import (
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Counters are a port's, by the kernel's names. Which exist depends on the NIC.
+type Counters map[string]uint64
+
+// Soft-RoCE counts no bytes, so its netdev's stand in under these names.
+const (
+	netdevSent     = "netdev_tx_bytes"
+	netdevReceived = "netdev_rx_bytes"
+)
+
+// ReadCounters returns all that a port has, and its netdev's carrier_changes.
+func ReadCounters(sysfs string, nic NIC) Counters {
+	c := Counters{}
+	read := func(name string, path ...string) {
+		if value, err := strconv.ParseUint(sysfsText(path...), 10, 64); err == nil {
+			c[name] = value
+		}
+	}
+	for _, kind := range []string{"counters", "hw_counters"} {
+		folder := filepath.Join(nic.folder(sysfs), kind)
+		entries, _ := os.ReadDir(folder)
+		for _, entry := range entries {
+			read(entry.Name(), folder, entry.Name())
+		}
+	}
+	delete(c, "lifespan") // a setting
+	if nic.Netdev != "" {
+		netdev := filepath.Join(sysfs, "class", "net", nic.Netdev)
+		read("carrier_changes", netdev, "carrier_changes")
+		if _, soft := c["sent_pkts"]; soft && !c.CountsBytes() {
+			read(netdevSent, netdev, "statistics", "tx_bytes")
+			read(netdevReceived, netdev, "statistics", "rx_bytes")
+		}
+	}
+	return c
+}
+
+// Since returns how far the counters that moved have gone. One that fell has
+// wrapped at 32 bits if it was in the top half of that range, and else was reset.
+func (c Counters) Since(before Counters) Counters {
+	moved := Counters{}
+	for name, now := range c {
+		switch then, known := before[name]; {
+		case !known || now == then:
+		case now > then:
+			moved[name] = now - then
+		case then > math.MaxInt32 && then <= math.MaxUint32:
+			moved[name] = now + 1<<32 - then
+		case now > 0:
+			moved[name] = now
+		}
+	}
+	// Without RDMA packets, whatever soft-RoCE's netdev carried was something else.
+	if moved["sent_pkts"] == 0 {
+		delete(moved, netdevSent)
+	}
+	if moved["rcvd_pkts"] == 0 {
+		delete(moved, netdevReceived)
+	}
+	return moved
+}
+
+// bytes reads InfiniBand's counter of 4-byte words, or else the first of the others.
+func (c Counters) bytes(words string, others ...string) (bytes uint64, counted bool) {
+	if n, counted := c[words]; counted {
+		return 4 * n, true
+	}
+	for _, name := range others {
+		if n, counted := c[name]; counted {
+			return n, true
+		}
+	}
+	return 0, false
+}
+
+func (c Counters) sent() (uint64, bool) { return c.bytes("port_xmit_data", "tx_bytes", netdevSent) }
+
+// CountsBytes says whether a reading has counters of bytes at all.
+func (c Counters) CountsBytes() bool {
+	_, counted := c.sent()
+	return counted
+}
+
+// SentBytes includes headers and acknowledgements.
+func (c Counters) SentBytes() uint64 {
+	bytes, _ := c.sent()
+	return bytes
+}
+
+// ReceivedBytes includes headers and acknowledgements.
+func (c Counters) ReceivedBytes() uint64 {
+	bytes, _ := c.bytes("port_rcv_data", "rx_bytes", netdevReceived)
+	return bytes
+}
+
+// Errors are the counters of loss, damage, retries and links that dropped.
+func (c Counters) Errors() Counters {
+	return c.named("err", "discard", "drop", "out_of_", "duplicate", "retrans", "retry", "timeout", "nak",
+		"link_downed", "carrier_changes")
+}
+
+// Congestion are the counters of senders being held back.
+func (c Counters) Congestion() Counters { return c.named("cnp", "ecn", "xmit_wait", "slow_restart") }
+
+func (c Counters) named(parts ...string) Counters {
+	kept := maps.Clone(c)
+	maps.DeleteFunc(kept, func(name string, _ uint64) bool {
+		return !slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(strings.ToLower(name), part) })
+	})
+	return kept
+}

@@ -1,0 +1,97 @@
+package verbs
+
+// #include "binding.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"epbench/internal/host"
+)
+
+// RelayedFlowLabel marks, at both ends, the queue pairs whose packets a ring's
+// nodes forward.
+const RelayedFlowLabel = 16383
+
+// An Address is what the other end needs in order to connect to a queue.
+type Address struct {
+	GID           netip.Addr
+	LID           uint16 // on InfiniBand
+	Number, First uint32 // of the queue pair, and of its first packet
+	MTU           int
+}
+
+// A Route says how a queue's packets travel.
+type Route struct {
+	FlowLabel                  uint32
+	TrafficClass, ServiceLevel uint8
+	// Patience is about how long a write goes unanswered before it fails with
+	// RetriesExceeded. It is never under half a second.
+	Patience time.Duration
+}
+
+// retries is one short of the most, which soft-RoCE takes to mean for ever.
+const retries = 6
+
+// ackTimeout is the n for which each try waits 4.096 µs × 2ⁿ.
+func (r Route) ackTimeout() int {
+	n := bits.Len64(uint64(r.Patience/(retries+1)/4096)) - 1
+	return min(max(n, 14), 31)
+}
+
+// Address tells the other end where this queue is.
+func (q *Queue) Address() Address {
+	return Address{GID: q.port.GID.Addr, LID: q.port.lid, Number: uint32(q.c.qp.qp_num), First: q.first, MTU: q.port.MTU}
+}
+
+// Connect makes the queue ready to write. The other end must have connected
+// before the first write's patience runs out. The error has host.ErrNoRoute
+// where the port has no way to the peer, and ETIMEDOUT where the next hop is silent.
+func (q *Queue) Connect(peer Address, route Route) error {
+	if gid := q.port.GID; gid.Routed() {
+		if err := host.CheckRoute(gid.Netdev, gid.Addr, peer.GID); err != nil {
+			return err
+		}
+	}
+	q.MTU = min(q.port.MTU, peer.MTU)
+	tried := fmt.Sprintf("reach %s from %s", peer.GID, q.port.NIC.ID())
+
+	attr := C.struct_ibv_qp_attr{
+		qp_state: C.IBV_QPS_RTR, ah_attr: q.port.addressing(peer, route), path_mtu: C.uint(bits.Len(uint(q.MTU/256)) - 1 + C.IBV_MTU_256),
+		dest_qp_num: C.uint32_t(peer.Number), rq_psn: C.uint32_t(peer.First), max_dest_rd_atomic: 1, min_rnr_timer: 12,
+	}
+	err := check(tried, C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_AV|C.IBV_QP_PATH_MTU|
+		C.IBV_QP_DEST_QPN|C.IBV_QP_RQ_PSN|C.IBV_QP_MAX_DEST_RD_ATOMIC|C.IBV_QP_MIN_RNR_TIMER))
+	if errors.Is(err, syscall.ETIMEDOUT) {
+		return fmt.Errorf("%w; the next hop does not answer, so check where the port's cable leads", err)
+	}
+	if err != nil {
+		return err
+	}
+	attr = C.struct_ibv_qp_attr{
+		qp_state: C.IBV_QPS_RTS, sq_psn: C.uint32_t(q.first), timeout: C.uint8_t(route.ackTimeout()), retry_cnt: retries, max_rd_atomic: 1,
+	}
+	return check(tried, C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_SQ_PSN|C.IBV_QP_TIMEOUT|
+		C.IBV_QP_RETRY_CNT|C.IBV_QP_RNR_RETRY|C.IBV_QP_MAX_QP_RD_ATOMIC))
+}
+
+// addressing goes by LID within an InfiniBand subnet, and otherwise by GID.
+func (p *Port) addressing(peer Address, route Route) C.struct_ibv_ah_attr {
+	attr := C.struct_ibv_ah_attr{dlid: C.uint16_t(peer.LID), sl: C.uint8_t(route.ServiceLevel), port_num: C.uint8_t(p.NIC.Port)}
+	if p.NIC.LinkLayer == host.InfiniBand && netip.PrefixFrom(p.GID.Addr, 64).Contains(peer.GID) {
+		return attr
+	}
+	attr.is_global = 1
+	attr.grh = C.struct_ibv_global_route{
+		sgid_index: C.uint8_t(p.GID.Index), flow_label: C.uint32_t(route.FlowLabel), traffic_class: C.uint8_t(route.TrafficClass), hop_limit: 255,
+	}
+	for i, b := range peer.GID.As16() {
+		attr.grh.dgid[i] = C.uint8_t(b)
+	}
+	return attr
+}

@@ -17,21 +17,16 @@ func (p *plan) checkMemory() error {
 	// low, so that it refuses nothing that would run.
 	const process, context, bytesPerSample = 8 << 20, 64 << 20, 64
 	samples, _ := p.Samples()
-	allTokens, expertsOn := 0, make([]int, p.cluster.nodes)
-	for rank, tokens := range p.Work.Tokens {
-		_, experts := p.Work.ExpertsOf(rank)
-		allTokens += tokens
-		expertsOn[p.NodeOf[rank]] += experts
-	}
+	flows := p.Work.Flows(p.NodeOf)
 	for _, ranks := range p.ranksByKernel() {
 		var onHost float64
 		onGPU := map[string]float64{}
 		for _, rank := range ranks {
-			_, mapped := p.Work.ExpertsOf(rank)
+			staged := flows[rank].OffRank
 			if p.Paths.MapsInside() {
-				mapped = expertsOn[p.NodeOf[rank]]
+				staged = flows[rank].OffNode
 			}
-			buffers, tables := ep.Footprint(p.Work, p.DType, rank, allTokens, mapped)
+			buffers, tables := ep.Footprint(p.Work, p.DType, rank, flows[rank].In, staged)
 			onHost += tables + process + bytesPerSample*float64(samples)
 			if p.Paths.Staged != "" {
 				onHost += buffers

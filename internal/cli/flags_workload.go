@@ -1,6 +1,9 @@
 package cli
 
-import "epbench/internal/config"
+import (
+	"epbench/internal/config"
+	"epbench/internal/workload"
+)
 
 // workloadFlags say what is exchanged.
 var workloadFlags = []flag{
@@ -16,8 +19,8 @@ var workloadFlags = []flag{
 		into(whole(1, config.MaxExperts), func(c *config.Case) *int { return &c.ExpertsPerRank })},
 	{"experts", "", upTo("experts in all, in place of --experts-per-rank", config.MaxExperts), many,
 		into(whole(1, config.MaxExperts), func(c *config.Case) *int { return &c.Experts })},
-	{"routing", "uniform", "how tokens pick experts: uniform", many,
-		into(oneOf("uniform"), func(c *config.Case) *string { return &c.Routing })},
+	{"routing", "uniform", "how tokens pick experts: " + workload.Rules, many,
+		into(workload.ParseRule, func(c *config.Case) *workload.Rule { return &c.Routing })},
 	{"drop", "0", "share of picks that go to no expert, from 0 to 1", one,
 		into(share, func(c *config.Case) *float64 { return &c.Drop })},
 }

@@ -1,11 +1,18 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"epbench/internal/workload"
 )
+
+// Defaulted marks the values that no flag gave, which a model or a trace may replace.
+type Defaulted struct{ Hidden, TopK, Experts, Routing bool }
+
+// usualGroups are DeepSeek-V3's, for grouped routing where nothing names any.
+var usualGroups = workload.Groups{Count: 8, Chosen: 4}
 
 // Workload fits the case to a number of ranks, or says why it does not fit.
 func (c Case) Workload(ranks int) (workload.Workload, error) {
@@ -15,6 +22,10 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 	}
 	if shape.Experts == 0 {
 		shape.Experts = c.ExpertsPerRank * ranks
+	}
+	rule := c.Routing
+	if rule.Kind == workload.Grouped {
+		rule.Groups = cmp.Or(rule.Groups, usualGroups)
 	}
 	var err error
 	switch {
@@ -28,6 +39,10 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 		err = fmt.Errorf("--topk=%d is more than the %d experts, and a token's experts are distinct", shape.TopK, shape.Experts)
 	case c.Inject.Rank >= ranks:
 		err = fmt.Errorf("--inject=%v names rank %d, but the last rank is %d", c.Inject, c.Inject.Rank, ranks-1)
+	default:
+		if err = rule.Fits(shape); err != nil {
+			err = fmt.Errorf("--routing=%v %w", c.Routing, err)
+		}
 	}
-	return workload.Workload{Shape: shape, Seed: c.Seed, Drop: c.Drop}, err
+	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, err
 }

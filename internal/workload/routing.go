@@ -1,22 +1,23 @@
 package workload
 
-import (
-	"math/rand/v2"
-	"slices"
-)
+import "math/rand/v2"
 
 // Dropped is a pick that goes to no expert.
 const Dropped = -1
 
-// PoolSize is the number of routings that steps cycle through.
-const PoolSize = 16
+// drawnRoutings is the size of the pool, unless a trace fills it.
+const drawnRoutings = 16
 
 // A Workload is a shape and the rules that fill it.
 type Workload struct {
 	Shape
+	Rule Rule
 	Seed uint64
 	Drop float64 // share of picks that are Dropped
 }
+
+// PoolSize is the number of routings that steps cycle through.
+func (w Workload) PoolSize() int { return drawnRoutings }
 
 // A Routing is one rank's picks for one step. Both slices are [token][TopK].
 type Routing struct {
@@ -25,14 +26,15 @@ type Routing struct {
 }
 
 // Route draws routing number index of a rank: distinct experts for each token,
-// all equally likely, with weights that sum to one before any are dropped.
+// as the rule says, with weights that sum to one before any are dropped.
 func (w Workload) Route(rank, index int) Routing {
 	rng := rand.New(w.stream(routingStream, rank, index))
+	pick := w.picker(rank, index)
 	size := w.Tokens[rank] * w.TopK
 	r := Routing{Picks: make([]int32, size), Weights: make([]float32, size)}
 	for at := 0; at < size; at += w.TopK {
 		picks := r.Picks[at : at+w.TopK]
-		drawDistinct(rng, picks, w.Experts)
+		pick(rng, picks)
 		drawWeights(rng, r.Weights[at:at+w.TopK])
 		for k := range picks {
 			if rng.Float64() < w.Drop {
@@ -41,18 +43,6 @@ func (w Workload) Route(rank, index int) Routing {
 		}
 	}
 	return r
-}
-
-// drawDistinct is Floyd's sampling, shuffled, since that leaves the highest ids last.
-func drawDistinct(rng *rand.Rand, picks []int32, experts int) {
-	for k := range picks {
-		highest := int32(experts - len(picks) + k)
-		picks[k] = rng.Int32N(highest + 1)
-		if slices.Contains(picks[:k], picks[k]) {
-			picks[k] = highest
-		}
-	}
-	rng.Shuffle(len(picks), func(i, j int) { picks[i], picks[j] = picks[j], picks[i] })
 }
 
 // drawWeights keeps every weight well above zero, so no row can go wrong unseen.

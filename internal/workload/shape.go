@@ -16,12 +16,14 @@ func (s Shape) Ranks() int { return len(s.Tokens) }
 
 // ExpertsOf returns the contiguous ids that a rank holds. Where the experts do
 // not divide evenly, the first ranks hold one more.
-func (s Shape) ExpertsOf(rank int) (first, count int) {
-	each, extra := s.Experts/s.Ranks(), s.Experts%s.Ranks()
-	if rank < extra {
-		return rank * (each + 1), each + 1
+func (s Shape) ExpertsOf(rank int) (first, count int) { return shareOut(s.Experts, s.Ranks(), rank) }
+
+func shareOut(experts, parts, part int) (first, count int) {
+	each, extra := experts/parts, experts%parts
+	if part < extra {
+		return part * (each + 1), each + 1
 	}
-	return rank*each + extra, each
+	return part*each + extra, each
 }
 
 // Owner is the rank that holds an expert.

@@ -97,7 +97,7 @@ func TestNoTwoDrawsAreAlike(t *testing.T) {
 	}
 	for w.Seed = range 3 {
 		for rank := range 2 {
-			for i := range PoolSize {
+			for i := range w.PoolSize() {
 				note(w.Route(rank, i).Picks, "routing", w.Seed, rank, i)
 				w.KnownOutput(row, rank, int64(i))
 				note(row, "output", w.Seed, rank, i)

@@ -1,0 +1,52 @@
+package workload
+
+// A Flow is the picks that a rank must have room for: those that it receives,
+// and those of its own that leave the rank and its node.
+type Flow struct{ In, OffRank, OffNode float64 }
+
+// Flows gives each rank's, without drawing anything. nodeOf is by rank.
+func (w Workload) Flows(nodeOf []int) []Flow {
+	// A source's picks go to each rank that it may pick in proportion to this.
+	pull := w.pull()
+	var allPull float64
+	nodePull := map[int]float64{}
+	for rank := range pull {
+		allPull += pull[rank]
+		nodePull[nodeOf[rank]] += pull[rank]
+	}
+	flows := make([]Flow, w.Ranks())
+	var picksPerPull float64
+	for rank, tokens := range w.Tokens {
+		picks := float64(tokens) * float64(w.TopK) * (1 - w.Drop)
+		if w.Rule.Kind == Local || picks == 0 {
+			flows[rank].In = picks
+			continue
+		}
+		each := picks / allPull
+		if w.Rule.Kind == Remote {
+			each = picks / (allPull - pull[rank])
+			flows[rank].In = -each * pull[rank]
+		}
+		flows[rank].OffRank, flows[rank].OffNode = each*(allPull-pull[rank]), each*(allPull-nodePull[nodeOf[rank]])
+		picksPerPull += each
+	}
+	for rank := range flows {
+		flows[rank].In += picksPerPull * pull[rank]
+	}
+	return flows
+}
+
+func (w Workload) pull() []float64 {
+	pull := make([]float64, w.Ranks())
+	if popularity := w.popularity(0); popularity != nil {
+		for expert, chance := range chances(popularity, w.TopK) {
+			pull[w.Owner(expert)] += chance
+		}
+		return pull
+	}
+	for rank := range pull {
+		_, experts := w.ExpertsOf(rank)
+		pull[rank] = float64(experts)
+	}
+	return pull
+}

@@ -35,6 +35,8 @@ type summary struct {
 	Settings  map[string]string
 	Libraries backends.Libraries
 	Detail    json.RawMessage `json:",omitempty"` // the mode's own
+
+	RowsByRouting []int64 // received in all timed steps
 }
 
 // A worker is a rank at work on a case.

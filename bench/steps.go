@@ -8,7 +8,6 @@ import (
 
 	"epbench/internal/config"
 	"epbench/internal/ep"
-	"epbench/internal/workload"
 	"epbench/report"
 )
 
@@ -25,14 +24,16 @@ type meter struct {
 	tally                ep.Tally
 
 	dispatchTimes, combineTimes []time.Duration
-	routingUses                 [workload.PoolSize]int64
+	routingUses                 []int64
 	rowsReceived                int64
 }
 
 func newMeter(w *worker) *meter {
+	w.summary.RowsByRouting = make([]int64, w.Work.PoolSize())
 	return &meter{
 		worker: w, injector: newInjector(w.Inject, w.group.Rank()),
 		dispatches: w.Mode != config.ModeCombine, combines: w.Mode != config.ModeDispatch,
+		routingUses: make([]int64, w.Work.PoolSize()),
 	}
 }
 
@@ -137,6 +138,7 @@ func (m *meter) note(step int, dispatch, combine time.Duration) {
 		m.dispatchTimes[step], m.combineTimes[step] = dispatch, combine
 		m.routingUses[m.exchange.Routing()]++
 		m.rowsReceived += m.exchange.RowsReceived()
+		m.summary.RowsByRouting[m.exchange.Routing()] += m.exchange.RowsReceived()
 	}
 }
 

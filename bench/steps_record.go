@@ -19,5 +19,6 @@ func fillSteps(_ *plan, r *report.Record, summaries []summary, slowest series) e
 
 	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
 	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })
+	r.Imbalance = imbalance(summaries)
 	return nil
 }

@@ -47,6 +47,8 @@ type Record struct {
 	// Both are means over ranks.
 	Bytes       *Traffic `json:"bytes,omitempty"`
 	GBPerSecond *Traffic `json:"gb_per_s,omitempty"`
+	// Imbalance is the rows that a step's busiest rank receives, over the mean rank's.
+	Imbalance float64 `json:"imbalance,omitempty"`
 
 	// ControlMillis is by operation, over rounds, of each round's slowest rank.
 	// FirstControlMillis is the processes' very first round, warm-up or not.
@@ -90,6 +92,14 @@ type Config struct {
 	UseEtcd       bool     `json:"use_etcd"`
 	DiscoverNICs  bool     `json:"discover_nics"`
 	NICs          []string `json:"nics,omitempty"`
+
+	// Model is only a label: all that a case takes from it is in the other fields.
+	Model string `json:"model,omitempty"`
+	// Groups and GroupsChosen are set for grouped routing.
+	Groups       int `json:"groups,omitempty"`
+	GroupsChosen int `json:"groups_chosen,omitempty"`
+	// TraceDigest identifies what a trace holds, whatever its file is called.
+	TraceDigest string `json:"trace_digest,omitempty"`
 
 	// Test and Rounds are set in the control mode.
 	Test   string `json:"test,omitempty"`

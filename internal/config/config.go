@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"epbench/internal/device"
+	"epbench/internal/workload"
 )
 
 // The limits. Tokens times top-k stays within an int32.
@@ -68,12 +69,14 @@ type Case struct {
 	TokensByRank   []int // wins over Tokens
 	Hidden, TopK   int
 	ExpertsPerRank int
-	Experts        int // wins over ExpertsPerRank, unless 0
-	Routing        string
+	Experts        int    // wins over ExpertsPerRank, unless 0
+	Model          string // a preset, a file, or empty
+	Routing        workload.Rule
 	Drop           float64
 	DType          device.DType
 	Protocol       string
 	Seed           uint64
+	Defaulted      Defaulted
 
 	Warmup, Iters, Repeat int
 	Sync, Verify, Cache   string

@@ -6,7 +6,6 @@ import (
 
 	"epbench/internal/device"
 	"epbench/internal/transport"
-	"epbench/internal/workload"
 )
 
 // The windows, in the order of their allocation.
@@ -96,7 +95,7 @@ func (x *Exchange) allocate() error {
 	}{
 		{&x.input, tokens * x.layout.WideStride, device.Private},
 		{&x.combined, tokens * x.layout.WideStride, device.Private},
-		{&x.weights, 4 * workload.PoolSize * int64(len(x.rows)), device.Private},
+		{&x.weights, 4 * int64(len(x.pool)) * int64(len(x.rows)), device.Private},
 		{&x.countsOut, 4 * int64(x.work.Experts), device.Staging},
 		{&x.countsIn, 4 * experts * int64(len(x.peers)), device.Staging},
 	} {

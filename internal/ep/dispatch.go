@@ -13,7 +13,7 @@ import (
 // their counts are on the host.
 func (x *Exchange) Dispatch() error {
 	round := &x.dispatchRound
-	x.routing = int(round.Step % workload.PoolSize)
+	x.routing = int(round.Step % uint64(len(x.pool)))
 	round.Step++
 	slot := round.Step % transport.Slots
 

@@ -34,7 +34,7 @@ func NewPlan(group transport.Group, work workload.Workload, dtype device.DType) 
 	for expert := range p.owner {
 		p.owner[expert] = int32(work.Owner(expert))
 	}
-	for index := range workload.PoolSize {
+	for index := range work.PoolSize() {
 		routing := work.Route(group.Rank(), index)
 		picks := make([]int64, group.Size())
 		for _, expert := range routing.Picks {
@@ -75,7 +75,7 @@ func (p *Plan) KernelBytes() (scatter, reduce int64) {
 	}
 	packed, wide := p.RowBytes()
 	tokens := int64(p.tokens()) * wide
-	return tokens + picks*packed/workload.PoolSize, tokens + picks*wide/workload.PoolSize
+	return tokens + picks*packed/int64(len(p.pool)), tokens + picks*wide/int64(len(p.pool))
 }
 
 func (p *Plan) tokens() int { return p.work.Tokens[p.group.Rank()] }
@@ -88,20 +88,17 @@ func (p *Plan) countsSize(rank int) int64 {
 
 // Footprint estimates the bytes that a rank will hold, without drawing anything:
 // in the device's memory, and on the host. It is a float because absurd shapes
-// overflow. mappedExperts are those on ranks whose memory this rank can map.
-func Footprint(work workload.Workload, dtype device.DType, rank, allTokens, mappedExperts int) (onDevice, onHost float64) {
+// overflow. rowsIn are the picks that it receives, and rowsStaged those of its
+// own that go to ranks whose memory it cannot map.
+func Footprint(work workload.Workload, dtype device.DType, rank int, rowsIn, rowsStaged float64) (onDevice, onHost float64) {
 	layout := device.NewLayout(dtype, work.Hidden)
 	packed, wide := float64(layout.PackedStride), float64(layout.WideStride)
-	_, experts := work.ExpertsOf(rank)
 	tokens, picks := float64(work.Tokens[rank]), float64(work.Tokens[rank])*float64(work.TopK)
-	rowsPerTokenAndExpert := float64(work.TopK) * (1 - work.Drop) / float64(work.Experts)
-	rowsIn := float64(allTokens) * float64(experts) * rowsPerTokenAndExpert
-	rowsStaged := tokens * float64(work.Experts-mappedExperts) * rowsPerTokenAndExpert
 
 	onDevice = 2*tokens*wide + rowsIn*(transport.Slots*packed+wide) + rowsStaged*(packed+transport.Slots*wide) +
-		4*workload.PoolSize*picks
+		4*float64(work.PoolSize())*picks
 	// The pool, the address tables, and the checker's copy of a routing.
-	onHost = picks * (8*workload.PoolSize + 32)
+	onHost = picks * (8*float64(work.PoolSize()) + 32)
 	return onDevice, onHost
 }
 

@@ -19,12 +19,13 @@ func TestFootprintIsNearWhatIsAllocated(t *testing.T) {
 			t.Fatal(err)
 		}
 		for rank, r := range ranks {
-			_, mapped := shape.ExpertsOf(rank)
+			flow := g.work.Flows(make([]int, len(ranks)))[rank]
+			staged := flow.OffRank
 			if g.mapped {
-				mapped = shape.Experts
+				staged = flow.OffNode
 			}
 			// Slabs fit the pool's largest routing, and the estimate its mean one.
-			estimate, _ := Footprint(g.work, g.dtype, rank, 768, mapped)
+			estimate, _ := Footprint(g.work, g.dtype, rank, flow.In, staged)
 			if ratio := estimate / float64(r.allocated); ratio < 0.85 || ratio > 1.15 {
 				t.Errorf("%+v, rank %d: estimated %.0f bytes, allocated %d", g, rank, estimate, r.allocated)
 			}
@@ -44,9 +45,9 @@ func TestRowBytesAreCountedAsNIXLDoes(t *testing.T) {
 func TestPicksSentAreRowsReceived(t *testing.T) {
 	g := everyExpert
 	g.work.Drop = 0.3
-	var received [2][workload.PoolSize]int64
+	received := [2][]int64{make([]int64, g.work.PoolSize()), make([]int64, g.work.PoolSize())}
 	ranks, err := g.run(t, func(r *testRank) error {
-		for range workload.PoolSize {
+		for range g.work.PoolSize() {
 			if err := r.x.Dispatch(); err != nil {
 				return err
 			}

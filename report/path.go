@@ -15,6 +15,11 @@ type Path struct {
 	LatencyMicros *Summary `json:"latency_us,omitempty"`
 	// GbitPerSecond is one way, with nothing else on the path.
 	GbitPerSecond float64 `json:"gbit_per_s"`
+	// PeakGbitPerSecond is from the fastest message, where each was timed.
+	PeakGbitPerSecond float64 `json:"peak_gbit_per_s,omitempty"`
+	// StallMicros is how long other processes typically kept the two ranks off
+	// their cores at a stretch, where that is known.
+	StallMicros float64 `json:"stall_us,omitempty"`
 	// Outlier says how the path stands out from its fellows, if it does.
 	Outlier string `json:"outlier,omitempty"`
 }

@@ -19,6 +19,8 @@ type Rank struct {
 	// ReceivedRows is the mean a step.
 	ReceivedRows float64  `json:"recv_rows"`
 	Kernels      []Kernel `json:"kernels,omitempty"`
+	// Split is where this rank's time goes.
+	Split *Halves `json:"split,omitempty"`
 	// PeakMemory is the most that was resident, peers' mapped pages included.
 	PeakMemory int64 `json:"peak_rss_bytes"`
 	// Allocations were made on Go's heap during the steps.

@@ -59,6 +59,10 @@ type Record struct {
 	Paths  []Path  `json:"paths,omitempty"`
 	Phases []Phase `json:"phases,omitempty"`
 
+	// FirstStepMicros is the first step after connecting, on its slowest rank.
+	FirstStepMicros float64    `json:"first_step_us,omitempty"`
+	Diagnosis       *Diagnosis `json:"diagnosis,omitempty"`
+
 	Ranks     []Rank   `json:"ranks"`
 	Straggler *int     `json:"straggler"`
 	Warnings  []string `json:"warnings"`

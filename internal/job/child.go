@@ -25,6 +25,7 @@ type child struct {
 // An event is a request from a local rank, or the manner of its death.
 type event struct {
 	request
+	child *child // nil where the task is the rank
 	local int
 	death string
 }
@@ -60,14 +61,14 @@ func startChild(brief briefing, prefix string, events chan<- event) (*child, err
 		close(relayed)
 	}()
 	go c.tell(socket, brief)
-	go listen(socket, brief.Local, events)
+	go c.listen(socket, brief.Local, events)
 	go func() {
 		_ = cmd.Wait() // the state says more
 		_ = chatter.Close()
 		<-relayed
 		_ = socket.Close()
 		close(c.reaped)
-		events <- event{local: brief.Local, death: describeDeath(cmd.ProcessState)}
+		events <- event{child: c, local: brief.Local, death: describeDeath(cmd.ProcessState)}
 	}()
 	return c, nil
 }
@@ -85,14 +86,14 @@ func (c *child) tell(socket io.Writer, brief briefing) {
 	}
 }
 
-func listen(socket io.Reader, local int, events chan<- event) {
+func (c *child) listen(socket io.Reader, local int, events chan<- event) {
 	decoder := gob.NewDecoder(bufio.NewReader(socket))
 	for {
 		var r request
 		if decoder.Decode(&r) != nil {
 			return
 		}
-		events <- event{request: r, local: local}
+		events <- event{request: r, child: c, local: local}
 	}
 }
 

@@ -15,7 +15,7 @@ func (s *session) performInside() {
 
 	var steps uint64
 	var due time.Time
-	rank := &Rank{rank: s.Index, size: s.size(), vitals: m.vitals}
+	rank := &Rank{rank: s.Index, size: s.size(), vitals: m.vitals, board: s.board}
 	if s.Inputs != nil {
 		rank.Input = s.Inputs[0]
 	}
@@ -30,8 +30,8 @@ func (s *session) performInside() {
 		}
 		return s.ended()
 	}
-	rank.call = func(c call) ([][]byte, error) {
-		s.onEvent(event{request: request{Call: &c}})
+	rank.ask = func(r request) ([][]byte, error) {
+		s.onEvent(event{request: r})
 		s.waitUntil(func() bool {
 			m.waits.Add(1)
 			return m.call == nil

@@ -17,13 +17,14 @@ type leader struct {
 	s     *session
 	tasks []taskState
 
-	calls          []call // by rank
-	called, landed int    // tasks whose calls, and whose results, are in
-	results        Results
+	calls   []call // by rank
+	landed  int    // tasks whose results are in
+	results Results
 
 	lastProgress time.Duration
 	faults       []fault
 	firstFault   time.Time
+	unplanned    []fault // losses, which fail the session once the rest have finished
 }
 
 type taskState struct {
@@ -31,13 +32,19 @@ type taskState struct {
 	lastHeard time.Duration
 	begun     bool // it has been heard from in this session
 	lost      bool
+	ranks     int // that are present and alive
+	called    bool
 }
 
 func newLeader(s *session) *leader {
-	return &leader{
+	l := &leader{
 		s: s, tasks: make([]taskState, s.Count), calls: make([]call, s.size()),
 		results: Results{Summaries: make([][]byte, s.size())},
 	}
+	for task := range l.tasks {
+		l.tasks[task].ranks = len(slices.DeleteFunc(s.ranksOf(task), s.absent))
+	}
+	return l
 }
 
 func (l *leader) onMessage(m message) {
@@ -51,33 +58,43 @@ func (l *leader) onMessage(m message) {
 		task.beat = *m.Beat
 	case m.Fault != nil:
 		l.note(*m.Fault)
+	case m.Casualty != nil:
+		l.onCasualty(m.From, *m.Casualty)
 	case m.Results != nil:
 		copy(l.results.Summaries[first:], m.Results.Summaries)
 		l.results.fold(m.Results.Slowest)
 		if l.landed++; l.landed == len(l.tasks) {
-			l.end(ending{})
+			l.conclude()
 		}
 	default:
 		copy(l.calls[first:], m.Calls)
-		if l.called++; l.called == len(l.tasks) {
-			l.called = 0
-			l.answer()
-		}
+		task.called = true
+		l.answerIfDue()
 	}
 }
 
-// answer completes the collective that all ranks have called.
-func (l *leader) answer() {
+// answerIfDue completes a collective once all living ranks have called it.
+func (l *leader) answerIfDue() {
+	if slices.ContainsFunc(l.tasks, func(t taskState) bool { return !t.called && t.ranks > 0 }) {
+		return
+	}
+	alltoall := slices.ContainsFunc(l.calls, func(c call) bool { return c.Alltoall })
 	partsFor := func(index int) [][]byte {
 		parts := make([][]byte, len(l.calls))
 		for source, c := range l.calls {
-			parts[source] = c.Parts[index]
+			if index < len(c.Parts) {
+				parts[source] = c.Parts[index]
+			}
 		}
 		return parts
 	}
 	for task := range slices.Backward(l.tasks) {
+		if !l.tasks[task].called {
+			continue
+		}
+		l.tasks[task].called = false
 		var r reply
-		if l.calls[0].Alltoall {
+		if alltoall {
 			for _, rank := range l.s.ranksOf(task) {
 				r.Parts = append(r.Parts, partsFor(rank))
 			}
@@ -87,6 +104,15 @@ func (l *leader) answer() {
 		l.s.send(task, message{Reply: &r})
 	}
 	clear(l.calls)
+}
+
+// conclude ends a session in which every rank has finished or is lost.
+func (l *leader) conclude() {
+	var e ending
+	if l.unplanned != nil {
+		e.Error = l.s.describe(explain(l.unplanned))
+	}
+	l.end(e)
 }
 
 func (l *leader) tellOthers(m message) {
@@ -139,7 +165,7 @@ func (l *leader) judge() {
 		l.note(fault{Cause: stalled, Text: l.describeStall()})
 	}
 	if l.faults != nil && time.Since(l.firstFault) >= faultGrace {
-		root := explain(l.faults)
+		root := explain(slices.Concat(l.unplanned, l.faults))
 		l.end(ending{Error: l.s.describe(root), Broken: root.Cause == lost})
 	}
 }

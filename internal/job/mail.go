@@ -46,6 +46,9 @@ func (s *session) receive() (message, bool) {
 }
 
 func (s *session) deliver(m message) {
+	if m.Casualty != nil {
+		s.board.post(m.Casualty.Loss)
+	}
 	switch {
 	case m.Reply != nil:
 		s.onReply(m.Reply)

@@ -13,14 +13,17 @@ type member struct {
 	call     *call    // that it is blocked in
 	parts    [][]byte // the answer, where the task is the rank
 	finished bool
+	stays    bool // for the next stage
 	faulty   bool
+	away     bool   // not in this stage, or lost
+	death    string // if it came after it had finished
 
 	signs     uint64 // the sum of its vitals when last seen
 	lastHeard time.Duration
 }
 
 // parked says that the rank can do nothing until its task speaks.
-func (m *member) parked() bool { return m.call != nil || m.finished || m.faulty }
+func (m *member) parked() bool { return m.call != nil || m.finished || m.faulty || m.away }
 
 func (s *session) allParked() bool {
 	return !slices.ContainsFunc(s.members, func(m member) bool { return !m.parked() })
@@ -29,42 +32,57 @@ func (s *session) allParked() bool {
 func (s *session) onEvent(e event) {
 	m := &s.members[e.local]
 	switch {
+	case m.away || e.child != m.child: // too late
 	case e.Call != nil:
 		m.call = e.Call
 		s.forwardCalls()
 	case e.Outcome != nil:
-		m.finished = true
+		m.finished, m.stays = true, e.Stays
 		s.results.Summaries[e.local] = e.Outcome.Summary
 		s.results.fold(e.Outcome.Series)
-		if !slices.ContainsFunc(s.members, func(m member) bool { return !m.finished }) {
-			s.send(0, message{Results: &s.results})
-		}
+		s.forwardResults()
 	case e.death == "":
 		s.fail(e.local, failed, e.Error)
-	case !m.finished:
-		s.fail(e.local, gone, e.death)
+	case m.finished:
+		m.death = e.death
+	default:
+		s.giveUp(e.local, e.death)
 	}
 }
 
 // forwardCalls sends the local ranks' calls on, once all have made theirs.
 func (s *session) forwardCalls() {
-	calls := make([]call, len(s.members))
+	calls, made := make([]call, len(s.members)), false
 	for local, m := range s.members {
-		if m.call == nil {
+		if m.call != nil {
+			calls[local], made = *m.call, true
+		} else if !m.away {
 			return
 		}
-		calls[local] = *m.call
 	}
-	s.send(0, message{Calls: calls})
+	if made && !s.forwarded {
+		s.forwarded = true
+		s.send(0, message{Calls: calls})
+	}
+}
+
+// forwardResults does the same for their outcomes.
+func (s *session) forwardResults() {
+	if !slices.ContainsFunc(s.members, func(m member) bool { return !m.finished && !m.away }) {
+		s.send(0, message{Results: &s.results})
+	}
 }
 
 func (s *session) onReply(r *reply) {
+	s.forwarded = false
 	for local := range s.members {
 		m := &s.members[local]
 		m.call, m.lastHeard = nil, s.watch.now
-		if parts := r.Parts[local%len(r.Parts)]; m.child != nil {
+		switch parts := r.Parts[local%len(r.Parts)]; {
+		case m.away:
+		case m.child != nil:
 			m.child.replies <- parts
-		} else {
+		default:
 			m.parts = parts
 		}
 	}

@@ -16,7 +16,8 @@ type Outcome struct {
 
 // Results are all ranks' outcomes.
 type Results struct {
-	Summaries [][]byte // by rank
+	Summaries [][]byte // by rank; empty for one that was absent or lost
+	Losses    []Loss
 	// Slowest holds, for each entry of each series, the longest that any rank
 	// took. Series are folded as they arrive, so no task holds every rank's.
 	Slowest map[string][]time.Duration
@@ -60,18 +61,20 @@ type ending struct {
 type message struct {
 	Session, From int
 
-	Calls   []call // by local rank
-	Reply   *reply
-	Beat    *beat
-	Results *Results
-	Fault   *fault
-	Ending  *ending
+	Calls    []call // by local rank
+	Reply    *reply
+	Beat     *beat
+	Results  *Results
+	Fault    *fault
+	Casualty *casualty
+	Ending   *ending
 }
 
-// A request passes from a rank to its task. One of its fields is set.
+// A request passes from a rank to its task: a call, an outcome or an error.
 type request struct {
 	Call    *call
 	Outcome *Outcome
+	Stays   bool // for the next stage
 	Error   string
 }
 

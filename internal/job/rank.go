@@ -32,6 +32,9 @@ type vitals struct {
 	work, waits, steps atomic.Uint64
 	loading            atomic.Bool
 	awaited            atomic.Int64 // plus one, so that zeroed memory says nobody
+
+	doomed atomic.Bool // see Die
+	note   atomic.Int64
 }
 
 func (v *vitals) starting() bool { return v.work.Load() == 0 || v.loading.Load() }
@@ -46,10 +49,13 @@ func vitalsAt(page *device.Region, local int) *vitals {
 type Rank struct {
 	Role  string
 	Input []byte
+	Stage int // see RunStages
 
 	rank, size int
 	vitals     *vitals
-	call       func(call) ([][]byte, error)
+	board      board
+	lossesSeen int64
+	ask        func(request) ([][]byte, error)
 	attend     func() error // does the task's duties, where the task is the rank
 }
 
@@ -73,7 +79,7 @@ func (r *Rank) collective(c call) ([][]byte, error) {
 	if err := r.Working(); err != nil {
 		return nil, err
 	}
-	return r.call(c)
+	return r.ask(request{Call: &c})
 }
 
 // Working shows that the rank is getting on with something long.
@@ -107,9 +113,9 @@ type Body func(*Rank) (Outcome, error)
 
 // A briefing is the first thing that a task tells a rank.
 type briefing struct {
-	Rank, Size, Local int
-	Role              string
-	Page, Input       []byte
+	Rank, Size, Local, Stage int
+	Role                     string
+	Page, Input              []byte
 }
 
 // ServeRank is the whole life of a process started with RankArgument. It
@@ -130,10 +136,11 @@ func ServeRank(body Body) error {
 		return err
 	}
 	rank := &Rank{
-		Role: brief.Role, Input: brief.Input, rank: brief.Rank, size: brief.Size, vitals: vitalsAt(page, brief.Local),
+		Role: brief.Role, Input: brief.Input, Stage: brief.Stage, rank: brief.Rank, size: brief.Size,
+		vitals: vitalsAt(page, brief.Local), board: boardAt(page, brief.Size),
 		attend: func() error { return nil },
-		call: func(c call) (parts [][]byte, err error) {
-			if err := encoder.Encode(request{Call: &c}); err != nil {
+		ask: func(r request) (parts [][]byte, err error) {
+			if err := encoder.Encode(r); err != nil {
 				return nil, err
 			}
 			err = decoder.Decode(&parts)

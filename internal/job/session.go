@@ -6,9 +6,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"epbench/internal/device"
-	"epbench/internal/device/hostmem"
 )
 
 // A Run is one set of fresh ranks. All tasks start it together.
@@ -20,7 +17,7 @@ type Run struct {
 	// processes, which must call ServeRank.
 	Inside Body
 	// Watch is called now and then, on another goroutine, with the number of
-	// steps that the first local rank has taken.
+	// steps that the local ranks have taken.
 	Watch func(steps uint64)
 }
 
@@ -33,71 +30,77 @@ type session struct {
 	*Task
 	Run
 	roster
-	id      int
-	page    *device.Region
-	members []member
-	events  chan event
-	results Results // of the local ranks
-	leader  *leader // on task 0
-	watch   watch
-	ending  *ending
+	*crew
+	id        int
+	forwarded bool    // the local ranks' calls await their answer
+	results   Results // of the local ranks
+	leader    *leader // on task 0
+	watch     watch
+	ending    *ending
 }
 
 func (t *Task) run(noun string, run Run) (Results, error) {
+	c, err := t.newCrew(run)
+	if err != nil {
+		return Results{}, err
+	}
+	defer c.disband()
+	return t.hold(noun, run, c)
+}
+
+// hold holds a session. Beside an error, there are results if all that lived finished.
+func (t *Task) hold(noun string, run Run, c *crew) (results Results, err error) {
 	t.sessions++
-	local := run.Ranks[t.Index]
 	s := &session{
-		Task: t, Run: run, roster: newRoster(noun, run.Ranks, t.Hosts), id: t.sessions,
-		members: make([]member, local),
-		events:  make(chan event, 3*local), // a call, a last word and a death: no sender ever blocks
-		results: Results{Summaries: make([][]byte, local)},
+		Task: t, Run: run, roster: newRoster(noun, run.Ranks, t.Hosts), crew: c, id: t.sessions,
+		results: Results{Summaries: make([][]byte, len(c.members))},
 		watch:   newWatch(t.timeout),
 	}
 	if t.Index == 0 {
 		s.leader = newLeader(s)
 	}
-	var err error
-	if s.page, err = hostmem.AllocShared(int64(local) * vitalsStride); err != nil {
-		t.broken, t.reporter = true, t.Index
-		return Results{}, err
-	}
-	defer func() { _ = s.page.Free() }()
-	for i := range s.members {
-		s.members[i].vitals = vitalsAt(s.page, i)
-	}
+	s.takePlaces()
 	defer s.showProgress()()
 
 	if run.Inside != nil {
 		s.performInside()
 	} else {
 		s.startRanks()
-		defer stopRanks()
 	}
 	s.waitUntil(func() bool { return false })
 	s.flush()
 	t.wasRank = run.Inside != nil && noun == "rank"
 
+	if s.leader != nil && s.leader.landed == t.Count {
+		results = s.leader.results
+	}
 	if s.ending.Error != "" {
 		// Where the task was the rank, its transfers may still be under way.
 		t.broken = s.ending.Broken || run.Inside != nil
-		return Results{}, errors.New(s.ending.Error)
+		return results, errors.New(s.ending.Error)
 	}
-	if s.leader == nil {
-		return Results{}, nil
-	}
-	return s.leader.results, nil
+	return results, nil
 }
 
+// startRanks also lets go of those that stay from the last stage.
 func (s *session) startRanks() {
+	s.forwardResults() // if there are none
 	for local, rank := range s.ranksOf(s.Index) {
-		brief := briefing{Rank: rank, Size: s.size(), Local: local, Role: s.Role, Page: s.page.Handle(), Input: s.Inputs[local]}
-		child, err := startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events)
-		if err != nil {
-			s.fail(local, failed, err.Error())
-			return
+		switch m := &s.members[local]; {
+		case m.away:
+		case m.death != "":
+			s.giveUp(local, m.death)
+		case m.child != nil:
+			m.child.replies <- nil
+		default:
+			brief := briefing{Rank: rank, Size: s.size(), Local: local, Stage: s.stage, Role: s.Role, Page: s.page.Handle(), Input: s.Inputs[local]}
+			var err error
+			if m.child, err = startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events); err != nil {
+				s.fail(local, failed, err.Error())
+				return
+			}
+			s.attend() // many ranks take long to start
 		}
-		s.members[local].child = child
-		s.attend() // many ranks take long to start
 	}
 }
 
@@ -121,6 +124,9 @@ func (s *session) waitUntil(done func() bool) {
 // often only while every local rank is waiting for it, and so needs no core.
 func (s *session) sleep(idle time.Duration) bool {
 	nap := min(s.watch.tick, 100*time.Millisecond)
+	if s.link != nil && s.elastic() {
+		nap = min(nap, newsInterval)
+	}
 	if s.link != nil && s.allParked() {
 		if s.link.Busy() {
 			idle = 0
@@ -166,7 +172,7 @@ func (s *session) showProgress() (stop func()) {
 	if s.Watch == nil {
 		return func() {}
 	}
-	return every(250*time.Millisecond, func() { s.Watch(s.members[0].steps.Load()) })
+	return every(250*time.Millisecond, func() { s.Watch(s.steps()) })
 }
 
 // every calls f on another goroutine until stop has returned.

@@ -3,6 +3,7 @@ package job
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -53,9 +54,9 @@ func startRank(brief briefing, prefix string, events chan<- event) (*child, erro
 	return c, err
 }
 
-func stopRanks() {
+func stopRanks(children []*child) {
 	running.Lock()
 	defer running.Unlock()
-	stopChildren(running.children)
-	running.children = nil
+	stopChildren(children)
+	running.children = slices.DeleteFunc(running.children, func(c *child) bool { return slices.Contains(children, c) })
 }

@@ -96,7 +96,7 @@ func (s *session) watchChildren() {
 			limit = max(limit, startAllowance)
 		}
 		if w.now-m.lastHeard > limit {
-			s.fail(local, gone, w.silent())
+			s.giveUp(local, w.silent())
 		}
 	}
 }
@@ -105,6 +105,9 @@ func (s *session) beat() *beat {
 	b := &beat{Awaited: make([]int, len(s.members))}
 	for local := range s.members {
 		m := &s.members[local]
+		if b.Awaited[local] = nobody; m.away {
+			continue
+		}
 		work := m.work.Load()
 		if m.starting() { // which has a limit of its own
 			work = uint64(s.watch.now)

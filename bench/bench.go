@@ -28,41 +28,55 @@ type refusal struct{ error }
 
 func (refusal) Is(target error) bool { return target == ErrRefused }
 
-// Run measures the cases, each in fresh ranks, after checking that all of them
-// can run. Sysfs is where this task finds its hardware described. Every task calls it with the same cases. A case that fails or has
-// wrong data gives a record that says so, and the rest go on if they can.
+// Run measures the cases as Sweep does, after checking that all of them can run.
 func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) error {
-	cluster, err := survey(task, cases[0], sysfs)
-	if err != nil {
-		return err
-	}
+	s := newSurveys(task, sysfs)
 	for _, c := range cases {
-		if _, err := cluster.plan(c); err != nil {
+		if _, err := s.plan(c); err != nil {
 			return err
 		}
 	}
-	// Repeats are interleaved, so that drift does not fall on one case.
-	var unwritten error
-	left := cases[0].Repeat * len(cases)
-	for repeat := range cases[0].Repeat {
-		for _, c := range cases {
-			p, err := cluster.plan(c)
-			if err != nil {
-				return err
+	return s.measureAll(cases, nil, audience)
+}
+
+// Sweep takes the measurements that are not stored yet, each in fresh ranks.
+// Sysfs is where this task finds its hardware described. Every task calls it
+// with the same cases. A case that cannot run, fails or has wrong data gives a
+// record that says so, and the rest go on if they can.
+func Sweep(task *job.Task, cases []config.Case, stored config.Stored, sysfs string, audience Audience) error {
+	s := newSurveys(task, sysfs)
+	if _, err := s.clusterFor(config.Case{Device: config.DeviceCPU}); err != nil {
+		return err // which no case could get past
+	}
+	return s.measureAll(cases, stored, audience)
+}
+
+func (s *surveys) measureAll(cases []config.Case, stored config.Stored, audience Audience) (unwritten error) {
+	left := 0
+	for range config.Schedule(cases, stored) {
+		left++
+	}
+	for c, repeat := range config.Schedule(cases, stored) {
+		var record *report.Record
+		if p, err := s.plan(c); err != nil {
+			record = s.latest.unplanned(c, err)
+		} else {
+			record = p.measure(audience)
+		}
+		record.Case, record.Repeat, record.Missed = c.Name(), repeat, missedLimits(c, record)
+		if record.Status != report.StatusOK || record.Missed != nil {
+			record.Rerun = s.latest.rerunCommand(c)
+		}
+		if left--; s.task.Broken() && left > 0 {
+			record.Error += fmt.Sprintf("; the job cannot go on, so %d more measurements were not taken", left)
+		}
+		if s.task.Reports() {
+			if err := audience.Record(record); err != nil {
+				unwritten = fmt.Errorf("write the result: %w", err)
 			}
-			record := p.measure(audience)
-			record.Repeat = repeat
-			if left--; task.Broken() && left > 0 {
-				record.Error += fmt.Sprintf("; the job cannot go on, so %d more measurements were not taken", left)
-			}
-			if task.Reports() {
-				if err := audience.Record(record); err != nil {
-					unwritten = fmt.Errorf("write the result: %w", err)
-				}
-			}
-			if task.Broken() {
-				return unwritten
-			}
+		}
+		if s.task.Broken() {
+			break
 		}
 	}
 	return unwritten
@@ -77,12 +91,19 @@ func (p *plan) measure(audience Audience) *report.Record {
 		defer done()
 	}
 	record := p.newRecord()
+	job.TakeTails() // what trials said is not this case's
 	results, err := p.launch(watch)
-	if err == nil && p.cluster.task.Index == 0 {
+	if err != nil {
+		record.Stderr = p.cluster.lastWords(err)
+	} else if p.cluster.task.Index == 0 {
 		err = p.fill(record, results)
 	}
 	if err != nil {
 		record.Status, record.Error = report.StatusFailed, err.Error()
+	}
+	// Only task 0 knows of wrong data, so it has only its own ranks' output for that.
+	if tails := job.TakeTails(); record.Status != report.StatusOK && record.Stderr == nil {
+		record.Stderr = linesOf(tails)
 	}
 	if err := p.cluster.clearEtcd(); err != nil {
 		record.Warnings = append(record.Warnings, err.Error())

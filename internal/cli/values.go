@@ -50,7 +50,11 @@ func whole(least, most int) func(string) (int, error) {
 
 func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	return func(value string) (items []T, err error) {
-		for text := range strings.SplitSeq(value, ",") {
+		texts, err := splitList(value)
+		if err != nil {
+			return nil, err
+		}
+		for _, text := range texts {
 			item, err := parse(text)
 			if err != nil {
 				return nil, fmt.Errorf("value %d %w", len(items)+1, err)

@@ -1,0 +1,44 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// The limits on what is kept of a rank's output.
+const (
+	tailLines = 20
+	tailWidth = 400
+)
+
+// A Tail is the end of what one rank printed.
+type Tail struct {
+	Prefix string // "[HOST rank N] "
+	Lines  []string
+}
+
+var tails struct {
+	sync.Mutex
+	kept []Tail
+}
+
+func keepLine(prefix string, line []byte) {
+	tails.Lock()
+	defer tails.Unlock()
+	i := slices.IndexFunc(tails.kept, func(t Tail) bool { return t.Prefix == prefix })
+	if i < 0 {
+		i, tails.kept = len(tails.kept), append(tails.kept, Tail{Prefix: prefix})
+	}
+	lines := append(tails.kept[i].Lines, fmt.Sprintf("%.*s", tailWidth, line))
+	tails.kept[i].Lines = lines[max(0, len(lines)-tailLines):]
+}
+
+// TakeTails returns the end of what this task's ranks have printed since the last call.
+func TakeTails() []Tail {
+	tails.Lock()
+	defer tails.Unlock()
+	taken := tails.kept
+	tails.kept = nil
+	return taken
+}

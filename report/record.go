@@ -26,8 +26,19 @@ type Record struct {
 	Version string    `json:"version"`
 	Commit  string    `json:"commit"`
 	Command []string  `json:"command"`
-	// Repeat counts this case's measurements in one launch, from 0.
+	// Run is the id of the launch, or of the sweep that several launches finished.
+	Run string `json:"run,omitempty"`
+	// Case is the flags that asked for this case, as a line for the shell.
+	Case string `json:"case,omitempty"`
+	// Repeat counts this case's measurements in one run, from 0.
 	Repeat int `json:"repeat"`
+
+	// Missed says which of --max-p99 and --min-bandwidth the figures miss.
+	Missed []string `json:"missed,omitempty"`
+	// Rerun is a shell command that measures this case alone, if it went badly.
+	Rerun string `json:"rerun,omitempty"`
+	// Stderr is the end of what its ranks printed, if the status is not ok.
+	Stderr []string `json:"stderr,omitempty"`
 
 	Config Config `json:"config"`
 	World  World  `json:"world"`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,7 @@ type source int
 const (
 	fromDefault    source = iota
 	fromConvention        // a variable that other programs use too
+	fromFile              // a sweep's; the setting's name says where in it
 	fromEnvironment
 	fromCommandLine
 )
@@ -59,6 +61,9 @@ func (s setting) String() string {
 	if s.source == fromConvention {
 		return s.name + "=" + value
 	}
+	if s.source == fromFile {
+		return s.name + ": " + value
+	}
 	if s.source == fromEnvironment {
 		return variableOf(s.name) + "=" + value
 	}
@@ -79,13 +84,19 @@ func parse[T any](s setting, parser func(string) (T, error)) (T, error) {
 }
 
 // readCases returns every combination of the flags' values.
-func readCases(c *cli.Context) ([]config.Case, error) {
+func readCases(c *cli.Context) ([]config.Case, error) { return casesOf(givenSettings(c)) }
+
+func givenSettings(c *cli.Context) map[string]setting {
 	settings := map[string]setting{}
 	for _, f := range measureFlags {
 		if s := lookUp(c, f.name, f.fallback); s.value != "" || s.source != fromDefault {
 			settings[f.name] = s
 		}
 	}
+	return settings
+}
+
+func casesOf(settings map[string]setting) ([]config.Case, error) {
 	if err := dropRivals(settings); err != nil {
 		return nil, err
 	}
@@ -123,13 +134,19 @@ func dropRivals(settings map[string]setting) error {
 func (f flag) apply(s setting, cases []config.Case) (expanded []config.Case, err error) {
 	values := []string{s.value}
 	if f.takes == many {
-		values = strings.Split(s.value, ",")
+		if values, err = splitList(s.value); err != nil {
+			return nil, err
+		}
 	}
 	if len(cases)*len(values) > config.MaxCases {
 		return nil, fmt.Errorf("the lists make more than the limit of %d cases", config.MaxCases)
 	}
 	for _, c := range cases {
 		for _, value := range values {
+			c := c
+			if s.source != fromDefault {
+				c.Flags = append(slices.Clip(c.Flags), "--"+f.name+"="+strings.TrimSpace(value))
+			}
 			if err := f.set(&c, value); err != nil {
 				return nil, err
 			}

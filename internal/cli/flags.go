@@ -40,7 +40,7 @@ func into[T any](parse func(string) (T, error), field func(*config.Case) *T) fun
 
 // measureFlags are in the order of the help text. Of two lists, the earlier
 // one varies more slowly.
-var measureFlags = slices.Concat(modeFlags, workloadFlags, stepFlags, networkFlags, runFlags)
+var measureFlags = slices.Concat(modeFlags, workloadFlags, stepFlags, networkFlags, runFlags, limitFlags)
 
 var modeFlags = []flag{
 	{"mode", config.ModeE2E, "what to time: " + spell(config.Modes), many,

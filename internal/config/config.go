@@ -98,6 +98,12 @@ type Case struct {
 	Timeout time.Duration
 	Inject  Injection
 	Dump    string
+
+	MaxP99       time.Duration // 0 for no limit
+	MinBandwidth Bandwidth
+
+	// Flags ask for this case alone, as "--name=value". Defaults are left out.
+	Flags []string
 }
 
 // Samples is how many steps, or rounds of the control plane, are measured.

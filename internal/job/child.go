@@ -106,6 +106,7 @@ func relay(output io.Reader, prefix string) {
 			return
 		}
 		fmt.Fprintf(os.Stderr, "%s%s\n", prefix, line)
+		keepLine(prefix, line)
 	}
 }
 

@@ -2,41 +2,54 @@ package bench
 
 import "epbench/report"
 
-// traffic is the bytes of this rank's picks in a mean timed step.
-func (m *meter) traffic() report.Traffic {
+// traffic is the bytes of this rank's tokens in a mean timed step.
+func (m *meter) traffic() (t report.Traffic) {
 	dispatchBytes, combineBytes := m.sizes.RowBytes()
-	var pickBytes int64
+	var copyBytes int64
 	if m.dispatches {
-		pickBytes += dispatchBytes
+		copyBytes += dispatchBytes
 	}
 	if m.combines {
-		pickBytes += combineBytes
+		copyBytes += combineBytes
 	}
-	self := m.group.Rank()
-	var all, offRank, offNode int64
 	for routing, uses := range m.routingUses {
-		for rank, picks := range m.sizes.PicksTo(routing) {
-			all += uses * picks
-			if rank != self {
-				offRank += uses * picks
-			}
-			if m.NodeOf[rank] != m.NodeOf[self] {
-				offNode += uses * picks
-			}
+		if uses == 0 {
+			continue
 		}
+		v := m.sizes.Volume(routing, m.NodeOf, m.Mask)
+		for i, copies := range []int64{v.ByPick, v.OffRank, v.OffNode, v.ByPick, v.ByRank, v.ByNode} {
+			*figuresOf(&t)[i] += float64(uses*copies) * float64(copyBytes)
+		}
+		_ = m.group.Working() // a job that has failed says so again when the results go
 	}
-	bytes := func(picks int64) float64 { return float64(picks) * float64(pickBytes) / float64(m.Iters) }
-	return report.Traffic{Logical: bytes(all), OffRank: bytes(offRank), OffNode: bytes(offNode)}
+	return divided(t, float64(m.Iters))
 }
 
-// meanTraffic is the mean over ranks of each one's bytes, divided by something of its own.
+// meanTraffic is the mean, over the ranks that took steps, of each one's bytes
+// divided by something of its own.
 func meanTraffic(summaries []summary, divisor func(summary) float64) *report.Traffic {
 	var sum report.Traffic
+	var ranks float64
 	for _, s := range summaries {
-		sum.Logical += s.Bytes.Logical / divisor(s)
-		sum.OffRank += s.Bytes.OffRank / divisor(s)
-		sum.OffNode += s.Bytes.OffNode / divisor(s)
+		if s.Rank.Masked {
+			continue
+		}
+		ranks++
+		own := divided(s.Bytes, divisor(s))
+		for i, figure := range figuresOf(&own) {
+			*figuresOf(&sum)[i] += *figure
+		}
 	}
-	ranks := float64(len(summaries))
-	return &report.Traffic{Logical: sum.Logical / ranks, OffRank: sum.OffRank / ranks, OffNode: sum.OffNode / ranks}
+	return new(divided(sum, ranks))
+}
+
+func figuresOf(t *report.Traffic) []*float64 {
+	return []*float64{&t.Logical, &t.OffRank, &t.OffNode, &t.ByPick, &t.ByRank, &t.ByNode}
+}
+
+func divided(t report.Traffic, by float64) report.Traffic {
+	for _, figure := range figuresOf(&t) {
+		*figure /= by
+	}
+	return t
 }

@@ -1,16 +1,21 @@
 package cli
 
 import (
+	"slices"
+
 	"epbench/internal/config"
 	"epbench/internal/device"
+	"epbench/internal/ep"
 )
 
 // stepFlags say how steps are taken.
 var stepFlags = []flag{
 	{"dtype", "fp8", "dispatch payload: " + spell(device.DTypeNames), many,
 		into(dtype, func(c *config.Case) *device.DType { return &c.DType })},
-	{"protocol", "ll", "ll: a row travels once for each pick", many,
-		into(oneOf("ll"), func(c *config.Case) *string { return &c.Protocol })},
+	{"protocol", "ll", "ll: a row travels once for each pick; ht: once for each rank that it goes to", many,
+		into(oneOf(string(ep.LL), string(ep.HT)), func(c *config.Case) *string { return &c.Protocol })},
+	{"mask", "", "ranks to leave out of dispatch and combine, such as 1,3", one,
+		into(rankSet, func(c *config.Case) *[]int { return &c.Mask })},
 	{"warmup", "10", upTo("steps, or control rounds, before the measurement", config.MaxSteps), one,
 		into(whole(0, config.MaxSteps), func(c *config.Case) *int { return &c.Warmup })},
 	{"iters", "100", upTo("steps measured", config.MaxSteps), one,
@@ -25,4 +30,11 @@ var stepFlags = []flag{
 		into(oneOf(config.CacheWarm, config.CacheCold), func(c *config.Case) *string { return &c.Cache })},
 	{"seed", "1", "the same seed gives the same data on any device and transport", one,
 		into(seed, func(c *config.Case) *uint64 { return &c.Seed })},
+}
+
+// rankSet sorts the ranks, and keeps one of each.
+func rankSet(value string) ([]int, error) {
+	ranks, err := listOf(whole(0, config.MaxRanks-1))(value)
+	slices.Sort(ranks)
+	return slices.Compact(ranks), err
 }

@@ -2,6 +2,7 @@ package ep
 
 import (
 	"errors"
+	"slices"
 	"unsafe"
 
 	"epbench/internal/device"
@@ -14,6 +15,7 @@ const (
 	outputsWindow
 	outboxWindow
 	returnsWindow
+	partialsWindow // only under HT
 	windowCount
 )
 
@@ -22,150 +24,135 @@ const (
 // earlier step left in either slot would pass for the last step's.
 const shifts = transport.Slots + 1
 
-// slabs is the room that one rank keeps for another.
-type slabs struct {
-	// Arrivals takes the other's counts, then its packed rows, sorted by expert.
-	Arrivals [transport.Slots]transport.Span
-	// Outputs holds a wide row for each of those rows.
-	Outputs transport.Span
-	// Returns takes the other's Outputs, where they cannot be read in place.
-	Returns [transport.Slots]transport.Span
+// sizes are those of a rank's buffers.
+type sizes struct {
+	windows             [windowCount]int64
+	tablesOut, tablesIn int64
+	partials            int64 // rows in a slot
 }
 
-// A peer is any rank, this one included.
-type peer struct {
-	mapped               bool
-	firstExpert, experts int
-	countsSize           int64
-	here, there          slabs
-	outbox               transport.Span // where rows wait to be sent, unless mapped
-
-	// Where the kernels put the peer's slab, and find its experts' outputs.
-	target, source [transport.Slots]device.Ptr
-	// Rows in the latest dispatch.
-	rowsOut, rowsIn int64
+func (s *sizes) take(window transport.Window, size int64) transport.Span {
+	span := transport.Span{Window: window, Offset: s.windows[window], Size: size}
+	s.windows[window] += size
+	return span
 }
 
-// layOut gives each peer its slabs, and returns the size of each window.
-func (x *Exchange) layOut() (sizes [windowCount]int64) {
-	take := func(window transport.Window, size int64) transport.Span {
-		span := transport.Span{Window: window, Offset: sizes[window], Size: size}
-		sizes[window] += size
-		return span
-	}
+// layOut gives each peer its slabs.
+func (x *Exchange) layOut() (s sizes) {
 	packed, wide := x.layout.PackedStride, x.layout.WideStride
 	for rank := range x.peers {
 		p := &x.peers[rank]
-		p.mapped, p.countsSize = x.fabric.Maps(rank), x.countsSize(rank)
+		p.mapped, p.roomOut, p.roomIn = x.fabric.Maps(rank), x.carried(x.mostOut[rank]), x.carried(x.mostIn[rank])
+		p.headOut, p.headIn = x.countsSize(rank)+x.tableSize(p.roomOut.Rows), x.countsSize(x.rank)+x.tableSize(p.roomIn.Rows)
 		p.firstExpert, p.experts = x.work.ExpertsOf(rank)
-		p.here.Outputs = take(outputsWindow, x.rowsIn[rank]*wide)
+		p.here.Outputs = s.take(outputsWindow, p.roomIn.Picks*wide)
 		p.here.Outputs.Size += (shifts - 1) * wide
 		for slot := range transport.Slots {
-			p.here.Arrivals[slot] = take(arrivalsWindow, x.countsSize(x.rank)+x.rowsIn[rank]*packed)
+			p.here.Arrivals[slot], p.here.Replies[slot] = s.take(arrivalsWindow, p.headIn+p.roomIn.Rows*packed), p.here.Outputs
 			if !p.mapped {
-				p.here.Returns[slot] = take(returnsWindow, x.rowsOut[rank]*wide)
+				p.here.Returns[slot] = s.take(returnsWindow, p.roomOut.Rows*wide)
 			}
 		}
 		if !p.mapped {
-			p.outbox = take(outboxWindow, p.countsSize+x.rowsOut[rank]*packed)
+			p.outbox = s.take(outboxWindow, p.headOut+p.roomOut.Rows*packed)
 		}
 	}
-	sizes[outputsWindow] += (shifts - 1) * wide
-	return sizes
+	s.windows[outputsWindow] += (shifts - 1) * wide
+	if x.Protocol == HT {
+		x.layOutPartials(&s)
+	}
+	return s
+}
+
+// layOutPartials keeps each slot's partial sums together, for one kernel to write.
+func (x *Exchange) layOutPartials(s *sizes) {
+	for slot := range transport.Slots {
+		for rank := range x.peers {
+			p := &x.peers[rank]
+			p.here.Replies[slot] = s.take(partialsWindow, p.roomIn.Rows*x.layout.WideStride)
+		}
+	}
+	for rank := range x.peers {
+		p := &x.peers[rank]
+		p.tableOutAt, p.tableInAt, p.firstPartial = s.tablesOut, s.tablesIn, s.partials
+		s.tablesOut += x.tableSize(p.roomOut.Rows)
+		s.tablesIn += x.weightsAt(p.roomIn.Rows)
+		s.partials += p.roomIn.Rows
+	}
 }
 
 func (x *Exchange) allocate() error {
-	sizes := x.layOut()
-	for window := arrivalsWindow; window < windowCount; window++ {
+	s := x.layOut()
+	last, replies := returnsWindow, outputsWindow
+	if x.Protocol == HT {
+		last, replies = partialsWindow, partialsWindow
+	}
+	for window := arrivalsWindow; window <= last; window++ {
 		place := device.Private
-		if window == arrivalsWindow || window == outputsWindow {
+		if window == arrivalsWindow || window == replies {
 			place = x.fabric.SharedPlacement()
 		}
 		var err error
-		if _, x.windows[window], err = x.fabric.Alloc(sizes[window], place); err != nil {
+		if _, x.windows[window], err = x.fabric.Alloc(s.windows[window], place); err != nil {
 			return err
 		}
 	}
 
-	tokens, experts := int64(x.tokens()), int64(x.peers[x.rank].experts)
-	for _, own := range []struct {
+	type buffer struct {
 		region **device.Region
 		size   int64
 		place  device.Placement
-	}{
+	}
+	tokens, experts, weights := int64(x.tokens()), int64(x.peers[x.rank].experts), x.reduceWeights()
+	buffers := []buffer{
 		{&x.input, tokens * x.layout.WideStride, device.Private},
 		{&x.combined, tokens * x.layout.WideStride, device.Private},
-		{&x.weights, 4 * int64(len(x.pool)) * int64(len(x.rows)), device.Private},
+		{&x.weights, 4 * int64(len(weights)) * int64(len(x.rows)), device.Private},
 		{&x.countsOut, 4 * int64(x.work.Experts), device.Staging},
 		{&x.countsIn, 4 * experts * int64(len(x.peers)), device.Staging},
-	} {
+	}
+	if x.Protocol == HT {
+		x.stops, x.terms = make([]stop, len(x.rows)), make([]device.Ptr, s.partials*int64(x.work.TopK))
+		buffers = append(buffers, buffer{&x.weightsIn, x.entriesSize(s.partials), device.Private},
+			buffer{&x.tablesOut, s.tablesOut, device.Staging}, buffer{&x.tablesIn, s.tablesIn, device.Staging})
+	}
+	for _, b := range buffers {
 		var err error
-		if *own.region, err = x.device.Alloc(own.size, own.place); err != nil {
+		if *b.region, err = x.device.Alloc(b.size, b.place); err != nil {
 			return err
 		}
-		if err := transport.Touch(x.group, *own.region, transport.Span{Size: own.size}, true); err != nil {
+		if err := transport.Touch(x.group, *b.region, transport.Span{Size: b.size}, true); err != nil {
 			return err
 		}
 	}
-	for index, routing := range x.pool {
-		if err := x.device.Write(x.weightsOf(index), device.AsBytes(routing.Weights)); err != nil {
+	for index, values := range weights {
+		if err := x.device.Write(x.weightsOf(index), device.AsBytes(values)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// reduceWeights are those of a combine's last kernel, by routing. Partial sums
+// have been weighted already, so under HT one set of ones serves for all.
+func (x *Exchange) reduceWeights() (weights [][]float32) {
+	if x.Protocol == HT {
+		return [][]float32{slices.Repeat([]float32{1}, len(x.rows))}
+	}
+	for _, routing := range x.pool {
+		weights = append(weights, routing.Weights)
+	}
+	return weights
 }
 
 func (x *Exchange) weightsOf(routing int) device.Ptr {
 	return x.weights.Addr().Add(4 * int64(routing) * int64(len(x.rows)))
 }
 
-// Connect connects the fabric and finds this rank's slabs on its peers. All
-// ranks call it together.
-func (x *Exchange) Connect() error {
-	here := make([]slabs, len(x.peers))
-	for rank := range x.peers {
-		here[rank] = x.peers[rank].here
-	}
-	there, err := alltoall(x.group, here)
-	if err != nil {
-		return err
-	}
-	if err := x.fabric.Connect(); err != nil {
-		return err
-	}
-	for rank := range x.peers {
-		x.peers[rank].there = there[rank]
-		if err := x.aim(rank); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// aim points the kernels at a peer's own memory if it is mapped, and otherwise
-// at the buffers that the transport sends from and receives into.
-func (x *Exchange) aim(rank int) error {
-	p := &x.peers[rank]
-	for slot := range transport.Slots {
-		if !p.mapped {
-			p.target[slot], p.source[slot] = x.fabric.Addr(p.outbox), x.fabric.Addr(p.here.Returns[slot])
-			continue
-		}
-		var err error
-		if p.target[slot], err = x.fabric.Map(rank, p.there.Arrivals[slot]); err != nil {
-			return err
-		}
-		if p.source[slot], err = x.fabric.Map(rank, p.there.Outputs); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Close frees the rank's own buffers. Its windows are the fabric's to free.
 func (x *Exchange) Close() error {
 	var errs []error
-	for _, region := range []*device.Region{x.input, x.combined, x.weights, x.countsOut, x.countsIn} {
+	for _, region := range []*device.Region{x.input, x.combined, x.weights, x.countsOut, x.countsIn, x.weightsIn, x.tablesOut, x.tablesIn} {
 		if region != nil {
 			errs = append(errs, region.Free())
 		}

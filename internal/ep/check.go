@@ -40,6 +40,7 @@ type Checker struct {
 	token, output, want []uint16
 	packed, received    reference.Packed
 	rawRow              []byte
+	partial             reference.Sum
 }
 
 // NewChecker returns a checker for x, which has no payload yet.
@@ -52,6 +53,7 @@ func NewChecker(x *Exchange) *Checker {
 		want:     make([]uint16, hidden),
 		packed:   reference.NewPacked(x.layout.DType, hidden),
 		received: reference.NewPacked(x.layout.DType, hidden),
+		partial:  make(reference.Sum, hidden),
 		rawRow:   make([]byte, x.layout.LabelAt),
 	}
 }
@@ -86,7 +88,7 @@ var poison = bytes.Repeat([]byte{0xff}, 1<<20)
 // Poison spoils everything that a step is meant to write. No peer may be in a step.
 func (c *Checker) Poison() error {
 	for _, region := range append([]*device.Region{c.x.combined}, c.x.windows[arrivalsWindow:]...) {
-		for at := int64(0); at < region.Size(); at += int64(len(poison)) {
+		for at := int64(0); region != nil && at < region.Size(); at += int64(len(poison)) {
 			if err := c.write(region.Addr().Add(at), poison[:min(int64(len(poison)), region.Size()-at)]); err != nil {
 				return err
 			}
@@ -114,8 +116,8 @@ func (c *Checker) read(to []byte, from device.Ptr) error {
 // reports whether there was one.
 func (c *Checker) CorruptReceived() (bool, error) {
 	for source, p := range slices.Backward(c.x.peers) {
-		if p.rowsIn > 0 {
-			return true, c.flipBit(c.arrival(source, p.rowsIn/2).Add(c.x.layout.Hidden / 2))
+		if p.in.Rows > 0 {
+			return true, c.flipBit(c.arrival(source, p.in.Rows/2).Add(c.x.layout.Hidden / 2))
 		}
 	}
 	return false, nil

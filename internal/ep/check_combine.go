@@ -22,11 +22,10 @@ func (c *Checker) CheckCombined(expertsRan bool) error {
 	}
 	sum, got := make(reference.Sum, work.Hidden), make([]uint16, work.Hidden)
 	for token := range c.x.tokens() {
-		for pick := token * work.TopK; pick < (token+1)*work.TopK; pick++ {
-			if routing.Picks[pick] != workload.Dropped {
-				expect(pick)
-				sum.Add(c.output, routing.Weights[pick])
-			}
+		terms := c.termsOf(routing, token, expect)
+		for _, t := range terms {
+			t.expect()
+			sum.Add(c.output, t.weight)
 		}
 		sum.Finish(c.want)
 		if err := c.read(device.AsBytes(got), c.combinedRow(token)); err != nil {
@@ -37,7 +36,7 @@ func (c *Checker) CheckCombined(expertsRan bool) error {
 			continue
 		}
 		channel, wrong := differences(work.Hidden, func(channel int) bool { return got[channel] == c.want[channel] })
-		culprit, err := c.blame(routing.Picks, token, channel, expect)
+		culprit, err := c.blame(terms, routing.Picks[token*work.TopK:][:work.TopK], channel)
 		if err != nil {
 			return err
 		}
@@ -86,23 +85,26 @@ func (c *Checker) knownOutputs(picks []int32) func(pick int) {
 	}
 }
 
-// blame names the expert whose output was wrong where the reduce read it. If
-// none was, the sum itself is at fault, and it names them all.
-func (c *Checker) blame(picks []int32, token, channel int, expect func(pick int)) (string, error) {
-	topK, got := c.x.work.TopK, make([]uint16, 1)
-	for pick := token * topK; pick < (token+1)*topK; pick++ {
-		expert := int(picks[pick])
-		if expert == workload.Dropped {
+// blame names the term that was wrong where the reduce read it. If none was,
+// the sum itself is at fault, and it names all the token's experts.
+func (c *Checker) blame(terms []term, experts []int32, channel int) (string, error) {
+	got := make([]uint16, 1)
+	for _, t := range terms {
+		if t.at == 0 {
 			continue
 		}
-		if err := c.read(device.AsBytes(got), c.x.rows[pick].Add(2*int64(channel))); err != nil {
+		if err := c.read(device.AsBytes(got), t.at.Add(2*int64(channel))); err != nil {
 			return "", err
 		}
-		if expect(pick); got[0] != c.output[channel] {
-			return fmt.Sprintf("expert %d on rank %d", expert, c.x.work.Owner(expert)), nil
+		if t.expect(); got[0] == c.output[channel] {
+			continue
 		}
+		if c.x.Protocol == HT {
+			return fmt.Sprintf("the partial sum over experts %v on rank %d", t.experts, t.rank), nil
+		}
+		return fmt.Sprintf("expert %d on rank %d", t.experts[0], t.rank), nil
 	}
-	return fmt.Sprintf("in the sum over experts %v", picks[token*topK:][:topK]), nil
+	return fmt.Sprintf("in the sum over experts %v", experts), nil
 }
 
 func (c *Checker) combinedRow(token int) device.Ptr {

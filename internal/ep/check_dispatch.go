@@ -2,7 +2,7 @@ package ep
 
 import (
 	"bytes"
-	"encoding/binary"
+	"math"
 
 	"epbench/internal/device"
 	"epbench/internal/transport"
@@ -14,6 +14,9 @@ import (
 func (c *Checker) CheckReceived(runExperts bool) error {
 	defer c.endCheck()
 	for source := range c.x.peers {
+		if !c.x.peers[source].inDispatch {
+			continue
+		}
 		if err := c.checkSource(source, runExperts); err != nil {
 			return err
 		}
@@ -23,20 +26,23 @@ func (c *Checker) CheckReceived(runExperts bool) error {
 
 func (c *Checker) checkSource(source int, runExperts bool) error {
 	work := c.x.work
-	picks := work.Route(source, c.x.routing).Picks
-	rowOf, strays, err := c.matchLabels(source, picks)
+	routing, match := work.Route(source, c.x.routing), c.matchLabels
+	if c.x.Protocol == HT {
+		match = c.matchTable
+	}
+	found, strays, err := match(source, routing)
 	if err != nil {
 		return err
 	}
 	first, experts := work.ExpertsOf(c.x.rank)
 	quantised := -1
-	for pick, id := range picks {
+	for pick, id := range routing.Picks {
 		token, expert := pick/work.TopK, int(id)
 		if expert < first || expert >= first+experts {
 			continue
 		}
 		c.Checked += int64(work.Hidden)
-		row, arrived := rowOf[pick]
+		at, arrived := found[pick]
 		if !arrived {
 			c.wrong(work.Hidden, "dispatch: token %d of rank %d, expert %d, channel 0 and all after it: the row did not arrive", token, source, expert)
 			strays--
@@ -47,12 +53,15 @@ func (c *Checker) checkSource(source int, runExperts bool) error {
 			c.packed.Quantise(c.x.layout.DType, c.token)
 			quantised = token
 		}
-		if err := c.readArrival(source, row); err != nil {
+		if err := c.readArrival(source, at.row); err != nil {
 			return err
 		}
 		c.compareArrival(source, token, expert)
+		if want := routing.Weights[pick]; c.x.Protocol == HT && math.Float32bits(at.weight) != math.Float32bits(want) {
+			c.wrong(1, "dispatch: token %d of rank %d, expert %d, its weight: got %g, want %g", token, source, expert, at.weight, want)
+		}
 		if runExperts {
-			if err := c.runExpert(source, row, expert); err != nil {
+			if err := c.runExpert(source, at.place, expert); err != nil {
 				return err
 			}
 		}
@@ -64,40 +73,11 @@ func (c *Checker) checkSource(source int, runExperts bool) error {
 	return c.x.group.Working()
 }
 
-// matchLabels finds each pick's row in a source's slab. A row is a stray if it
-// is stale, repeated, or among the rows of an expert that it did not pick.
-func (c *Checker) matchLabels(source int, picks []int32) (rowOf map[int]int64, strays int, err error) {
-	rowOf = make(map[int]int64, c.x.peers[source].rowsIn)
-	topK, first := c.x.work.TopK, c.x.peers[c.x.rank].firstExpert
-	raw := make([]byte, device.LabelSize)
-	var row int64
-	for local, count := range c.x.countsFrom(source) {
-		for end := row + int64(count); row < end; row++ {
-			if err := c.read(raw, c.arrival(source, row).Add(c.x.layout.LabelAt)); err != nil {
-				return nil, 0, err
-			}
-			var label device.Label
-			if _, err := binary.Decode(raw, binary.LittleEndian, &label); err != nil {
-				return nil, 0, err
-			}
-			pick := int(label.Token)*topK + int(label.Pick)
-			_, repeated := rowOf[pick]
-			if repeated || int(label.Source) != source || label.Stamp != uint32(c.x.dispatchRound.Step) ||
-				int(label.Pick) >= topK || pick >= len(picks) || int(picks[pick]) != first+local {
-				strays++
-				continue
-			}
-			rowOf[pick] = row
-		}
-	}
-	return rowOf, strays, nil
-}
-
 // arrival is the address of a row that a source sent in the latest dispatch.
 func (c *Checker) arrival(source int, row int64) device.Ptr {
 	x := c.x
 	slab := x.peers[source].here.Arrivals[x.dispatchRound.Step%transport.Slots]
-	return x.fabric.Addr(slab).Add(x.peers[x.rank].countsSize + row*x.layout.PackedStride)
+	return x.fabric.Addr(slab).Add(x.peers[source].headIn + row*x.layout.PackedStride)
 }
 
 func (c *Checker) readArrival(source int, row int64) error {
@@ -118,10 +98,10 @@ func (c *Checker) compareArrival(source, token, expert int) {
 }
 
 // runExpert works on the row as it arrived, right or wrong.
-func (c *Checker) runExpert(source int, row int64, expert int) error {
+func (c *Checker) runExpert(source int, place int64, expert int) error {
 	x := c.x
 	c.received.Expert(c.output, expert)
-	at := (shift(x.combineRound.Step+1) + row) * x.layout.WideStride
+	at := (shift(x.combineRound.Step+1) + place) * x.layout.WideStride
 	return c.write(x.fabric.Addr(x.peers[source].here.Outputs).Add(at), device.AsBytes(c.output))
 }
 

@@ -87,7 +87,7 @@ func sent(x *Exchange, send *transport.Send) []byte {
 // flipInRow damages what rank 1 dispatches as its token 2 for expert 1.
 func flipInRow(at func(device.Layout) int64) fault {
 	return onSend(transport.DispatchLane, func(x *Exchange, send *transport.Send) {
-		sent(x, send)[x.peers[0].countsSize+(5+2)*x.layout.PackedStride+at(x.layout)] ^= 1
+		sent(x, send)[x.peers[0].headOut+(5+2)*x.layout.PackedStride+at(x.layout)] ^= 1
 	})
 }
 

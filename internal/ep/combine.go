@@ -3,7 +3,6 @@ package ep
 import (
 	"epbench/internal/device"
 	"epbench/internal/transport"
-	"epbench/internal/workload"
 )
 
 // Combine brings the experts' outputs for the latest dispatch back to their
@@ -13,21 +12,30 @@ func (x *Exchange) Combine() error {
 	round.Step++
 	slot, wide := round.Step%transport.Slots, x.layout.WideStride
 
+	if x.Protocol == HT {
+		if err := x.sumPicks(); err != nil {
+			return err
+		}
+	}
 	for i := range round.Sends {
 		if p := &x.peers[round.Sends[i].Peer]; !p.mapped {
-			round.Sends[i].From = p.here.Outputs.Part(shift(round.Step)*wide, p.rowsIn*wide)
-			round.Sends[i].To = p.there.Returns[slot].Part(0, p.rowsIn*wide)
+			round.Sends[i].From = p.here.Replies[slot].Part(x.firstReply()*wide, p.in.Rows*wide)
+			round.Sends[i].To = p.there.Returns[slot].Part(0, p.in.Rows*wide)
 		}
 		if p := &x.peers[round.Receives[i].Peer]; !p.mapped {
-			round.Receives[i].Into = p.here.Returns[slot].Part(0, p.rowsOut*wide)
+			round.Receives[i].Into = p.here.Returns[slot].Part(0, p.out.Rows*wide)
 		}
 	}
 	if err := x.fabric.Exchange(round); err != nil {
 		return err
 	}
 
-	x.findOutputs()
-	x.reduce.Weights = x.weightsOf(x.routing)
+	x.settleCombine()
+	if x.Protocol == HT {
+		x.findPartials()
+	} else {
+		x.findOutputs()
+	}
 	if err := x.device.Flush(); err != nil {
 		return err
 	}
@@ -39,19 +47,33 @@ func (x *Exchange) Combine() error {
 
 // findOutputs points each pick at its expert's output.
 func (x *Exchange) findOutputs() {
-	step := x.combineRound.Step
-	slot, mappedShift := step%transport.Slots, shift(step)
+	first := x.firstReply()
 	for pick, expert := range x.pool[x.routing].Picks {
-		var addr device.Ptr
-		if expert != workload.Dropped {
-			p, row := &x.peers[x.owner[expert]], int64(x.placed[pick])
-			if p.mapped {
-				row += mappedShift
-			}
-			addr = p.source[slot].Add(row * x.layout.WideStride)
+		x.rows[pick] = 0
+		if place := x.placed[pick]; place != nowhere {
+			x.rows[pick] = x.reply(&x.peers[x.owner[expert]], first, place)
 		}
-		x.rows[pick] = addr
 	}
+	x.reduce.Weights = x.weightsOf(x.routing)
+}
+
+// reply is where the latest combine reads a row of a peer's, or 0 if it reads none.
+func (x *Exchange) reply(p *peer, first int64, row int32) device.Ptr {
+	if !p.inCombine {
+		return 0
+	}
+	if !p.mapped {
+		first = 0
+	}
+	return p.source[x.combineRound.Step%transport.Slots].Add((first + int64(row)) * x.layout.WideStride)
+}
+
+// firstReply is the row of its Replies at which the latest combine starts.
+func (x *Exchange) firstReply() int64 {
+	if x.Protocol == HT {
+		return 0
+	}
+	return shift(x.combineRound.Step)
 }
 
 // shift is the row of an Outputs slab at which a combine starts reading.

@@ -8,6 +8,9 @@ import (
 	"epbench/internal/workload"
 )
 
+// nowhere is the place of a pick that is dropped, or whose expert is masked.
+const nowhere = -1
+
 // Dispatch sends each token to its experts, by the next routing of the pool.
 // When it returns, every source's rows are in this rank's device memory and
 // their counts are on the host.
@@ -17,13 +20,21 @@ func (x *Exchange) Dispatch() error {
 	round.Step++
 	slot := round.Step % transport.Slots
 
-	x.place(slot)
+	if err := x.admit(); err != nil {
+		return err
+	}
+	x.place()
+	if x.Protocol == HT {
+		x.aimTokens(slot)
+	} else {
+		x.aimPicks(slot)
+	}
 	if err := x.pack(slot); err != nil {
 		return err
 	}
 	for i := range round.Sends {
 		if p := &x.peers[round.Sends[i].Peer]; !p.mapped {
-			round.Sends[i].From = p.outbox.Part(0, p.countsSize+p.rowsOut*x.layout.PackedStride)
+			round.Sends[i].From = p.outbox.Part(0, p.headOut+p.out.Rows*x.layout.PackedStride)
 			round.Sends[i].To = p.there.Arrivals[slot]
 		}
 		if p := &x.peers[round.Receives[i].Peer]; !p.mapped {
@@ -33,11 +44,13 @@ func (x *Exchange) Dispatch() error {
 	if err := x.fabric.Exchange(round); err != nil {
 		return err
 	}
-	return x.readCounts(slot)
+	x.dismiss()
+	return x.readHeads(slot)
 }
 
-// place counts the picks for each expert, and gives each pick its row.
-func (x *Exchange) place(slot uint64) {
+// place counts the picks for each expert, and gives each pick its place among
+// those that go to its rank.
+func (x *Exchange) place() {
 	picks, counts := x.pool[x.routing].Picks, int32s(x.countsOut)
 	clear(counts)
 	for _, expert := range picks {
@@ -47,30 +60,46 @@ func (x *Exchange) place(slot uint64) {
 	}
 	for rank := range x.peers {
 		p := &x.peers[rank]
-		var rows int32
-		for expert := p.firstExpert; expert < p.firstExpert+p.experts; expert++ {
-			x.nextRow[expert] = rows
-			rows += counts[expert]
+		p.out = load{}
+		for expert := p.firstExpert; p.inDispatch && expert < p.firstExpert+p.experts; expert++ {
+			x.nextPlace[expert] = int32(p.out.Picks)
+			p.out.Picks += int64(counts[expert])
 		}
-		p.rowsOut = int64(rows)
 	}
 	for pick, expert := range picks {
-		if expert == workload.Dropped {
-			x.rows[pick] = 0
+		if expert == workload.Dropped || !x.peers[x.owner[expert]].inDispatch {
+			x.placed[pick] = nowhere
 			continue
 		}
-		p, row := &x.peers[x.owner[expert]], x.nextRow[expert]
-		x.nextRow[expert]++
-		x.placed[pick] = row
-		x.rows[pick] = p.target[slot].Add(p.countsSize + int64(row)*x.layout.PackedStride)
+		x.placed[pick] = x.nextPlace[expert]
+		x.nextPlace[expert]++
 	}
 }
 
-// pack stores the counts and the rows in each peer's slab.
+// aimPicks gives each pick a row of its own.
+func (x *Exchange) aimPicks(slot uint64) {
+	for pick, expert := range x.pool[x.routing].Picks {
+		x.rows[pick] = 0
+		if place := x.placed[pick]; place != nowhere {
+			p := &x.peers[x.owner[expert]]
+			p.out.Rows++
+			x.rows[pick] = p.target[slot].Add(p.headOut + int64(place)*x.layout.PackedStride)
+		}
+	}
+}
+
+// pack stores the counts, any table, and the rows in each peer's slab.
 func (x *Exchange) pack(slot uint64) error {
+	x.copies = x.copies[:0]
 	for rank := range x.peers {
 		p := &x.peers[rank]
-		x.copies[rank] = device.Copy{To: p.target[slot], From: x.countsOut.Addr().Add(4 * int64(p.firstExpert)), Size: 4 * int64(p.experts)}
+		if !p.inDispatch {
+			continue
+		}
+		x.copies = append(x.copies, device.Copy{To: p.target[slot], From: x.countsOut.Addr().Add(4 * int64(p.firstExpert)), Size: 4 * int64(p.experts)})
+		if x.Protocol == HT {
+			x.sendTable(rank, slot)
+		}
 	}
 	if err := x.device.Copy(x.copies); err != nil {
 		return err
@@ -82,11 +111,19 @@ func (x *Exchange) pack(slot uint64) error {
 	return x.device.Sync()
 }
 
-// readCounts brings the counts that came with the rows to the host.
-func (x *Exchange) readCounts(slot uint64) error {
+// readHeads brings the counts that came with the rows, and any tables, to the host.
+func (x *Exchange) readHeads(slot uint64) error {
 	size := 4 * int64(x.peers[x.rank].experts)
+	x.copies = x.copies[:0]
 	for rank := range x.peers {
-		x.copies[rank] = device.Copy{To: x.countsIn.Addr().Add(int64(rank) * size), From: x.fabric.Addr(x.peers[rank].here.Arrivals[slot]), Size: size}
+		p := &x.peers[rank]
+		if !p.inDispatch {
+			continue
+		}
+		x.copies = append(x.copies, device.Copy{To: x.countsIn.Addr().Add(int64(rank) * size), From: x.fabric.Addr(p.here.Arrivals[slot]), Size: size})
+		if x.Protocol == HT {
+			x.fetchTable(rank, slot)
+		}
 	}
 	if err := x.device.Flush(); err != nil {
 		return err
@@ -98,14 +135,31 @@ func (x *Exchange) readCounts(slot uint64) error {
 		return err
 	}
 	for rank := range x.peers {
-		var rows int64
-		for _, count := range x.countsFrom(rank) {
-			rows += int64(uint32(count))
+		if err := x.noteArrivals(rank); err != nil {
+			return err
 		}
-		if rows > x.rowsIn[rank] {
-			return fmt.Errorf("the counts from rank %d were damaged on the way: they announce %d rows, and it sends at most %d", rank, rows, x.rowsIn[rank])
-		}
-		x.peers[rank].rowsIn = rows
 	}
+	return nil
+}
+
+// noteArrivals adds up what a source sent, and trusts it no further than its room.
+func (x *Exchange) noteArrivals(source int) error {
+	p := &x.peers[source]
+	p.in = load{}
+	if !p.inDispatch {
+		clear(x.countsFrom(source))
+		return nil
+	}
+	var picks int64
+	for _, count := range x.countsFrom(source) {
+		picks += int64(uint32(count))
+	}
+	if picks > p.roomIn.Picks {
+		return fmt.Errorf("the counts from rank %d were damaged on the way: they announce %d rows, and it sends at most %d", source, picks, p.roomIn.Picks)
+	}
+	if x.Protocol == HT {
+		return x.noteTable(source, picks)
+	}
+	p.in = load{Picks: picks, Rows: picks}
 	return nil
 }

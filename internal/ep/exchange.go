@@ -22,14 +22,19 @@ type Exchange struct {
 	input, combined, weights *device.Region
 	countsOut, countsIn      *device.Region // int32, by expert and by [source][local expert]
 
-	routing int          // of the latest dispatch
-	nextRow []int32      // by expert, while rows are being placed
-	placed  []int32      // by pick: its row in the slab at its expert's rank
-	rows    []device.Ptr // by pick: what the next kernel stores to or loads from
-	copies  []device.Copy
+	routing   int          // of the latest dispatch
+	nextPlace []int32      // by expert, while picks are being placed
+	placed    []int32      // by pick: its place, sorted by expert, among those for its rank
+	rows      []device.Ptr // by pick: what the next kernel stores to or loads from
+	copies    []device.Copy
+
+	// For HT.
+	tablesOut, tablesIn, weightsIn *device.Region
+	stops                          []stop       // [token][TopK], sorted
+	terms                          []device.Ptr // [partial sum][TopK]
 
 	scatter                     device.Scatter
-	reduce                      device.Reduce
+	reduce, partial             device.Reduce
 	dispatchRound, combineRound transport.Round
 }
 
@@ -43,10 +48,10 @@ func New(plan *Plan, dev device.Device, fabric *transport.Fabric) (*Exchange, er
 		device:        dev,
 		fabric:        fabric,
 		peers:         make([]peer, plan.group.Size()),
-		nextRow:       make([]int32, plan.work.Experts),
+		nextPlace:     make([]int32, plan.work.Experts),
 		placed:        make([]int32, picks),
 		rows:          make([]device.Ptr, picks),
-		copies:        make([]device.Copy, plan.group.Size()),
+		copies:        make([]device.Copy, 0, 3*plan.group.Size()),
 		dispatchRound: transport.NewRound(transport.DispatchLane, plan.group),
 		combineRound:  transport.NewRound(transport.CombineLane, plan.group),
 	}
@@ -54,7 +59,8 @@ func New(plan *Plan, dev device.Device, fabric *transport.Fabric) (*Exchange, er
 		return nil, errors.Join(err, x.Close())
 	}
 	x.scatter = device.Scatter{Layout: x.layout, Tokens: x.input.Addr(), Fanout: x.work.TopK, Rows: x.rows, Source: uint32(x.rank)}
-	x.reduce = device.Reduce{Layout: x.layout, Out: x.combined.Addr(), Fanout: x.work.TopK, Rows: x.rows}
+	x.reduce = device.Reduce{Layout: x.layout, Out: x.combined.Addr(), Fanout: x.work.TopK, Rows: x.rows, Weights: x.weightsOf(0)}
+	x.partial = device.Reduce{Layout: x.layout, Fanout: x.work.TopK}
 	return x, nil
 }
 
@@ -68,10 +74,11 @@ func (x *Exchange) SetRowsPerWrite(rows int) {
 // Routing is the index in the pool of the latest dispatch's routing.
 func (x *Exchange) Routing() int { return x.routing }
 
-// RowsReceived counts the rows that the latest dispatch brought this rank.
+// RowsReceived counts the rows that the latest dispatch gave this rank's experts.
+// Under HT one row that travelled may be several of them.
 func (x *Exchange) RowsReceived() (rows int64) {
 	for rank := range x.peers {
-		rows += x.peers[rank].rowsIn
+		rows += x.peers[rank].in.Picks
 	}
 	return rows
 }

@@ -9,73 +9,96 @@ import (
 	"epbench/internal/workload"
 )
 
+// A Protocol says how often a token travels.
+type Protocol string
+
+const (
+	// LL sends a row for each pick, and brings back each expert's output.
+	LL Protocol = "ll"
+	// HT sends a row to each rank that a token picks, and brings back one partial sum.
+	HT Protocol = "ht"
+)
+
+// A load is the picks that go to one place, and the rows that carry them.
+type load struct{ Picks, Rows int64 }
+
 // A Plan is a rank's routings, and the room that they need on each rank.
 type Plan struct {
+	// Protocol is LL, unless it is set before New. All ranks have the same.
+	Protocol Protocol
+
 	group  transport.Group
 	work   workload.Workload
 	layout device.Layout
 	pool   []workload.Routing
 	owner  []int32 // by expert
-	// The most rows that any routing sends to, and brings from, each rank.
-	rowsOut, rowsIn []int64
-	// Picks, by routing and destination.
-	picksTo [][]int64
+	// By routing and destination, with a row for each token, as HT needs.
+	loads [][]load
+	// The most that any routing sends to, and brings from, each rank.
+	mostOut, mostIn []load
 }
 
 // NewPlan draws the routings. All ranks call it together.
 func NewPlan(group transport.Group, work workload.Workload, dtype device.DType) (*Plan, error) {
 	p := &Plan{
-		group:   group,
-		work:    work,
-		layout:  device.NewLayout(dtype, work.Hidden),
-		owner:   make([]int32, work.Experts),
-		rowsOut: make([]int64, group.Size()),
+		Protocol: LL,
+		group:    group,
+		work:     work,
+		layout:   device.NewLayout(dtype, work.Hidden),
+		owner:    make([]int32, work.Experts),
+		mostOut:  make([]load, group.Size()),
 	}
 	for expert := range p.owner {
 		p.owner[expert] = int32(work.Owner(expert))
 	}
+	ranks := make([]int, group.Size())
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
 	for index := range work.PoolSize() {
 		routing := work.Route(group.Rank(), index)
-		picks := make([]int64, group.Size())
-		for _, expert := range routing.Picks {
-			if expert != workload.Dropped {
-				picks[p.owner[expert]]++
-			}
+		loads := p.count(routing.Picks, ranks)
+		for rank, l := range loads {
+			p.mostOut[rank] = load{max(p.mostOut[rank].Picks, l.Picks), max(p.mostOut[rank].Rows, l.Rows)}
 		}
-		for rank, rows := range picks {
-			p.rowsOut[rank] = max(p.rowsOut[rank], rows)
-		}
-		p.pool, p.picksTo = append(p.pool, routing), append(p.picksTo, picks)
+		p.pool, p.loads = append(p.pool, routing), append(p.loads, loads)
 		if err := group.Working(); err != nil {
 			return nil, err
 		}
 	}
 	var err error
-	p.rowsIn, err = alltoall(group, p.rowsOut)
+	p.mostIn, err = alltoall(group, p.mostOut)
 	return p, err
 }
 
-// PicksTo counts the picks that a routing sends to each rank.
-func (p *Plan) PicksTo(routing int) []int64 { return p.picksTo[routing] }
-
-// RowBytes is what one pick counts for in each half, as NIXL and DeepEP count.
-func (p *Plan) RowBytes() (dispatch, combine int64) {
-	combine = 2 * p.layout.Hidden
-	if p.layout.DType == device.BF16 {
-		return combine, combine
+// count gives the picks for each place, and the tokens among them. A rank whose
+// place is negative gets none.
+func (p *Plan) count(picks []int32, placeOf []int) []load {
+	places := slices.Max(placeOf) + 1
+	loads, seenUntil := make([]load, places), make([]int, places)
+	for end := p.work.TopK; end <= len(picks); end += p.work.TopK {
+		for _, expert := range picks[end-p.work.TopK : end] {
+			if expert == workload.Dropped {
+				continue
+			}
+			if place := placeOf[p.owner[expert]]; place >= 0 {
+				loads[place].Picks++
+				if seenUntil[place] != end {
+					seenUntil[place] = end
+					loads[place].Rows++
+				}
+			}
+		}
 	}
-	return p.layout.Hidden + 4*p.layout.Groups() + device.LabelSize, combine
+	return loads
 }
 
-// KernelBytes is what each kernel reads and writes in a mean step of this rank.
-func (p *Plan) KernelBytes() (scatter, reduce int64) {
-	var picks int64
-	for _, rows := range slices.Concat(p.picksTo...) {
-		picks += rows
+// carried is a load as the protocol moves it.
+func (p *Plan) carried(l load) load {
+	if p.Protocol != HT {
+		l.Rows = l.Picks
 	}
-	packed, wide := p.RowBytes()
-	tokens := int64(p.tokens()) * wide
-	return tokens + picks*packed/int64(len(p.pool)), tokens + picks*wide/int64(len(p.pool))
+	return l
 }
 
 func (p *Plan) tokens() int { return p.work.Tokens[p.group.Rank()] }
@@ -84,22 +107,6 @@ func (p *Plan) tokens() int { return p.work.Tokens[p.group.Rank()] }
 func (p *Plan) countsSize(rank int) int64 {
 	_, experts := p.work.ExpertsOf(rank)
 	return device.AlignUp(4*int64(experts), 64)
-}
-
-// Footprint estimates the bytes that a rank will hold, without drawing anything:
-// in the device's memory, and on the host. It is a float because absurd shapes
-// overflow. rowsIn are the picks that it receives, and rowsStaged those of its
-// own that go to ranks whose memory it cannot map.
-func Footprint(work workload.Workload, dtype device.DType, rank int, rowsIn, rowsStaged float64) (onDevice, onHost float64) {
-	layout := device.NewLayout(dtype, work.Hidden)
-	packed, wide := float64(layout.PackedStride), float64(layout.WideStride)
-	tokens, picks := float64(work.Tokens[rank]), float64(work.Tokens[rank])*float64(work.TopK)
-
-	onDevice = 2*tokens*wide + rowsIn*(transport.Slots*packed+wide) + rowsStaged*(packed+transport.Slots*wide) +
-		4*float64(work.PoolSize())*picks
-	// The pool, the address tables, and the checker's copy of a routing.
-	onHost = picks * (8*float64(work.PoolSize()) + 32)
-	return onDevice, onHost
 }
 
 // alltoall gives each rank its element of parts, and returns theirs for this one.

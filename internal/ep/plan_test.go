@@ -25,7 +25,7 @@ func TestFootprintIsNearWhatIsAllocated(t *testing.T) {
 				staged = flow.OffNode
 			}
 			// Slabs fit the pool's largest routing, and the estimate its mean one.
-			estimate, _ := Footprint(g.work, g.dtype, rank, flow.In, staged)
+			estimate, _ := Footprint(g.work, g.dtype, LL, rank, flow.In, staged)
 			if ratio := estimate / float64(r.allocated); ratio < 0.85 || ratio > 1.15 {
 				t.Errorf("%+v, rank %d: estimated %.0f bytes, allocated %d", g, rank, estimate, r.allocated)
 			}

@@ -1,0 +1,17 @@
+package bench
+
+import "slices"
+
+// sitsOut says whether --mask names this rank.
+func (w *worker) sitsOut() bool { return slices.Contains(w.Mask, w.group.Rank()) }
+
+// sitOut takes the place of a masked rank's steps, which would move nothing,
+// and yet take cores and cache from the others'.
+func (m *meter) sitOut() error {
+	clear(m.dispatchTimes)
+	clear(m.combineTimes)
+	if m.Dump == "" {
+		return nil
+	}
+	return inOrder(m.extraCheckedStep, m.conclude)
+}

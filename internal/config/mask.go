@@ -1,0 +1,22 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+)
+
+// checkMask refuses a --mask that leaves nothing to measure, or would go unheeded.
+func (c Case) checkMask(ranks int) error {
+	switch {
+	case c.Mask == nil:
+	case !slices.Contains([]string{ModeDispatch, ModeCombine, ModeE2E, ModeControl}, c.Mode):
+		return fmt.Errorf("--mask does not apply to --mode=%s", c.Mode)
+	case slices.Max(c.Mask) >= ranks:
+		return fmt.Errorf("--mask names rank %d, but the last rank is %d", slices.Max(c.Mask), ranks-1)
+	case len(c.Mask) == ranks:
+		return fmt.Errorf("--mask leaves out every one of the %d ranks", ranks)
+	case c.Inject.Kind != "" && slices.Contains(c.Mask, c.Inject.Rank):
+		return fmt.Errorf("--inject=%v would prove nothing, since --mask leaves rank %d out", c.Inject, c.Inject.Rank)
+	}
+	return nil
+}

@@ -84,7 +84,7 @@ func (m *meter) timeKernels() error {
 	if err := m.fabric.Barrier(); err != nil {
 		return err
 	}
-	scatterBytes, reduceBytes := m.sizes.KernelBytes()
+	scatterBytes, reduceBytes := m.sizes.KernelBytes(m.Mask)
 	m.summary.Rank.Kernels = slices.Concat(m.kernel(gpu, "scatter", scatters, scatterBytes), m.kernel(gpu, "reduce", reduces, reduceBytes))
 	return nil
 }

@@ -26,7 +26,7 @@ func (p *plan) checkMemory() error {
 			if p.Paths.MapsInside() {
 				staged = flows[rank].OffNode
 			}
-			buffers, tables := ep.Footprint(p.Work, p.DType, rank, flows[rank].In, staged)
+			buffers, tables := ep.Footprint(p.Work, p.DType, ep.Protocol(p.Protocol), rank, flows[rank].In, staged)
 			onHost += tables + process + bytesPerSample*float64(samples)
 			if p.Paths.Staged != "" {
 				onHost += buffers

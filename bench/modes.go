@@ -34,6 +34,7 @@ func withMeter(measure func(*meter) (series, error)) func(*worker) (series, erro
 		if w.sizes, err = ep.NewPlan(w.group, w.Work, w.DType); err != nil {
 			return nil, err
 		}
+		w.sizes.Protocol = ep.Protocol(w.Protocol)
 		m := newMeter(w)
 		times, err = measure(m)
 		w.summary.Tally = m.tally

@@ -155,6 +155,10 @@ func (w *worker) initialize() (err error) {
 		return errors.Join(err, w.fabric.Close())
 	}
 	w.exchange.SetRowsPerWrite(w.RowsPerWrite)
+	if w.Mask != nil {
+		w.exchange.Mask(w.Mask)
+		w.summary.Rank.Masked = w.sitsOut()
+	}
 	return nil
 }
 

@@ -51,7 +51,7 @@ func (p *plan) newRecord() *report.Record {
 func (p *plan) resolved() report.Config {
 	c := report.Config{
 		Tokens: slices.Max(p.Work.Tokens), Hidden: p.Hidden, TopK: p.TopK, Experts: p.Work.Experts,
-		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Routing: p.Routing.String(), Drop: p.Drop,
+		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Mask: p.Mask, Routing: p.Routing.String(), Drop: p.Drop,
 		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
 		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
 		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,

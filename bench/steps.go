@@ -48,6 +48,9 @@ func (m *meter) measureSteps() (map[string][]time.Duration, error) {
 		config.VerifyEnds: {m.extraCheckedStep, m.prepare, m.timedSteps, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
 		config.VerifyEach: {m.checkedSteps, m.conclude},
 	}[m.Verify]
+	if m.sitsOut() {
+		steps = []func() error{m.sitOut}
+	}
 	// A rank frees its memory only once no peer uses it, and then none maps it.
 	finish := []func() error{m.timeKernels, m.meet, m.fabric.Disconnect, m.meet, m.destroy}
 	if err := inOrder(slices.Concat([]func() error{m.exchange.Connect}, steps, finish)...); err != nil {

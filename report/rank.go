@@ -12,6 +12,8 @@ type Rank struct {
 	// NICs are set where epbench chose them, and not the libraries.
 	NICs        []string `json:"nics,omitempty"`
 	NICDistance string   `json:"nic_distance,omitempty"`
+	// Masked says that --mask left the rank out, so that it took no steps.
+	Masked bool `json:"masked,omitempty"`
 
 	// These are over steps, or over rounds of the control plane.
 	MeanMicros float64 `json:"mean_us"`

@@ -101,6 +101,8 @@ type Config struct {
 	Cache     string `json:"cache"`
 	Seed      uint64 `json:"seed"`
 	Inject    string `json:"inject,omitempty"`
+	// Mask is the ranks that were left out, of the steps and of every mean.
+	Mask []int `json:"mask,omitempty"`
 
 	NVLinkBackend string   `json:"nvlink_backend,omitempty"`
 	RowsPerWrite  int      `json:"rows_per_write"`
@@ -176,4 +178,9 @@ type Traffic struct {
 	Logical float64 `json:"logical"`
 	OffRank float64 `json:"off_rank"`
 	OffNode float64 `json:"off_node"`
+	// These count as other tools do, whatever the protocol moved: one copy for
+	// each pick (which is Logical), each (token, rank) and each (token, node).
+	ByPick float64 `json:"by_pick"`
+	ByRank float64 `json:"by_rank"`
+	ByNode float64 `json:"by_node"`
 }

@@ -77,6 +77,7 @@ type Case struct {
 	Protocol       string
 	Seed           uint64
 	Defaulted      Defaulted
+	Mask           []int // sorted ranks
 
 	Warmup, Iters, Repeat int
 	Sync, Verify, Cache   string

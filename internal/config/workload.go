@@ -44,5 +44,5 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 			err = fmt.Errorf("--routing=%v %w", c.Routing, err)
 		}
 	}
-	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, err
+	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, cmp.Or(err, c.checkMask(ranks))
 }

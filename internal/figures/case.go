@@ -45,6 +45,9 @@ func Group(records []*report.Record) (cases []*Case) {
 	return cases
 }
 
+// Identity is the Key of the settings of a good record's case.
+func Identity(r *report.Record) string { return Key(request(r)) + Key(platform(r)) }
+
 // Key is equal for settings that are equal in all but the names given.
 func Key(settings []Setting, except ...string) string {
 	var key strings.Builder

@@ -17,6 +17,8 @@ const Step = "step"
 // paths or phases.
 type Part struct {
 	Name string
+	// Field is where the record keeps its times.
+	Field string
 	// Micros is nil if there is no figure. Failure may then say why.
 	Micros  *report.Summary
 	Failure string
@@ -29,7 +31,7 @@ var operations = []string{"init", "connect", "disconnect", "reconnect", "destroy
 // Parts lists what a record timed.
 func Parts(r *report.Record) (parts []Part) {
 	if r.StepMicros != nil && r.Phases == nil && r.Paths == nil {
-		step := Part{Name: Step, Micros: r.StepMicros}
+		step := Part{Name: Step, Field: "step_us", Micros: r.StepMicros}
 		if r.GBPerSecond != nil {
 			step.GBPerSecond = r.GBPerSecond.Logical
 		}
@@ -39,28 +41,33 @@ func Parts(r *report.Record) (parts []Part) {
 		return cmp.Or(slices.Index(operations, a)-slices.Index(operations, b), cmp.Compare(a, b))
 	}) {
 		if s := r.ControlMillis[name]; s != nil {
-			parts = append(parts, Part{Name: name, Micros: &report.Summary{
+			parts = append(parts, Part{Name: name, Field: "control_ms", Micros: &report.Summary{
 				Min: s.Min * 1e3, Mean: s.Mean * 1e3, P50: s.P50 * 1e3, P90: s.P90 * 1e3, P99: s.P99 * 1e3, P999: s.P999 * 1e3, Max: s.Max * 1e3,
 			}})
 		}
 	}
 	seen := map[string]int{}
 	for _, p := range r.Paths {
-		part := Part{Name: fmt.Sprintf("%d->%d %s %s", p.From, p.To, p.Device, Size(p.Size)), Micros: p.LatencyMicros, GBPerSecond: p.GbitPerSecond / 8}
+		part := Part{Name: fmt.Sprintf("%d->%d %s %s", p.From, p.To, p.Device, Size(p.Size)), Field: "latency_us"}
 		// Both ways round a ring may start at one device.
 		if seen[part.Name]++; seen[part.Name] > 1 {
 			part.Name += fmt.Sprintf(" #%d", seen[part.Name])
 		}
-		if p.Status != report.StatusOK {
-			part = Part{Name: part.Name, Failure: p.Status}
+		if p.Status == report.StatusOK {
+			part.Micros, part.GBPerSecond = p.LatencyMicros, p.GbitPerSecond/8
+		} else {
+			part.Failure = p.Status
 		}
 		parts = append(parts, part)
 	}
 	for i, p := range r.Phases {
-		parts = append(parts, Part{Name: fmt.Sprintf("phase %d", i), Micros: p.StepMicros})
+		parts = append(parts, Part{Name: PhaseName(i), Field: "step_us", Micros: p.StepMicros})
 	}
 	return parts
 }
+
+// PhaseName names the part that is a record's Phases[i].
+func PhaseName(i int) string { return "phase " + strconv.Itoa(i) }
 
 // Size spells bytes as --sizes does.
 func Size(bytes int64) string {
@@ -99,7 +106,7 @@ func Typical(records []*report.Record) (typical []Part) {
 				continue
 			}
 			if samples[p.Name] = append(samples[p.Name], p); len(samples[p.Name]) == 1 {
-				typical = append(typical, Part{Name: p.Name})
+				typical = append(typical, Part{Name: p.Name, Field: p.Field})
 			}
 		}
 	}

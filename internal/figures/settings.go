@@ -18,38 +18,49 @@ type Setting struct{ Name, Value string }
 
 // Config lists every field of a record's configuration, under its name in JSON.
 // A new field thus reaches matching and every format with no code here.
-func Config(r *report.Record) []Setting {
-	config := reflect.ValueOf(&r.Config).Elem()
-	settings := make([]Setting, len(configFields))
-	for i, field := range configFields {
-		settings[i].Name = field.name
-		if value := config.FieldByIndex(field.index); !field.optional || !value.IsZero() {
-			settings[i].Value = spell(value)
-		}
-	}
-	return settings
-}
+func Config(r *report.Record) []Setting { return settingsOf(&r.Config, configFields) }
 
+// A field is one of a struct, as JSON has it.
 type field struct {
 	name     string
 	index    []int
 	optional bool
 }
 
-var configFields = func() (fields []field) {
-	for _, f := range reflect.VisibleFields(reflect.TypeFor[report.Config]()) {
-		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+var (
+	configFields = fieldsOf[report.Config]()
+	// Left out are what is listed another way, and prose that only explains another field.
+	systemFields = fieldsOf[report.System]("libraries", "settings", "why_staged", "nixl_backend_evidence")
+	worldFields  = fieldsOf[report.World]("slurm_job", "why_no_mpi")
+)
+
+func fieldsOf[T any](except ...string) (fields []field) {
+	for _, f := range reflect.VisibleFields(reflect.TypeFor[T]()) {
+		if name, options, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" && !slices.Contains(except, name) {
 			fields = append(fields, field{name, f.Index, options != ""})
 		}
 	}
 	return fields
-}()
+}
+
+func settingsOf(pointer any, fields []field) []Setting {
+	whole, settings := reflect.ValueOf(pointer).Elem(), make([]Setting, len(fields))
+	for i, field := range fields {
+		settings[i].Name = field.name
+		if value := whole.FieldByIndex(field.index); !field.optional || !value.IsZero() {
+			settings[i].Value = spell(value)
+		}
+	}
+	return settings
+}
 
 // spell gives a value as its flag would take it.
 func spell(value reflect.Value) string {
 	switch value.Kind() {
 	case reflect.String:
 		return value.String()
+	case reflect.Int:
+		return strconv.FormatInt(value.Int(), 10)
 	case reflect.Slice:
 		if kind := value.Type().Elem().Kind(); kind != reflect.Slice && kind != reflect.Struct {
 			items := make([]string, value.Len())
@@ -68,7 +79,11 @@ func spell(value reflect.Value) string {
 
 // request is what was asked for, which even a failed record knows.
 func request(r *report.Record) []Setting {
-	config := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" })
+	// A model is a label for other fields, and a trace is known by its digest, wherever its file is.
+	config := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" || s.Name == "model" })
+	if r.Config.TraceDigest != "" {
+		config[slices.IndexFunc(config, func(s Setting) bool { return s.Name == "routing" })].Value = "trace"
+	}
 	return slices.Concat([]Setting{{"mode", r.Mode}}, config,
 		[]Setting{{"ranks", strconv.Itoa(r.World.Ranks)}, {"nodes", strconv.Itoa(r.World.Nodes)}})
 }
@@ -87,6 +102,27 @@ func platform(r *report.Record) []Setting {
 		{"gpu", strings.Join(OfGPUs(r, func(g *report.GPU) string { return g.Model }), "+")},
 		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(len(r.Degraded) > 0)},
 	}
+}
+
+// Circumstances are what may differ between two records of one case, and might
+// explain a change. A name comes once for each of its values.
+func Circumstances(r *report.Record) []Setting {
+	facts := slices.Concat(settingsOf(&r.System, systemFields), settingsOf(&r.World, worldFields), []Setting{
+		{"epbench", r.Version + " (" + r.Commit + ")"}, {"inject", r.Config.Inject}, {"seed", strconv.FormatUint(r.Config.Seed, 10)},
+	})
+	for _, host := range Hosts(r) {
+		facts = append(facts, Setting{"hosts", host})
+	}
+	for _, driver := range OfGPUs(r, func(g *report.GPU) string { return g.Driver }) {
+		facts = append(facts, Setting{"driver", driver})
+	}
+	for name, library := range r.System.Libraries {
+		facts = append(facts, Setting{name + " library", library.Version}, Setting{name + " library's path", library.Path})
+	}
+	for name, value := range r.System.Settings {
+		facts = append(facts, Setting{name, value})
+	}
+	return facts
 }
 
 // Hosts are the records' hosts, each once, in the order of their ranks.

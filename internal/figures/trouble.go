@@ -3,6 +3,7 @@ package figures
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"epbench/report"
 )
@@ -20,6 +21,17 @@ func Failure(records []*report.Record) string {
 		return fmt.Sprintf("%d of %d records: %s", count, len(records), why)
 	}
 	return why
+}
+
+// Trouble is the records' Failure, or else the limits that the last to miss any missed.
+func Trouble(records []*report.Record) string {
+	var missed []string
+	for _, r := range records {
+		if len(r.Missed) > 0 {
+			missed = r.Missed
+		}
+	}
+	return cmp.Or(Failure(records), strings.Join(missed, "; "))
 }
 
 func failureOf(r *report.Record) string {

@@ -1,0 +1,98 @@
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"epbench/internal/figures"
+	"epbench/report"
+)
+
+// A Difference is something that was not the same on the two sides of a case,
+// and so might explain a change.
+type Difference struct {
+	What string `json:"what"`
+	Old  string `json:"old"`
+	New  string `json:"new"`
+}
+
+func (d Difference) String() string {
+	return fmt.Sprintf("%s: %s -> %s", d.What, shorten(orUnset(d.Old)), shorten(orUnset(d.New)))
+}
+
+func orUnset(value string) string { return cmp.Or(value, "unset") }
+
+func shorten(text string) string {
+	const longest = 120
+	if letters := []rune(text); len(letters) > longest {
+		return string(letters[:longest]) + "..."
+	}
+	return text
+}
+
+// differences leaves out records that failed, as they know too little of what they ran on.
+func differences(before, after []*report.Record) []Difference {
+	found := []Difference{}
+	after, _ = figures.Split(after)
+	if before == nil || after == nil {
+		return found
+	}
+	was, is := circumstances(before), circumstances(after)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if !maps.Equal(was[name], is[name]) {
+			found = append(found, Difference{name, spellSet(was[name]), spellSet(is[name])})
+		}
+	}
+	return found
+}
+
+func spellSet(values map[string]bool) string {
+	return strings.Join(slices.Sorted(maps.Keys(values)), ", ")
+}
+
+// circumstances gives each fact's values over the records.
+func circumstances(records []*report.Record) map[string]map[string]bool {
+	facts := map[string]map[string]bool{}
+	for _, r := range records {
+		for _, s := range figures.Circumstances(r) {
+			if s.Value == "" {
+				continue
+			}
+			if facts[s.Name] == nil {
+				facts[s.Name] = map[string]bool{}
+			}
+			facts[s.Name][s.Value] = true
+		}
+	}
+	return facts
+}
+
+// A Shared difference is one that some number of cases have.
+type Shared struct {
+	Difference
+	Cases int
+}
+
+// Differences gives each of the cases' differences once, the commonest first.
+func (r *Result) Differences() (shared []Shared) {
+	index := map[Difference]int{}
+	for _, c := range r.Cases {
+		for _, d := range c.Differences {
+			if _, seen := index[d]; !seen {
+				index[d], shared = len(shared), append(shared, Shared{Difference: d})
+			}
+			shared[index[d]].Cases++
+		}
+	}
+	slices.SortStableFunc(shared, func(a, b Shared) int { return b.Cases - a.Cases })
+	return shared
+}
+
+func (s Shared) String() string {
+	return fmt.Sprintf("%v (%s)", s.Difference, figures.Count(s.Cases, "case"))
+}

@@ -1,0 +1,81 @@
+package figures
+
+import (
+	"slices"
+	"time"
+
+	"epbench/report"
+)
+
+// Span gives the times of the earliest and the latest record.
+func Span(records []*report.Record) (first, last time.Time) {
+	for i, r := range records {
+		if i == 0 || r.Time.Before(first) {
+			first = r.Time
+		}
+		if i == 0 || r.Time.After(last) {
+			last = r.Time
+		}
+	}
+	return first, last
+}
+
+// Nights sorts records into sittings, the earliest first. Runs that follow one
+// another are one night, until there is a long pause or a run with repeats of its
+// own measures one of the night's cases again.
+func Nights(records []*report.Record) (nights [][]*report.Record) {
+	const longestPause, longestNight = 6 * time.Hour, 20 * time.Hour
+	var start, end time.Time
+	var measured map[string]bool
+	for _, run := range runs(records) {
+		first, last := Span(run)
+		var cases []string
+		for _, r := range run {
+			cases = append(cases, Key(request(r)))
+		}
+		again := run[0].Run != "" && slices.ContainsFunc(run, func(r *report.Record) bool { return r.Repeat > 0 }) &&
+			slices.ContainsFunc(cases, func(key string) bool { return measured[key] })
+		if nights == nil || again || first.Sub(end) > longestPause || first.Sub(start) > longestNight {
+			nights, start, end, measured = append(nights, nil), first, last, map[string]bool{}
+		}
+		for _, key := range cases {
+			measured[key] = true
+		}
+		if last.After(end) {
+			end = last
+		}
+		nights[len(nights)-1] = append(nights[len(nights)-1], run...)
+	}
+	return nights
+}
+
+// runs are in the order of their starts. A record with no id is a run of its own.
+func runs(records []*report.Record) (runs [][]*report.Record) {
+	index := map[string]int{}
+	for _, r := range slices.SortedStableFunc(slices.Values(records), byTime) {
+		if _, seen := index[r.Run]; !seen || r.Run == "" {
+			index[r.Run], runs = len(runs), append(runs, nil)
+		}
+		runs[index[r.Run]] = append(runs[index[r.Run]], r)
+	}
+	return runs
+}
+
+// Present is each case with only the records of the last night that measured it.
+func Present(records []*report.Record) []*Case {
+	nightOf := map[*report.Record]int{}
+	for i, night := range Nights(records) {
+		for _, r := range night {
+			nightOf[r] = i
+		}
+	}
+	cases := Group(records)
+	for _, c := range cases {
+		last := nightOf[slices.MaxFunc(c.Records, func(a, b *report.Record) int { return nightOf[a] - nightOf[b] })]
+		c.Records = slices.DeleteFunc(c.Records, func(r *report.Record) bool { return nightOf[r] != last })
+		slices.SortStableFunc(c.Records, byTime)
+	}
+	return cases
+}
+
+func byTime(a, b *report.Record) int { return a.Time.Compare(b.Time) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"epbench/internal/compare"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -82,6 +83,10 @@ func (r *row) number(title string, value float64, known bool) {
 	r.titles, r.cells = append(r.titles, title), append(r.cells, cell)
 }
 
+func (r *row) optional(title string, value *float64) {
+	r.number(title, *cmp.Or(value, new(float64)), value != nil)
+}
+
 // decimal drops the noise that a change of unit leaves in the last digits.
 func decimal(x float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 15, 64), 64)
@@ -96,6 +101,7 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	// One dead path fails a record, and says nothing against the others.
 	trusted := status == report.StatusOK || r.Paths != nil && status != report.StatusWrong
 	out.text("time", r.Time.Format(time.RFC3339))
+	out.text("run", r.Run)
 	out.text("mode", r.Mode)
 	out.text("status", status)
 	for _, s := range figures.Config(r) {
@@ -121,6 +127,8 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.number("off_node_gb_per_s", rate.OffNode, isStep)
 	out.number("logical_bytes", bytes.Logical, isStep)
 
+	out.number("imbalance", r.Imbalance, r.Imbalance > 0)
+
 	out.number("checked", float64(r.Verified.Checked), true)
 	out.number("wrong", float64(r.Verified.Wrong), true)
 	out.number("straggler", float64(*cmp.Or(r.Straggler, new(int))), r.Straggler != nil)
@@ -130,6 +138,40 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.text("version", r.Version)
 	out.text("degraded", strings.Join(r.Degraded, " | "))
 	out.text("warnings", strings.Join(r.Warnings, " | "))
+	out.text("missed", strings.Join(r.Missed, " | "))
 	out.text("error", cmp.Or(part.Failure, r.Error))
 	return out
+}
+
+// WriteComparisonAsCSV writes a row for each case.
+func WriteComparisonAsCSV(w io.Writer, result *compare.Result) error {
+	file := NewCSV(w)
+	for _, c := range result.Cases {
+		var out row
+		out.text("verdict", string(c.Verdict))
+		out.text("case", c.Name)
+		out.text("part", c.Part)
+		out.text("metric", c.Metric)
+		out.text("unit", c.Unit)
+		out.number("old", c.Old, c.Old > 0)
+		out.number("new", c.New, c.New > 0)
+		out.optional("change_percent", c.Percent)
+		interval := cmp.Or(c.Interval, &[2]float64{})
+		out.number("low_percent", interval[0], c.Interval != nil)
+		out.number("high_percent", interval[1], c.Interval != nil)
+		out.optional("p", c.P)
+		out.number("old_samples", float64(c.OldSamples), true)
+		out.number("new_samples", float64(c.NewSamples), true)
+		out.number("repeats_needed", float64(c.RepeatsNeeded), c.RepeatsNeeded > 0)
+		for _, s := range c.Group.Settings {
+			out.text(s.Name, s.Value)
+		}
+		out.text("reason", c.Reason)
+		out.text("differences", strings.Join(spellEach(c.Differences), " | "))
+		if err := file.put(out); err != nil {
+			return err
+		}
+	}
+	file.w.Flush()
+	return file.w.Error()
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"epbench/internal/compare"
 	"epbench/report"
 )
 
@@ -20,15 +21,17 @@ import (
 type format struct {
 	extension string
 	records   func(io.Writer, []*report.Record) error
+	// comparison is nil for a store, which verdicts would spoil.
+	comparison func(io.Writer, *compare.Result) error
 }
 
 var table = []format{
-	{".jsonl", writeJSONLines},
-	{".json", writeJSON[*report.Record]},
-	{".csv", writeCSV},
-	{".xml", writeRecordsAsJUnit},
-	{".md", writeMarkdown},
-	{".prom", writePrometheus},
+	{".jsonl", writeJSONLines, nil},
+	{".json", writeJSON[*report.Record], func(w io.Writer, result *compare.Result) error { return writeJSON(w, result.Cases) }},
+	{".csv", writeCSV, WriteComparisonAsCSV},
+	{".xml", writeRecordsAsJUnit, writeComparisonAsJUnit},
+	{".md", writeMarkdown, writeComparisonAsMarkdown},
+	{".prom", writePrometheus, writeComparisonAsPrometheus},
 }
 
 // Extensions lists the kinds of file, for help and errors.
@@ -65,6 +68,23 @@ func Write(path string, records []*report.Record) error {
 		return err
 	}
 	return Replace(path, func(w io.Writer) error { return f.records(w, records) })
+}
+
+// CheckForComparison is Check for WriteComparison.
+func CheckForComparison(path string) error {
+	if IsStore(path) {
+		return errors.New("a .jsonl file is for records; for the verdicts, name a .json file")
+	}
+	return Check(path)
+}
+
+// WriteComparison replaces a file with verdicts, in the format that its extension names.
+func WriteComparison(path string, result *compare.Result) error {
+	if err := CheckForComparison(path); err != nil {
+		return err
+	}
+	f, _ := formatOf(path)
+	return Replace(path, func(w io.Writer) error { return f.comparison(w, result) })
 }
 
 // Replace writes a file beside the old one and then renames it, so that a

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"epbench/internal/compare"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -78,8 +79,8 @@ func WriteJUnit(w io.Writer, name string, tests []Test) error {
 // writeRecordsAsJUnit makes a test of each case, which fails if any of its records did.
 func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 	var tests []Test
-	for _, c := range figures.Group(records) {
-		t := Test{Class: "epbench." + c.Setting("mode"), Name: c.Name, Failure: figures.Failure(c.Records)}
+	for _, c := range figures.Present(records) {
+		t := Test{Class: "epbench." + c.Setting("mode"), Name: c.Name, Failure: figures.Trouble(c.Records)}
 		for _, p := range figures.Typical(c.Records) {
 			t.Output += fmt.Sprintf("%s: p50 %s, p99 %s", p.Name, figures.Time(p.Micros.P50), figures.Time(p.Micros.P99))
 			if p.GBPerSecond > 0 {
@@ -92,4 +93,20 @@ func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 		tests = append(tests, t)
 	}
 	return WriteJUnit(w, "epbench", tests)
+}
+
+// writeComparisonAsJUnit shows an unclear case as skipped, unless it fails.
+func writeComparisonAsJUnit(w io.Writer, result *compare.Result) error {
+	var tests []Test
+	for _, c := range result.Cases {
+		verdict := fmt.Sprintf("%s: %s", c.Verdict, c.Reason)
+		t := Test{Class: "epbench." + c.Mode, Name: c.Name, Output: strings.Join(append([]string{verdict}, spellEach(c.Differences)...), "\n")}
+		if result.Fails(c.Verdict) {
+			t.Failure = t.Output
+		} else if c.Verdict == compare.Unclear {
+			t.Skipped = verdict
+		}
+		tests = append(tests, t)
+	}
+	return WriteJUnit(w, "epbench compare", tests)
 }

@@ -3,10 +3,12 @@ package formats
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"epbench/internal/compare"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -29,6 +31,9 @@ var markdownEscaper = func() *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }()
 
+// blockMarker would start a list or a rule inside an item, but for an invisible letter before it.
+var blockMarker = regexp.MustCompile(`^([-+=]|\d+[.)])`)
+
 // A markdown is a document, to which all text is added as plain text.
 type markdown struct{ strings.Builder }
 
@@ -44,24 +49,26 @@ func (m *markdown) row(cells ...string) {
 	m.WriteString("|\n")
 }
 
-// list adds nothing if there are no items. Each must start with a word of our own.
+// list adds nothing if there are no items.
 func (m *markdown) list(title string, items []string) {
 	if len(items) > 0 {
 		m.line("\n### ", title)
 		m.WriteString("\n")
 	}
 	for _, item := range items {
-		m.line("- ", item)
+		m.line("- ", blockMarker.ReplaceAllString(strings.TrimSpace(oneLine(item)), "\u2060$0"))
 	}
 }
 
 func writeMarkdown(w io.Writer, records []*report.Record) error {
 	var table, page markdown
 	var failures []string
-	cases := figures.Group(records)
+	var shown []*report.Record
+	cases := figures.Present(records)
 	for _, c := range cases {
+		shown = append(shown, c.Records...)
 		result, parts := "ok", figures.Typical(c.Records)
-		if why := figures.Failure(c.Records); why != "" {
+		if why := figures.Trouble(c.Records); why != "" {
 			result, failures = "FAILED", append(failures, "case "+c.Name+": "+why)
 		}
 		if parts == nil {
@@ -77,10 +84,29 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 	}
 	page.line("## ", fmt.Sprintf("epbench: %s, %d failed", figures.Count(len(cases), "case"), len(failures)))
 	page.list("Failures", failures)
-	page.line("\n", "Figures are medians over a case's records.")
+	page.line("\n", "Figures are medians over the records of each case's last night.")
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())
-	page.line("\nHosts: ", strings.Join(figures.Hosts(records...), ", "))
-	page.list("Notes", figures.Doubts(records))
+	page.line("\nHosts: ", strings.Join(figures.Hosts(shown...), ", "))
+	page.list("Notes", figures.Doubts(shown))
+	_, err := io.WriteString(w, page.String())
+	return err
+}
+
+func writeComparisonAsMarkdown(w io.Writer, result *compare.Result) error {
+	var page markdown
+	var reasons []string
+	page.line("## ", "epbench: "+result.Headline())
+	page.line("\nBaseline: ", compare.Describe(result.Old)+". New: "+compare.Describe(result.New)+".")
+	page.WriteString("\n| Verdict | Case | Figure | Old | New | Change | Interval | Records |\n|---|---|---|--:|--:|--:|--:|--:|\n")
+	for _, c := range result.Cases {
+		page.row(string(c.Verdict), c.Name, c.Figure(), c.Value(c.Old), c.Value(c.New), c.Signed(), c.Range(), c.Samples())
+		if remark := c.Remark(); remark != "" {
+			reasons = append(reasons, fmt.Sprintf("%s, %s: %s", c.Verdict, c.Name, remark))
+		}
+	}
+	page.list("Why", reasons)
+	page.list("What differed", spellEach(result.Differences()))
+	page.list("Notes", result.Notes())
 	_, err := io.WriteString(w, page.String())
 	return err
 }

@@ -3,9 +3,9 @@ package formats
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
+	"epbench/internal/compare"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -17,7 +17,10 @@ type gauge struct {
 }
 
 func (g *gauge) set(labels string, value float64) {
-	fmt.Fprintf(&g.samples, "%s{%s} %s\n", g.name, labels, decimal(value))
+	if labels != "" {
+		labels = "{" + labels[1:] + "}"
+	}
+	fmt.Fprintf(&g.samples, "%s%s %s\n", g.name, labels, decimal(value))
 }
 
 func writeGauges(w io.Writer, gauges ...*gauge) error {
@@ -33,7 +36,7 @@ func writeGauges(w io.Writer, gauges ...*gauge) error {
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
-// label is one more label, to follow others.
+// label starts with a comma, so that labels can be joined.
 func label(name, value string) string {
 	return "," + name + `="` + labelEscaper.Replace(strings.ToValidUTF8(value, "\uFFFD")) + `"`
 }
@@ -46,7 +49,7 @@ func labelsOf(c *figures.Case) string {
 			labels.WriteString(label(s.Name, s.Value))
 		}
 	}
-	return labels.String()[1:]
+	return labels.String()
 }
 
 func zeroOrOne(yes bool) float64 {
@@ -58,28 +61,27 @@ func zeroOrOne(yes bool) float64 {
 
 // writePrometheus writes for node_exporter's textfile collector, which refuses
 // timestamps and a series that comes twice. A gauge is of the present, so each
-// case has the medians of its latest run.
+// case has the medians of its last night.
 func writePrometheus(w io.Writer, records []*report.Record) error {
-	ok := &gauge{name: "epbench_case_ok", help: "Whether every record of the case finished with the right data."}
+	ok := &gauge{name: "epbench_case_ok", help: "Whether every record of the case finished with the right data, and within its limits."}
 	count := &gauge{name: "epbench_case_records", help: "How many records the figures are medians of."}
 	when := &gauge{name: "epbench_case_timestamp_seconds", help: "When the case was last measured."}
 	latency := &gauge{name: "epbench_latency_seconds", help: "Time of a step, an operation, a path or a phase."}
 	bandwidth := &gauge{name: "epbench_bandwidth_bytes_per_second", help: "Logical bandwidth of a step for each rank, or bandwidth of a path."}
 	straggler := &gauge{name: "epbench_straggler_rank", help: "The rank that the others waited for in the last record, or -1."}
-	for _, c := range figures.Group(records) {
-		labels, latest := labelsOf(c), c.Records
-		last := latest[len(latest)-1]
-		ok.set(labels, zeroOrOne(figures.Failure(latest) == ""))
-		count.set(labels, float64(len(latest)))
+	for _, c := range figures.Present(records) {
+		labels, last := labelsOf(c), c.Records[len(c.Records)-1]
+		ok.set(labels, zeroOrOne(figures.Trouble(c.Records) == ""))
+		count.set(labels, float64(len(c.Records)))
 		when.set(labels, float64(last.Time.Unix()))
 		if last.Straggler != nil {
 			straggler.set(labels, float64(*last.Straggler))
 		} else {
 			straggler.set(labels, -1)
 		}
-		for _, p := range figures.Typical(latest) {
+		for _, p := range figures.Typical(c.Records) {
 			for _, s := range figures.Statistics {
-				latency.set(labels+label("part", p.Name)+",stat="+strconv.Quote(s.Name), s.Of(p.Micros)/1e6)
+				latency.set(labels+label("part", p.Name)+label("stat", s.Name), s.Of(p.Micros)/1e6)
 			}
 			if p.GBPerSecond > 0 {
 				bandwidth.set(labels+label("part", p.Name), p.GBPerSecond*1e9)
@@ -87,4 +89,29 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 		}
 	}
 	return writeGauges(w, ok, count, when, latency, bandwidth, straggler)
+}
+
+func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
+	red := &gauge{name: "epbench_compare_failed", help: "Whether the comparison as a whole fails."}
+	counts := &gauge{name: "epbench_compare_cases", help: "How many cases have each verdict."}
+	when := &gauge{name: "epbench_compare_timestamp_seconds", help: "When the last of the new records was measured."}
+	fails := &gauge{name: "epbench_compare_case_failed", help: "Whether the case's verdict fails the comparison."}
+	ratios := &gauge{name: "epbench_compare_ratio", help: "The new figure over the baseline's."}
+	red.set("", zeroOrOne(result.Red()))
+	for _, v := range compare.Verdicts {
+		counts.set(label("verdict", string(v)), float64(result.Count(v)))
+	}
+	if _, last := figures.Span(result.New); !last.IsZero() {
+		when.set("", float64(last.Unix()))
+	}
+	for _, c := range result.Cases {
+		labels := labelsOf(c.Group)
+		fails.set(labels, zeroOrOne(result.Fails(c.Verdict)))
+		for _, p := range c.EachPart() {
+			if p.Percent != nil {
+				ratios.set(labels+label("part", p.Part)+label("metric", p.Metric), 1+*p.Percent/100)
+			}
+		}
+	}
+	return writeGauges(w, red, counts, when, fails, ratios)
 }

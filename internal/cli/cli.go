@@ -70,6 +70,8 @@ func (p *program) app() *cli.App {
 	}
 	commands := []*cli.Command{
 		p.doctorCommand(),
+		p.compareCommand(),
+		p.reportCommand(),
 		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
 	}
 	prepare(commands)

@@ -56,7 +56,7 @@ func (g rig) plant(t *testing.T, steps script, f fault) ([]*testRank, error) {
 func TestSoundStepsPassAndEveryElementIsCounted(t *testing.T) {
 	for _, mapped := range []bool{false, true} {
 		for dtype, steps := range []script{checkedStep, timed(true), timed(false)} {
-			ranks, err := rig{everyExpert.work, device.DType(dtype), mapped}.plant(t, steps, fault{})
+			ranks, err := rig{everyExpert.work, device.DType(dtype), mapped, LL}.plant(t, steps, fault{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -189,7 +189,7 @@ func TestCountsThatOverflowTheSlabEndTheStep(t *testing.T) {
 
 func TestInjectedBitsAreFound(t *testing.T) {
 	for dtype, name := range device.DTypeNames {
-		ranks, err := rig{everyExpert.work, device.DType(dtype), true}.run(t, func(r *testRank) error {
+		ranks, err := rig{everyExpert.work, device.DType(dtype), true, []Protocol{LL, HT, LL}[dtype]}.run(t, func(r *testRank) error {
 			c := r.checker
 			flip := func(corrupt func() (bool, error)) func() error {
 				return func() error { _, err := corrupt(); return err }
@@ -198,8 +198,9 @@ func TestInjectedBitsAreFound(t *testing.T) {
 				flip(c.CorruptReceived), func() error { return c.CheckReceived(false) },
 				flip(c.CorruptCombined), func() error { return c.CheckCombined(false) })
 		})
-		if err != nil || ranks[0].checker.Wrong != 2 {
-			t.Errorf("%s: got %+v and %v, want 2 wrong", name, ranks[0].checker.Tally, err)
+		want := []int64{2, 3, 2}[dtype] // under HT two experts share the row
+		if err != nil || ranks[0].checker.Wrong != want {
+			t.Errorf("%s: got %+v and %v, want %d wrong", name, ranks[0].checker.Tally, err, want)
 		}
 	}
 }

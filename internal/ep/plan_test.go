@@ -10,9 +10,11 @@ import (
 func TestFootprintIsNearWhatIsAllocated(t *testing.T) {
 	shape := workload.Shape{Tokens: []int{512, 256, 0}, Hidden: 512, TopK: 4, Experts: 16}
 	for _, g := range []rig{
-		{workload.Workload{Shape: shape}, device.FP8, true},
-		{workload.Workload{Shape: shape}, device.FP8, false},
-		{workload.Workload{Shape: shape, Drop: 0.4}, device.BF16, false},
+		{workload.Workload{Shape: shape}, device.FP8, true, LL},
+		{workload.Workload{Shape: shape}, device.FP8, false, LL},
+		{workload.Workload{Shape: shape, Drop: 0.4}, device.BF16, false, LL},
+		{workload.Workload{Shape: shape}, device.FP8, true, HT},
+		{workload.Workload{Shape: shape, Drop: 0.4}, device.BF16, false, HT},
 	} {
 		ranks, err := g.run(t, func(*testRank) error { return nil })
 		if err != nil {
@@ -25,7 +27,7 @@ func TestFootprintIsNearWhatIsAllocated(t *testing.T) {
 				staged = flow.OffNode
 			}
 			// Slabs fit the pool's largest routing, and the estimate its mean one.
-			estimate, _ := Footprint(g.work, g.dtype, LL, rank, flow.In, staged)
+			estimate, _ := Footprint(g.work, g.dtype, g.protocol, rank, flow.In, staged)
 			if ratio := estimate / float64(r.allocated); ratio < 0.85 || ratio > 1.15 {
 				t.Errorf("%+v, rank %d: estimated %.0f bytes, allocated %d", g, rank, estimate, r.allocated)
 			}

@@ -1,6 +1,7 @@
 package ep
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -110,9 +111,10 @@ func (t faultyTransport) Start(round *transport.Round) error {
 
 // A rig is a job to run.
 type rig struct {
-	work   workload.Workload
-	dtype  device.DType
-	mapped bool
+	work     workload.Workload
+	dtype    device.DType
+	mapped   bool
+	protocol Protocol
 }
 
 // run connects the ranks and has each do its part. It returns the first error.
@@ -165,6 +167,7 @@ func (g rig) connect(t *testing.T, r *testRank) error {
 	if err != nil {
 		return err
 	}
+	plan.Protocol = cmp.Or(g.protocol, LL)
 	if r.x, err = New(plan, dev, fabric); err != nil {
 		return err
 	}

@@ -5,41 +5,61 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"slices"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"epbench/internal/formats"
 	"epbench/report"
 )
 
 const (
 	formatTable = "table"
 	formatJSON  = "json"
+	formatCSV   = "csv"
 )
 
 func readFormat(c *cli.Context) (string, error) {
 	return read(c, "format", formatTable, oneOf(formatTable, formatJSON))
 }
 
-// An output is where records go. It is the audience of a run.
-type output struct {
-	print      func(*report.Record) error
-	files      []setting
-	sawFailure bool
+// outputFlags are taken by the commands that measure.
+func outputFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "format", Usage: "table, json or csv", DefaultText: formatTable},
+		&cli.StringSliceFlag{Name: "output", KeepSpace: true,
+			Usage: "also write this file, as " + formats.Extensions() + "; .jsonl is appended to, the rest replaced; may repeat"},
+		&cli.StringFlag{Name: "run-id", Usage: "the name of this run in its records", DefaultText: "the time and some random letters"},
+	}
 }
 
-func newOutput(c *cli.Context, stdout io.Writer) (*output, error) {
-	format, err := readFormat(c)
-	if err != nil {
+// An output is where records go. It is the audience of a run.
+type output struct {
+	format, run string
+	print       func(*report.Record) error
+	files       []setting
+	whole       wholeFiles
+
+	sawFailure, sawMiss bool
+}
+
+func newOutput(c *cli.Context, stdout io.Writer) (o *output, err error) {
+	o = &output{files: outputFiles(c)}
+	if o.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, formatCSV)); err != nil {
 		return nil, err
 	}
-	o := &output{print: report.NewTable(stdout).Write, files: outputFiles(c)}
-	if format == formatJSON {
+	switch o.format {
+	case formatJSON:
 		o.print = func(r *report.Record) error { return report.WriteJSON(stdout, r) }
+	case formatCSV:
+		o.print = formats.NewCSV(stdout).Write
+	default:
+		o.print = report.NewTable(stdout).Write
 	}
-	return o, nil
+	o.run, err = read(c, "run-id", "", runID)
+	return o, err
 }
 
 // outputFiles gives each file once, or one measurement would pass for two samples.
@@ -48,9 +68,11 @@ func outputFiles(c *cli.Context) (files []setting) {
 		return []setting{s}
 	}
 	seen := map[string]bool{}
-	for _, path := range c.StringSlice("output") {
-		if file := destinationOf(path); !seen[file] {
-			seen[file], files = true, append(files, setting{"output", path, fromCommandLine})
+	for _, level := range slices.Backward(c.Lineage()) { // some may come before the command
+		for _, path := range level.StringSlice("output") {
+			if file := destinationOf(path); !seen[file] {
+				seen[file], files = true, append(files, setting{"output", path, fromCommandLine})
+			}
 		}
 	}
 	return files
@@ -59,8 +81,8 @@ func outputFiles(c *cli.Context) (files []setting) {
 func (o *output) checkFiles() error {
 	for _, file := range o.files {
 		err := checkAppendable(file.value)
-		if err == nil && filepath.Ext(file.value) != ".jsonl" {
-			err = errors.New("the name must end in .jsonl")
+		if err == nil && !formats.IsStore(file.value) {
+			err = errors.Join(formats.Check(file.value), checkReplaceable(file.value))
 		}
 		if err != nil {
 			return fmt.Errorf("%v: %w", file, err)
@@ -69,18 +91,57 @@ func (o *output) checkFiles() error {
 	return nil
 }
 
+// begin takes the records that a resumed run has already, which count as this launch's own do.
+func (o *output) begin(task int, run string, stored []*report.Record) {
+	o.run, o.whole = run, newWholeFiles(o.files, task)
+	for _, r := range stored {
+		o.note(r)
+	}
+	if o.sawFailure || o.sawMiss {
+		printWarnings([]string{fmt.Sprintf("run %s has stored cases that failed or missed a limit; they are not measured again, and still count", run)})
+	}
+}
+
+func (o *output) note(r *report.Record) {
+	o.sawFailure, o.sawMiss = o.sawFailure || r.Status != report.StatusOK, o.sawMiss || len(r.Missed) > 0
+	o.whole.add(r)
+}
+
 // Record tries every destination, so that one that fails loses nothing.
 func (o *output) Record(r *report.Record) error {
+	r.Run = o.run
 	var errs []error
 	for _, file := range o.files {
-		errs = append(errs, report.Append(file.value, r))
+		if formats.IsStore(file.value) {
+			errs = append(errs, report.Append(file.value, r))
+		}
 	}
-	errs = append(errs, o.print(r))
+	unprinted := o.print(r)
+	if len(errs) > 0 && !slices.Contains(errs, nil) && (o.format != formatJSON || unprinted != nil) {
+		printWarnings([]string{fmt.Sprintf("the record follows here, since it could not be stored: %v", errs[0])})
+		_ = report.WriteJSON(os.Stderr, r) // the last resort
+	}
 	if r.Status != report.StatusOK {
-		o.sawFailure = true
 		complain(exitFailed, errors.New(r.Error))
 	}
-	return errors.Join(errs...)
+	for _, miss := range r.Missed {
+		complain(exitRegressed, errors.New(miss))
+	}
+	o.note(r)
+	o.whole.keepUp()
+	return errors.Join(append(errs, unprinted)...)
+}
+
+func (o *output) finish() error { return o.whole.write() }
+
+func (o *output) exitCode() int {
+	switch {
+	case o.sawFailure:
+		return exitFailed
+	case o.sawMiss:
+		return exitRegressed
+	}
+	return exitOK
 }
 
 // Progress draws a bar if standard error is a terminal.

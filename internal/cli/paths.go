@@ -23,6 +23,14 @@ func checkAppendable(path string) error {
 	return file.Close()
 }
 
+// checkReplaceable looks for room beside a file, where its successor is written.
+func checkReplaceable(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil //nolint:nilerr // then checkAppendable has said all there is
+	}
+	return checkCreatable(filepath.Dir(destinationOf(path)))
+}
+
 // destinationOf follows links to where a file is, or would be created.
 func destinationOf(path string) string {
 	const mostLinks = 40 // as the kernel allows

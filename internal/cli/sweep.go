@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"epbench/bench"
+	"epbench/internal/config"
+	"epbench/internal/job"
+)
+
+func (p *program) sweepCommand() *cli.Command {
+	return &cli.Command{
+		Name: "sweep", Usage: "measure every case of a YAML file", ArgsUsage: "FILE", Action: p.sweep,
+		Description: "FILE has the keys settings, matrix and exclude, and under them any of the flags below.\n" +
+			"The command line and EPBENCH_* variables win over it.",
+		Flags: append([]cli.Flag{
+			&cli.BoolFlag{Name: "dry-run", Usage: "list the cases, and measure nothing", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "resume", Usage: "skip what the .jsonl output holds of the run that --run-id names, or else of this sweep's last", DisableDefaultText: true},
+		}, measuringFlags()...),
+	}
+}
+
+func (p *program) sweep(c *cli.Context) error {
+	cases, warnings, err := readSweep(c, c.Args().First())
+	if err != nil {
+		return err
+	}
+	m, err := p.newMeasuring(c, cases)
+	if err != nil {
+		return err
+	}
+	if m.resume, err = read(c, "resume", "false", onOrOff); err != nil {
+		return err
+	}
+	dry, err := read(c, "dry-run", "false", onOrOff)
+	if err != nil {
+		return err
+	}
+	if p.launch.Task == 0 {
+		printWarnings(warnings)
+	}
+	if dry {
+		return p.dryRun(m)
+	}
+	p.code = m.carryOut(p, func(task *job.Task, stored config.Stored) error {
+		if m.out.files == nil && m.out.format == formatTable && task.Reports() {
+			printWarnings([]string{"no records are kept; add --output=FILE.jsonl to compare or resume this sweep"})
+		}
+		progress := newSweepProgress(m.out, cases, stored)
+		if task.Reports() {
+			progress.begin()
+		}
+		return bench.Sweep(task, cases, stored, m.sysfs, progress)
+	})
+	return nil
+}
+
+func printWarnings(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(os.Stderr, "epbench: warning:", warning)
+	}
+}
+
+// dryRun needs no job, so it runs on a login node too.
+func (p *program) dryRun(m *measuring) error {
+	if p.launch.Task != 0 {
+		return nil
+	}
+	past, err := m.lookBack()
+	if err != nil {
+		return err
+	}
+	left, total := map[string]int{}, 0
+	for c := range config.Schedule(m.cases, past.Stored) {
+		left[config.ShellLine(c.Flags)]++
+		total++
+	}
+	out := bufio.NewWriter(p.stdout) // which keeps its first error for Flush
+	for _, c := range m.cases {
+		switch repeats := left[config.ShellLine(c.Flags)]; {
+		case repeats == 0:
+		case m.out.format == formatJSON:
+			flags := map[string]string{}
+			for _, flag := range c.Flags {
+				name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+				flags[name] = value
+			}
+			_ = json.NewEncoder(out).Encode(map[string]any{"case": c.Name(), "flags": flags, "repeats": repeats})
+		default:
+			fmt.Fprintln(out, config.ShellLine(append(c.FlagsWithout("repeat"), fmt.Sprint("--repeat=", repeats))))
+		}
+	}
+	if err := out.Flush(); err != nil {
+		p.code = complain(exitFailed, err)
+	}
+	fmt.Fprintf(os.Stderr, "%s, %s to take\n", plural(len(left), "case"), plural(total, "measurement"))
+	return nil
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,0 +1,162 @@
+// Package sweep reads sweep files. It knows their shape, and nothing of what
+// any flag means, so a new flag works in a sweep as it does on the command line.
+package sweep
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml/ast"
+	"github.com/xrash/smetrics"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// largestFile keeps the parser's time in bounds.
+const largestFile = 256 << 10
+
+// A File asks for every combination of each matrix's values, with the shared
+// settings, but for those that an exclusion matches.
+type File struct {
+	Settings []Entry
+	Matrices [][]Entry // at least one, which may be empty
+	Exclude  [][]Entry
+}
+
+// An Entry is a flag, and a value or a list of them.
+type Entry struct {
+	Flag   string
+	Line   int
+	Values []Value
+}
+
+// A Value is spelt as on the command line. A list within a list has become a comma list.
+type Value struct {
+	Text string
+	Line int
+}
+
+var sections = []string{"settings", "matrix", "exclude"}
+
+// Read takes the names of the flags that the file may set.
+func Read(path string, flags []string) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), largestFile+1))
+	if err != nil {
+		return nil, err
+	}
+	f, err := parse(text, flags)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+func parse(text []byte, flags []string) (*File, error) {
+	if len(text) > largestFile {
+		return nil, fmt.Errorf("it is larger than the limit of %d KiB; ranges such as 1..4096x2 are shorter than lists", largestFile>>10)
+	}
+	doc, err := parseYAML(string(text))
+	if err != nil {
+		return nil, err
+	}
+	pairs, err := doc.pairs(doc.root, "a sweep file must have the keys settings, matrix or exclude")
+	if err != nil {
+		return nil, err
+	}
+	f := &File{}
+	for _, p := range pairs {
+		switch {
+		case p.key == "settings":
+			f.Settings, err = doc.entries(p.value, flags)
+		case p.key == "matrix":
+			f.Matrices, err = doc.groups(p.value, flags)
+		case p.key == "exclude":
+			f.Exclude, err = doc.groups(p.value, flags)
+		case slices.Contains(flags, p.key):
+			err = fmt.Errorf("line %d: %s is a flag; indent it under settings or matrix", p.line, p.key)
+		default:
+			err = unknownKey(p, sections, "the keys are settings, matrix and exclude")
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if f.Settings == nil && f.Matrices == nil {
+		return nil, errors.New("it has no settings and no matrix")
+	}
+	if f.Matrices == nil {
+		f.Matrices = [][]Entry{nil}
+	}
+	return f, nil
+}
+
+// groups reads one mapping, or a list of them.
+func (d *document) groups(node ast.Node, flags []string) (groups [][]Entry, err error) {
+	for _, item := range d.items(node) {
+		entries, err := d.entries(item, flags)
+		if err != nil {
+			return nil, err
+		}
+		if entries != nil {
+			groups = append(groups, entries)
+		}
+	}
+	return groups, nil
+}
+
+func (d *document) entries(node ast.Node, flags []string) (entries []Entry, err error) {
+	pairs, err := d.pairs(node, "expected flags and their values, such as tokens: 128")
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range pairs {
+		if slices.Contains(sections, p.key) {
+			return nil, fmt.Errorf("line %d: %s must not be indented", p.line, p.key)
+		}
+		if !slices.Contains(flags, p.key) {
+			return nil, unknownKey(p, flags, "epbench --help lists the flags")
+		}
+		values, err := d.values(p)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, Entry{p.key, p.line, values})
+	}
+	return entries, nil
+}
+
+func (d *document) values(p pair) (values []Value, err error) {
+	for _, item := range d.items(p.value) {
+		var words []string
+		for _, part := range d.items(item) {
+			word, ok := d.scalar(part)
+			if !ok {
+				return nil, fmt.Errorf("line %d: %s must have a value or a list of values", max(p.line, lineOf(part)), p.key)
+			}
+			words = append(words, word)
+		}
+		values = append(values, Value{strings.Join(words, ","), lineOf(item)})
+	}
+	if values == nil {
+		return nil, fmt.Errorf("line %d: %s has an empty list", p.line, p.key)
+	}
+	return values, d.overspent()
+}
+
+func unknownKey(p pair, known []string, otherwise string) error {
+	key := fmt.Sprintf("%.80s", p.key)
+	distance := func(name string) int { return smetrics.WagnerFischer(key, name, 1, 1, 1) }
+	if nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= max(2, len(key)/3) {
+		otherwise = "did you mean " + nearest + "?"
+	}
+	return fmt.Errorf("line %d: unknown key %.80q; %s", p.line, p.spelt, otherwise)
+}

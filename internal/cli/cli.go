@@ -69,6 +69,7 @@ func (p *program) app() *cli.App {
 		help = io.Discard
 	}
 	commands := []*cli.Command{
+		p.sweepCommand(),
 		p.doctorCommand(),
 		p.compareCommand(),
 		p.reportCommand(),
@@ -105,8 +106,7 @@ func measuringFlags() (flags []cli.Flag) {
 		}
 	}
 	flags = append(flags, joiningFlags()...)
-	return append(flags, formatFlag(),
-		&cli.StringSliceFlag{Name: "output", Usage: "also append the records to this .jsonl file; may repeat", KeepSpace: true})
+	return append(flags, outputFlags()...)
 }
 
 func formatFlag() cli.Flag {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"epbench/internal/ranges"
 )
 
 // A cause ranks faults: one of a higher cause can explain any of a lower.
@@ -91,21 +93,7 @@ func (r roster) describe(f fault) string {
 }
 
 // Ranges spells sorted numbers as "0-3,8".
-func Ranges(numbers []int) string {
-	var runs []string
-	for start := 0; start < len(numbers); {
-		end := start
-		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
-			end++
-		}
-		run := fmt.Sprint(numbers[start])
-		if end > start {
-			run += fmt.Sprint("-", numbers[end])
-		}
-		runs, start = append(runs, run), end+1
-	}
-	return strings.Join(runs, ",")
-}
+func Ranges(numbers []int) string { return ranges.Spell(numbers) }
 
 // FewOf lists the distinct names, cut short so that a message stays one line.
 func FewOf(names []string) string {

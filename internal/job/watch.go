@@ -22,8 +22,11 @@ type watch struct {
 }
 
 func newWatch(timeout time.Duration) watch {
-	return watch{lastLook: time.Now(), timeout: timeout, tick: max(timeout/32, time.Millisecond), silence: timeout * 9 / 10}
+	return watch{lastLook: time.Now(), timeout: timeout, tick: max(timeout/32, time.Millisecond), silence: LongestSilence(timeout)}
 }
+
+// LongestSilence is how long a rank may show no sign of life.
+func LongestSilence(timeout time.Duration) time.Duration { return timeout * 9 / 10 }
 
 func (w *watch) advance() {
 	now := time.Now()

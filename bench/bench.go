@@ -5,6 +5,7 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -95,8 +96,9 @@ func (p *plan) measure(audience Audience) *report.Record {
 	results, err := p.launch(watch)
 	if err != nil {
 		record.Stderr = p.cluster.lastWords(err)
-	} else if p.cluster.task.Index == 0 {
-		err = p.fill(record, results)
+	}
+	if results.Summaries != nil { // on task 0; an elastic run has some even if it failed
+		err = cmp.Or(err, p.fill(record, results))
 	}
 	if err != nil {
 		record.Status, record.Error = report.StatusFailed, err.Error()
@@ -127,6 +129,9 @@ func (p *plan) launch(watch func(steps uint64)) (job.Results, error) {
 	}
 	if p.Paths.InTask() {
 		run.Inside = func(rank *job.Rank) (job.Outcome, error) { return serve(rank, task.World) }
+	}
+	if p.Mode == config.ModeElastic {
+		return p.launchPhases(run)
 	}
 	return task.Run(run)
 }

@@ -22,6 +22,9 @@ type mode struct {
 }
 
 func modeNamed(name string) mode {
+	if name == config.ModeElastic {
+		return mode{prepare: prepareElastic, measure: measureElastic, fill: fillElastic}
+	}
 	if name == config.ModeControl {
 		return mode{measure: withMeter((*meter).measureControl), fill: fillControl}
 	}

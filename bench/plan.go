@@ -6,6 +6,7 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
+	"epbench/internal/job"
 	"epbench/internal/workload"
 	"epbench/nixl"
 	"epbench/report"
@@ -33,6 +34,7 @@ type plan struct {
 	sharesGPUs         bool
 	backendEvidence    string
 	degraded, warnings []string
+	phases             []job.Results // once an elastic run is over
 }
 
 // plan is called by all tasks together, since it may try paths out.
@@ -55,6 +57,9 @@ func (c *cluster) plan(wanted config.Case) (*plan, error) {
 	p.warn(report.TooFewSamples(p.Samples()))
 	if p.Mode != config.ModeControl && p.Test != config.TestCycle {
 		p.warn("--test has no effect without --mode=control")
+	}
+	if p.Mode != config.ModeElastic && p.Plan != nil {
+		p.warn("--plan has no effect without --mode=elastic")
 	}
 	if p.Transport != config.Auto && len(p.seats) > 1 && !p.Paths.Uses(p.Transport) {
 		p.warn(fmt.Sprintf("--transport=%s carries no traffic, since --nvlink-backend=%s takes it all", p.Transport, p.NVLinkBackend))

@@ -59,6 +59,9 @@ func (p *plan) resolved() report.Config {
 	if p.Mode == config.ModeControl {
 		c.Test, c.Rounds = p.Test, p.Rounds
 	}
+	if p.Mode == config.ModeElastic {
+		c.Plan = p.Plan.String()
+	}
 	if slices.Min(p.Work.Tokens) != c.Tokens {
 		c.TokensByRank = p.Work.Tokens
 	}
@@ -100,12 +103,16 @@ func (p *plan) fill(r *report.Record, results job.Results) error {
 		r.Ranks[rank], warnings[rank] = s.Rank, s.Warnings
 	}
 	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
-	r.System.Settings = summaries[0].Settings
-	for name, library := range summaries[0].Libraries {
-		r.System.Libraries[name] = report.Library{Path: library.Path, Version: library.Version}
-	}
+	noteLibraries(r, summaries[0])
 	judge(r, summaries)
 	return modeNamed(p.Mode).fill(p, r, summaries, results.Slowest)
+}
+
+func noteLibraries(r *report.Record, s summary) {
+	r.System.Settings = s.Settings
+	for name, library := range s.Libraries {
+		r.System.Libraries[name] = report.Library{Path: library.Path, Version: library.Version}
+	}
 }
 
 // mergeWarnings gives each text once, with the ranks that gave it unless all did.

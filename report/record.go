@@ -121,6 +121,8 @@ type Config struct {
 	// Test and Rounds are set in the control mode.
 	Test   string `json:"test,omitempty"`
 	Rounds int    `json:"rounds,omitempty"`
+	// Plan is set in the elastic mode, as --plan takes it.
+	Plan string `json:"plan,omitempty"`
 }
 
 // World is the size of the job and how it was started.

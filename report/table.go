@@ -58,6 +58,9 @@ var controlColumns = func() (columns []column) {
 }()
 
 func columnsOf(r *Record) []column {
+	if r.Config.Plan != "" {
+		return slices.Concat(caseColumns, elasticColumns)
+	}
 	if r.Config.Test != "" {
 		return slices.Concat(caseColumns, controlColumns)
 	}
@@ -135,6 +138,7 @@ func (t *Table) Write(r *Record) error {
 	}
 	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
 	out.WriteString(comment(kernelLines(r)...))
+	out.WriteString(comment(phaseLines(r)...))
 	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))
 	_, err := io.WriteString(t.w, out.String())
 	return err

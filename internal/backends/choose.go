@@ -100,6 +100,8 @@ func (c chooser) assign(t Transport) (paths Paths) {
 
 func (c chooser) fits(t Transport, paths Paths) error {
 	switch {
+	case t.Rigid && c.Mode == config.ModeElastic:
+		return errors.New("cannot outlive a rank or take in a new one, as --mode=elastic needs; use shm, nixl or verbs")
 	case t.Local && c.Nodes > 1:
 		return fmt.Errorf("cannot leave a node, and the job has %d; use --transport=auto", c.Nodes)
 	case (t.Local || t.InTask) && paths.Inside == t.Name && c.NVLinkBackend == config.NVLinkNone:

@@ -38,15 +38,17 @@ type Transport struct {
 	InTask bool
 	// OwnGPU transports need each rank to have a GPU to itself.
 	OwnGPU bool
-	Open   func(transport.Env, Settings) (transport.Transport, error)
+	// Rigid transports join a fixed set of ranks, and end with the first to die.
+	Rigid bool
+	Open  func(transport.Env, Settings) (transport.Transport, error)
 }
 
 // Transports is the table, in the order in which auto prefers them.
 var Transports = []Transport{
 	{Name: SHM, Local: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(e) }},
 	{Name: NIXL, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return nixltransport.Open(e, s.NIXL) }},
-	{Name: NCCL, OwnGPU: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) }},
-	{Name: MPI, InTask: true, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) }},
+	{Name: NCCL, Rigid: true, OwnGPU: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) }},
+	{Name: MPI, Rigid: true, InTask: true, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) }},
 }
 
 // TransportNames are the values of --transport.

@@ -58,6 +58,8 @@ var runFlags = []flag{
 		into(oneOf(controlTests...), func(c *config.Case) *string { return &c.Test })},
 	{"rounds", "5", upTo("for --mode=control: rounds measured", config.MaxSteps), one,
 		into(whole(1, config.MaxSteps), func(c *config.Case) *int { return &c.Rounds })},
+	{"plan", "", "for --mode=elastic: a JSON file of phases, or the phases themselves: [[0,1],[0,1,2],[0,-1,2]]", one,
+		into(config.ReadPhases, func(c *config.Case) *config.Phases { return &c.Plan })},
 	{"sizes", "8,4K,1M", "for pairs and ring: the sizes of messages, each at most 256M", one,
 		into(listOf(byteSize(config.MaxMessage)), func(c *config.Case) *[]int64 { return &c.Sizes })},
 	{"timeout", timeoutFallback, timeoutUsage, one,

@@ -59,7 +59,7 @@ const (
 )
 
 // Modes are the values of --mode.
-var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl}
+var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl, ModeElastic}
 
 // A Case is one combination of the flags' values.
 type Case struct {
@@ -93,6 +93,7 @@ type Case struct {
 
 	Test   string // for ModeControl
 	Rounds int
+	Plan   Phases // for ModeElastic
 
 	Sizes []int64 // of the messages that time a path
 

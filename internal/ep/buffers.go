@@ -61,6 +61,7 @@ func (x *Exchange) layOut() (s sizes) {
 	if x.Protocol == HT {
 		x.layOutPartials(&s)
 	}
+	x.layOutSpares(&s)
 	return s
 }
 

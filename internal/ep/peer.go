@@ -26,6 +26,7 @@ type peer struct {
 	roomOut, roomIn      load
 	headOut, headIn      int64 // bytes before the rows of a slab
 	here, there          slabs
+	spares               []slabs        // to take the place of here, once the peer is lost
 	outbox               transport.Span // where rows wait to be sent, unless mapped
 
 	// Where the kernels put the peer's slab, and find its replies.

@@ -36,10 +36,21 @@ type Plan struct {
 	loads [][]load
 	// The most that any routing sends to, and brings from, each rank.
 	mostOut, mostIn []load
+	comebacks       []int // see NewElasticPlan
 }
 
 // NewPlan draws the routings. All ranks call it together.
 func NewPlan(group transport.Group, work workload.Workload, dtype device.DType) (*Plan, error) {
+	p, err := drawPlan(group, work, dtype)
+	if err != nil {
+		return nil, err
+	}
+	p.mostIn, err = alltoall(group, p.mostOut)
+	return p, err
+}
+
+// drawPlan leaves out what peers will send.
+func drawPlan(group transport.Group, work workload.Workload, dtype device.DType) (*Plan, error) {
 	p := &Plan{
 		Protocol: LL,
 		group:    group,
@@ -66,9 +77,7 @@ func NewPlan(group transport.Group, work workload.Workload, dtype device.DType) 
 			return nil, err
 		}
 	}
-	var err error
-	p.mostIn, err = alltoall(group, p.mostOut)
-	return p, err
+	return p, nil
 }
 
 // count gives the picks for each place, and the tokens among them. A rank whose

@@ -15,3 +15,8 @@ func (m *meter) sitOut() error {
 	}
 	return inOrder(m.extraCheckedStep, m.conclude)
 }
+
+// unmasked keeps the summaries of the ranks that took steps.
+func unmasked(summaries []summary) []summary {
+	return slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return s.Rank.Masked })
+}

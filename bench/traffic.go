@@ -29,18 +29,14 @@ func (m *meter) traffic() (t report.Traffic) {
 // divided by something of its own.
 func meanTraffic(summaries []summary, divisor func(summary) float64) *report.Traffic {
 	var sum report.Traffic
-	var ranks float64
+	summaries = unmasked(summaries)
 	for _, s := range summaries {
-		if s.Rank.Masked {
-			continue
-		}
-		ranks++
 		own := divided(s.Bytes, divisor(s))
 		for i, figure := range figuresOf(&own) {
 			*figuresOf(&sum)[i] += *figure
 		}
 	}
-	return new(divided(sum, ranks))
+	return new(divided(sum, float64(len(summaries))))
 }
 
 func figuresOf(t *report.Traffic) []*float64 {

@@ -11,5 +11,5 @@ func imbalance(summaries []summary) float64 {
 		}
 		busiest += most
 	}
-	return float64(busiest) * float64(len(summaries)) / float64(max(all, 1))
+	return float64(busiest) * float64(len(unmasked(summaries))) / float64(max(all, 1))
 }

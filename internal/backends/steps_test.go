@@ -31,17 +31,20 @@ var stepCases = []stepCase{
 // stepChecks hold dispatch and combine to the reference.
 func stepChecks() (checks []check) {
 	for _, c := range stepCases {
-		checks = append(checks, check{"dispatch and combine: " + c.name, c.run})
+		for _, protocol := range []ep.Protocol{ep.LL, ep.HT} {
+			checks = append(checks, check{fmt.Sprintf("dispatch and combine, %s: %s", protocol, c.name), func(m *member) error { return c.run(m, protocol) }})
+		}
 	}
 	return checks
 }
 
-func (c stepCase) run(m *member) error {
+func (c stepCase) run(m *member, protocol ep.Protocol) error {
 	shape := workload.Shape{Tokens: c.tokens[:m.ranks], Hidden: c.hidden, TopK: c.topK, Experts: c.experts}
 	plan, err := ep.NewPlan(m.group, workload.Workload{Shape: shape, Seed: 1, Drop: c.drop}, c.dtype)
 	if err != nil {
 		return err
 	}
+	plan.Protocol = protocol
 	if err := m.open(); err != nil {
 		return err
 	}

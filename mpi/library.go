@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"unsafe"
-
-	"epbench/internal/dl"
 )
 
 // Library describes an MPI library.
@@ -44,7 +42,7 @@ var loaded struct {
 // named one cannot work with the launcher, that is an error.
 func Find(l Launch) (Library, error) {
 	need := needOf(l, os.Getenv)
-	file, err := choose(need, os.Getenv, launcherProcesses())
+	file, err := locate(need, os.Getenv)
 	if err != nil {
 		return Library{}, err
 	}
@@ -58,8 +56,7 @@ func loadOnce(file libraryFile) (Library, error) {
 	loaded.Lock()
 	defer loaded.Unlock()
 	if loaded.library.Path == "" {
-		// Open MPI's plugins take their symbols from the global scope.
-		object, err := dl.Open(file.path, dl.Global)
+		object, err := load(file)
 		if err != nil {
 			return Library{}, fmt.Errorf("load %s: %w; load its module, or set %s to another library", file.path, err, libraryVariable)
 		}
@@ -68,7 +65,7 @@ func loadOnce(file libraryFile) (Library, error) {
 			loaded.library.Version, loaded.err = version()
 		}
 	}
-	if !sameFile(loaded.library.Path, file.path) {
+	if loaded.library.Path != file.path && !sameFile(loaded.library.Path, file.path) {
 		return Library{}, fmt.Errorf("cannot load %s: this process already holds %s", file.path, loaded.library.Path)
 	}
 	if loaded.err != nil {
@@ -77,8 +74,13 @@ func loadOnce(file libraryFile) (Library, error) {
 	return loaded.library, nil
 }
 
+// A symbolTable is a library that was opened, or one that was linked in.
+type symbolTable interface {
+	Symbol(name string) (unsafe.Pointer, error)
+}
+
 // bind fills in the table through which C calls the library.
-func bind(object *dl.Library, a *abi) error {
+func bind(object symbolTable, a *abi) error {
 	var missing error
 	symbol := func(name string) unsafe.Pointer {
 		addr, err := object.Symbol(name)

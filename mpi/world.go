@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"epbench/internal/dl"
 )
 
 // maxSize bounds a message and a transfer, whose sizes MPI holds in an int.
@@ -124,7 +126,7 @@ func (w *World) Finalize() error {
 	}
 	// Newer MPICH takes leave of the launcher in an atexit handler, which Go
 	// never runs. The launcher would take our exit for a crash, and kill the rest.
-	if w.library.ABI != openMPIABI.name {
+	if w.library.ABI != openMPIABI.name && !dl.Static {
 		C.mpi_run_exit_handlers()
 	}
 	return nil

@@ -29,6 +29,9 @@ const (
 	Global Scope = C.RTLD_GLOBAL
 )
 
+// ErrStatic is the static build's answer to any request for a library.
+var ErrStatic = errors.New("epbench-static cannot open shared libraries; use the other build, epbench")
+
 // A Library is an open shared library.
 type Library struct {
 	name   string
@@ -37,6 +40,9 @@ type Library struct {
 
 // Open loads a library by its path, or by a bare name from the loader's path.
 func Open(name string, scope Scope) (*Library, error) {
+	if Static {
+		return nil, ErrStatic // it would crash once the library started a thread
+	}
 	if err := keepSignalsFromUCX(); err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ const (
 var loadDriver = sync.OnceValues(func() (*dl.Library, error) {
 	library, err := dl.Open(libraryName, dl.Local)
 	if err != nil {
-		if strings.HasPrefix(err.Error(), libraryName+": cannot open") {
+		if dl.Static || strings.HasPrefix(err.Error(), libraryName+": cannot open") {
 			return nil, fmt.Errorf("%w: %w", ErrNoDriver, err)
 		}
 		return nil, fmt.Errorf("%w: %w", ErrBadDriver, err)

@@ -37,6 +37,9 @@ var load = sync.OnceValues(func() (installation, error) {
 })
 
 func openLibrary() (*dl.Library, error) {
+	if dl.Static {
+		return nil, fmt.Errorf("load NCCL: %w", dl.ErrStatic)
+	}
 	if path := os.Getenv(libraryVariable); path != "" {
 		library, err := dl.Open(path, dl.Local)
 		if err != nil {

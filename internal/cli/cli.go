@@ -73,6 +73,7 @@ func (p *program) app() *cli.App {
 		p.doctorCommand(),
 		p.compareCommand(),
 		p.reportCommand(),
+		p.completionCommand(),
 		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
 	}
 	prepare(commands)

@@ -1,15 +1,25 @@
-COMMIT := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
+PREFIX ?= /usr/local
+export COMMIT := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := build/tools/golangci-lint
 
 # go-nvml calls much that NVML's own header has deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: epbench run test lint bench clean
+.PHONY: epbench static dist install run test lint bench clean
 
 # Go knows best what is out of date.
 epbench:
 	go build -ldflags '-X epbench/internal/version.commit=$(COMMIT)' -o $@ .
+
+static:
+	scripts/build-static.sh epbench-static
+
+dist:
+	scripts/dist.sh dist
+
+install: epbench
+	scripts/install.sh '$(DESTDIR)$(PREFIX)'
 
 run: epbench
 	./epbench
@@ -23,7 +33,7 @@ test: epbench
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run
-	shellcheck .ci/run scripts/*.sh
+	shellcheck -x .ci/run scripts/*.sh
 	scripts/ptx.sh --check
 
 bench: epbench
@@ -33,7 +43,7 @@ bench: epbench
 	PYTHONPATH=$(CURDIR)/build/nixl scripts/offline.sh build/bench $(ONLY)
 
 clean:
-	rm -rf epbench build
+	rm -rf epbench epbench-static build dist
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/build/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

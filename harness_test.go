@@ -25,6 +25,7 @@ const patience = 60 * time.Second
 type command struct {
 	prefix   []string // a launcher and wrappers, outermost first
 	env      []string // NAME=value
+	program  string   // another build than the one under test
 	deadline time.Duration
 	stderr   *os.File // in place of capturing it
 }
@@ -59,7 +60,7 @@ func (c command) start(t *testing.T, flags ...string) *job {
 		t: t, dir: t.TempDir(), tmp: t.TempDir(), logs: t.TempDir(), mark: "TEST_JOB=" + rand.Text(),
 		deadline: time.Now().Add(cmp.Or(c.deadline, patience)), done: make(chan struct{}),
 	}
-	argv := slices.Concat(c.prefix, []string{binary, "--format=json"}, strings.Fields(strings.Join(flags, " ")))
+	argv := slices.Concat(c.prefix, []string{cmp.Or(c.program, binary), "--format=json"}, strings.Fields(strings.Join(flags, " ")))
 	j.cmd = exec.Command(argv[0], argv[1:]...)
 	j.cmd.Dir, j.cmd.Env = j.dir, slices.Concat(cleanEnvironment(), []string{j.mark, "TMPDIR=" + j.tmp}, c.env)
 	// Files, since a pipe that a stray process holds would keep Wait from returning.

@@ -5,7 +5,8 @@
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
-build=$PWD/build
+# shellcheck source=scripts/conda.sh
+. scripts/conda.sh
 missing=0
 
 # skip WHAT WHY
@@ -43,24 +44,9 @@ from_apt() {
 	fi
 }
 
-# from_conda FOLDER PACKAGE VERSION installs into build/FOLDER.
+# from_conda FOLDER PACKAGE VERSION
 from_conda() {
-	local prefix=$build/$1 package=$2 version=$3
-	# Written last, so that an interrupted install is done again.
-	local stamp=$prefix/.installed-$package-$version
-	if [[ -e $stamp ]]; then
-		return
-	elif ! command -v micromamba >/dev/null; then
-		skip "$package $version" "there is no micromamba"
-		return
-	fi
-	rm -rf "$prefix"
-	if micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$package=$version"; then
-		touch "$stamp"
-	else
-		rm -rf "$prefix"
-		skip "$package $version" "micromamba failed"
-	fi
+	conda_install "$1" "$2=$3" || skip "$2 $3" "it could not be installed"
 }
 
 debian_mpis() { from_apt openmpi-bin libopenmpi-dev mpich libmpich-dev; }
@@ -68,6 +54,9 @@ private_network() { from_apt iproute2; }
 shell_linter() { from_apt shellcheck; }
 mpich5() { from_conda mpich5 mpich 5.0.2; }
 openmpi5() { from_conda openmpi5 openmpi 5.0.11; }
+
+static_libraries() { from_apt libhwloc-dev libucx-dev libnuma-dev; }
+shells() { from_apt zsh fish; }
 
 etcd_server() { from_apt etcd-server; }
 
@@ -104,6 +93,8 @@ shell_linter
 arm64_tools
 mpich5
 openmpi5
+static_libraries
+shells
 etcd_server
 nixl_wheel
 gpu_stand_ins

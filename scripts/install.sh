@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Installs epbench with its shell completion, manual and batch scripts.
+#
+#   scripts/install.sh PREFIX [BINARY]
+set -euo pipefail
+prefix=$(realpath -m "${1:?usage: install.sh PREFIX [BINARY]}")
+root=$(realpath "$(dirname "$0")/..")
+binary=${2:-$root/epbench}
+umask 022
+
+install -D "$binary" "$prefix/bin/epbench"
+
+# completion SHELL FILE
+completion() {
+	mkdir -p "$(dirname "$prefix/share/$2")"
+	"$binary" completion "$1" >"$prefix/share/$2"
+}
+completion bash bash-completion/completions/epbench
+completion zsh zsh/site-functions/_epbench
+completion fish fish/vendor_completions.d/epbench.fish
+
+mkdir -p "$prefix/share/epbench/scripts"
+cp -r "$root/README.md" "$root/docs" "$prefix/share/epbench"
+cp -r "$root/scripts/batch" "$prefix/share/epbench/scripts"

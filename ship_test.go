@@ -1,0 +1,149 @@
+package main
+
+import (
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"epbench/internal/testenv"
+	"epbench/internal/version"
+)
+
+// outputOf runs a program that must succeed.
+func outputOf(t *testing.T, argv ...string) string {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", argv, err, output)
+	}
+	return string(output)
+}
+
+func openELF(t *testing.T, path string) *elf.File {
+	t.Helper()
+	file, err := elf.Open(path)
+	check(t, err)
+	t.Cleanup(func() { _ = file.Close() })
+	return file
+}
+
+// It runs alone, since compiling would take the cores from tests with deadlines.
+func TestStaticBuild(t *testing.T) {
+	testenv.Slow(t)
+	mpich.Tool(t, "mpirun")
+	program := filepath.Join(t.TempDir(), "epbench-static")
+	outputOf(t, "scripts/build-static.sh", program)
+	equal(t, "being static", openELF(t, program).Section(".dynamic") == nil, true)
+	static := func(c command) command {
+		c.program = program
+		return c
+	}
+
+	for name, launch := range map[string]func(*testing.T) command{
+		"mpirun": func(t *testing.T) command { return mpirun(t, mpich, 2) },
+		"srun":   func(t *testing.T) command { return srun(t, "", "-N2 --mpi=pmi2") },
+	} {
+		parallel(t, name, func(t *testing.T) {
+			records := static(launch(t)).measure(t, small, brief, "--device=cpu --transport=mpi,auto")
+			equal(t, "records", len(records), 2)
+			for _, r := range records {
+				equal(t, "ranks", r.World.Ranks, 2)
+				equal(t, "joined by", r.World.Join, "mpi")
+				equal(t, "having checked", r.Verified.Checked > 0, true)
+				matches(t, r.System.Libraries["mpi"].Path, "linked into")
+			}
+		})
+	}
+	parallel(t, "shared libraries", func(t *testing.T) {
+		for _, flag := range []string{"--transport=nixl", "--transport=verbs", "--device=cuda"} {
+			j := static(alone).run(t, flag)
+			matches(t, j.complaint(), `use the other build, epbench$`)
+			equal(t, "having failed", j.exitCode() != 0, true)
+		}
+	})
+}
+
+func TestDist(t *testing.T) {
+	testenv.Slow(t)
+	testenv.Program(t, "micromamba")
+	if runtime.GOARCH != "amd64" {
+		t.Skip("releases are built on amd64")
+	}
+	qemu, dist := testenv.Program(t, "qemu-aarch64"), t.TempDir()
+	outputOf(t, "scripts/dist.sh", dist)
+	equal(t, "archives that match their checksums", strings.Count(outputOf(t, "env", "-C", dist, "sha256sum", "-c", "SHA256SUMS"), ": OK\n"), 2)
+
+	unpack := func(architecture string) (program string) {
+		folder := filepath.Join(dist, fmt.Sprintf("epbench-%s-linux-%s", version.Number, architecture))
+		outputOf(t, "tar", "-C", dist, "-xf", folder+".tar.gz")
+		scripts, _ := filepath.Glob(filepath.Join(folder, "scripts", "batch", "*.sbatch"))
+		equal(t, "batch scripts", len(scripts), 3)
+		program = filepath.Join(folder, "epbench")
+		wantOnlyOldGlibc(t, openELF(t, program))
+		return program
+	}
+	only(t, command{program: unpack("amd64")}.measure(t, small, brief))
+	glibc := testenv.Built(t, "gcc-arm64/aarch64-conda-linux-gnu/sysroot")
+	matches(t, outputOf(t, qemu, "-L", glibc, unpack("arm64"), "version"), `\Aepbench `+version.Number)
+}
+
+func wantOnlyOldGlibc(t *testing.T, program *elf.File) {
+	t.Helper()
+	libraries, err := program.ImportedLibraries()
+	check(t, err)
+	for _, library := range libraries {
+		matches(t, library, `^(lib(c|m|dl|pthread|resolv|rt)|ld-linux-.*)\.so\.\d$`)
+	}
+	symbols, err := program.ImportedSymbols()
+	check(t, err)
+	for _, symbol := range symbols {
+		var minor int
+		if _, err := fmt.Sscanf(symbol.Version, "GLIBC_2.%d", &minor); err == nil && minor > 28 {
+			t.Errorf("%s needs %s", symbol.Name, symbol.Version)
+		}
+	}
+	for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {
+		if paths, _ := program.DynString(tag); paths != nil {
+			t.Errorf("%v is %v", tag, paths)
+		}
+	}
+}
+
+func TestInstallWithCompletion(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	prefix := filepath.Join(t.TempDir(), "my tools")
+	outputOf(t, "scripts/install.sh", prefix, binary)
+	only(t, command{program: filepath.Join(prefix, "bin", "epbench")}.measure(t, small, brief))
+	_, err := os.Stat(filepath.Join(prefix, "share", "epbench", "docs", "usage.md"))
+	check(t, err)
+
+	const press = `. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _epbench_complete; echo "${COMPREPLY[*]}"`
+	for typed, want := range map[string]string{
+		"doc":               "doctor",
+		"--exp":             "--experts-per-rank --experts",
+		"doctor --sy":       "--sysfs",
+		"doctor --hid":      "",
+		"--mode = co":       "combine control",
+		"--dtype b":         "bf16",
+		"--dump d":          "",
+		"ring pl":           "plan",
+		"ring plan --inven": "--inventory",
+	} {
+		argv := []string{"bash", "-c", press, filepath.Join(prefix, "share/bash-completion/completions/epbench"), "epbench"}
+		equal(t, "what bash makes of "+typed, strings.TrimSpace(outputOf(t, append(argv, strings.Fields(typed)...)...)), want)
+	}
+
+	home := "HOME=" + t.TempDir()
+	matches(t, outputOf(t, "env", home, testenv.Program(t, "fish"), "-c", `source $argv[1]; complete -C 'epbench --hid'`,
+		filepath.Join(prefix, "share/fish/vendor_completions.d/epbench.fish")), `\A--hidden\t`)
+	const pressInZsh = `zmodload zsh/zpty; zpty shell zsh -fi
+		zpty -w shell "fpath=(${(q)0} \$fpath); autoload -U compinit; compinit -u -D"
+		zpty -w -n shell $'epbench doctor --sy\t'; zpty -r -m shell screen '*--sysfs*'`
+	outputOf(t, "env", home, "timeout", "30", testenv.Program(t, "zsh"), "-fc", pressInZsh, filepath.Join(prefix, "share/zsh/site-functions"))
+}

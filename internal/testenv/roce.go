@@ -1,0 +1,116 @@
+package testenv
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// A Rig is four guests, n0 to n3, in a ring with soft-RoCE on every port. They
+// share /tmp with the test. See scripts/roce-rig.sh.
+type Rig struct {
+	t      testing.TB
+	folder string
+}
+
+func rigScript() string { return filepath.Join(Root(), "scripts", "roce-rig.sh") }
+
+// RoCERig gives a test sole use of the rig until it ends: the one at ROCE_RIG,
+// or else one that is booted once and ends with this process. So all tests that
+// need it are in one package. It ends the test as Slow and Missing do.
+func RoCERig(t testing.TB) Rig {
+	t.Helper()
+	Slow(t)
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the guests run this machine's programs, on x86-64")
+	}
+	if os.Geteuid() != 0 || !canMakeNamespaces() {
+		Missing(t, "root and the right to make namespaces, for the soft-RoCE guests")
+	}
+	Program(t, "qemu-system-x86_64")
+	Built(t, "roce")
+	folder, err := bootRig()
+	if err != nil {
+		t.Fatal(err)
+	}
+	lock, err := os.Open(folder)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = lock.Close() })
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		t.Fatal(err)
+	}
+	return Rig{t, folder}
+}
+
+// booted keeps the rig's standard input open. The rig ends when that closes.
+var booted *exec.Cmd
+
+var bootRig = sync.OnceValues(func() (folder string, err error) {
+	if folder = os.Getenv("ROCE_RIG"); folder != "" {
+		return folder, nil
+	}
+	var log bytes.Buffer
+	booted = exec.Command(rigScript(), "up", "sh", "-c", `echo "$ROCE_RIG" && exec cat`)
+	booted.Stderr = &log
+	if _, err := booted.StdinPipe(); err != nil {
+		return "", err
+	}
+	output, err := booted.StdoutPipe()
+	if err != nil {
+		return "", err
+	}
+	if err := booted.Start(); err != nil {
+		return "", err
+	}
+	// The script gives up by itself on a boot that hangs.
+	if folder, err = bufio.NewReader(output).ReadString('\n'); err != nil {
+		err = booted.Wait()
+		return "", fmt.Errorf("boot the rig: %w\n%s", err, &log)
+	}
+	return strings.TrimSpace(folder), nil
+})
+
+func (r Rig) argv(words ...string) []string {
+	return slices.Concat([]string{"env", "ROCE_RIG=" + r.folder, rigScript()}, words)
+}
+
+// On returns a command that runs the program appended to it in one guest, in the
+// same folder but with none of the environment: put `env NAME=value` before the
+// program. Killing the started process kills the program.
+func (r Rig) On(node string) []string { return r.argv("on", node) }
+
+// MPIRun is On with an Open MPI task on each of some nodes, such as "n0,n1".
+func (r Rig) MPIRun(nodes string) []string { return r.argv("mpirun", nodes) }
+
+// Each is MPIRun with no launcher, which starts sooner.
+func (r Rig) Each(nodes string) []string { return r.argv("each", nodes) }
+
+// Do runs one of the script's commands, which must succeed, and returns its output.
+func (r Rig) Do(words ...string) string {
+	r.t.Helper()
+	argv := r.argv(words...)
+	output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("%v: %v\n%s", words, err, output)
+	}
+	return string(output)
+}
+
+// Break is Do for a change to cables, ports or routes, such as "pull", "1", "0".
+// The rig is reset when the test ends.
+func (r Rig) Break(words ...string) {
+	r.t.Helper()
+	r.t.Cleanup(func() { r.Do("reset") })
+	r.Do(words...)
+}

@@ -22,4 +22,5 @@ type Path struct {
 	StallMicros float64 `json:"stall_us,omitempty"`
 	// Outlier says how the path stands out from its fellows, if it does.
 	Outlier string `json:"outlier,omitempty"`
+	RingPath
 }

@@ -69,6 +69,7 @@ type Record struct {
 	// Paths are set in the pairs and ring modes, and Phases in the elastic one.
 	Paths  []Path  `json:"paths,omitempty"`
 	Phases []Phase `json:"phases,omitempty"`
+	Ring   *Ring   `json:"ring,omitempty"`
 
 	// FirstStepMicros is the first step after connecting, on its slowest rank.
 	FirstStepMicros float64    `json:"first_step_us,omitempty"`

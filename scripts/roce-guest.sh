@@ -31,9 +31,6 @@ mount_root() {
 	mount -t tmpfs tmpfs /root/dev/shm
 	mount -t tmpfs tmpfs /root/run
 	ln -s /proc/self/fd /root/dev/fd
-	# Programs start sooner from here than from /tmp, as their pages stay cached.
-	mkdir /root/run/cached
-	mount --bind /root /root/run/cached
 	cp /bin/busybox /root/run
 	sed '1s,/bin/,/run/,' /init >/root/run/guest
 	chmod +x /root/run/guest
@@ -57,22 +54,15 @@ join_management() {
 	} | /sbin/ip -batch -
 }
 
-# set_up_ports DOMAIN SWAPPED names, addresses and routes a domain's two ports afresh.
-set_up_ports() {
-	net=10.10$1 previous=$(((NODE + 3) % 4))
+# name_ports DOMAIN SWAPPED gives each end of a cable a port's name, and an RDMA device.
+name_ports() {
 	for port in 0 1; do
 		device "$1" $port
 		[ ! -e "/sys/class/infiniband/$name" ] || rdma link delete "$name"
 	done
 	{
-		for port in 0 1; do
-			nic "$1$port"
-			printf '%s\n' "address flush dev $name" "link set $name down" "link set $name name end$port"
-		done
-		netdev "$1" 0 && printf '%s\n' "link set end$2 name $name mtu 9000 up" "address add $net.$NODE.1/24 dev $name"
-		netdev "$1" 1 && printf '%s\n' "link set end$((1 - $2)) name $name mtu 9000 up" "address add $net.$previous.2/24 dev $name"
-		echo "route add $net.$(((NODE + 1) % 4)).0/24 via $net.$NODE.2"
-		echo "route add $net.$(((NODE + 2) % 4)).0/24 via $net.$previous.1"
+		for port in 0 1; do nic "$1$port" && printf '%s\n' "link set $name down" "link set $name name end$port"; done
+		for port in 0 1; do netdev "$1" $port && echo "link set end$((port ^ $2)) name $name"; done
 	} >/run/batch
 	/sbin/ip -batch /run/batch
 	for port in 0 1; do
@@ -80,6 +70,23 @@ set_up_ports() {
 		netdev "$1" $port && echo "netdev $name"
 	done >/run/batch
 	rdma -b /run/batch
+	rm -f "/run/named.$1".* && : >"/run/named.$1.$2"
+}
+
+# set_up_ports DOMAIN SWAPPED addresses and routes a domain's two ports afresh.
+set_up_ports() {
+	[ -e "/run/named.$1.$2" ] || name_ports "$1" "$2"
+	net=10.10$1 previous=$(((NODE + 3) % 4))
+	{
+		for port in 0 1; do
+			netdev "$1" $port
+			printf '%s\n' "address flush dev $name scope global" "neighbour flush dev $name" "link set $name mtu 9000 up"
+		done
+		netdev "$1" 0 && echo "address add $net.$NODE.1/24 dev $name"
+		netdev "$1" 1 && echo "address add $net.$previous.2/24 dev $name"
+		echo "route replace $net.$(((NODE + 1) % 4)).0/24 via $net.$NODE.2"
+		echo "route replace $net.$(((NODE + 2) % 4)).0/24 via $net.$previous.1"
+	} | /sbin/ip -batch -
 }
 
 forwarding() {

@@ -13,7 +13,7 @@
 #   roce-rig.sh pull CABLE [DOMAIN]   drop the carrier at both ends; plug undoes it
 #   roce-rig.sh forwarding NODE on|off
 #   roce-rig.sh swap NODE [DOMAIN]    exchange a node's two plugs, leaving its addresses
-#   roce-rig.sh reset                 undo all those, and any change to the ports
+#   roce-rig.sh reset                 undo all those, and changes to addresses, routes and MTUs
 #
 # Cable C joins port 0 of node C (10.10D.C.1/24 in domain D) to port 1 of the next
 # (10.10D.C.2). The guests have no route out. They share /tmp with this machine,

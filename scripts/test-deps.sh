@@ -82,6 +82,17 @@ slurm() {
 	fi
 }
 
+soft_roce() {
+	from_apt libibverbs-dev
+	[[ $(uname -m) == x86_64 ]] || return 0 # the guests run this machine's programs
+	from_apt qemu-system-x86 xz-utils procps ibverbs-providers ibverbs-utils perftest
+	if [[ $(id -u) != 0 ]]; then
+		skip soft-RoCE "its guests' private network takes root"
+	elif ! scripts/roce-rig.sh install; then
+		skip soft-RoCE "a kernel could not be unpacked"
+	fi
+}
+
 arm64_tools() {
 	# On arm64 itself the native compiler serves.
 	[[ $(uname -m) == aarch64 ]] || from_apt qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -99,6 +110,7 @@ etcd_server
 nixl_wheel
 gpu_stand_ins
 slurm
+soft_roce
 
 if ((missing)) && [[ -n ${CI:-} ]]; then
 	echo "test-deps: CI must not skip tests" >&2

@@ -1,8 +1,11 @@
 package bench
 
+import "slices"
+
 // imbalance is the rows of each timed step's busiest rank over the mean rank's,
-// both summed over steps. It is 0 where nothing was sent.
+// both summed over steps. Masked ranks do not count. It is 0 where nothing was sent.
 func imbalance(summaries []summary) float64 {
+	summaries = slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return s.Rank.Masked })
 	var busiest, all int64
 	for routing := range summaries[0].RowsByRouting {
 		var most int64

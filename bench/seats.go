@@ -8,6 +8,7 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/device/cuda"
 	"epbench/internal/host"
+	"epbench/internal/workload"
 )
 
 // A seat is where one rank runs.
@@ -22,6 +23,9 @@ type seat struct {
 	NodeGPUs []string
 	OnNode   int
 	Sysfs    string
+
+	// Excerpt is the rank's part of a trace, which only its own task has.
+	Excerpt workload.Excerpt
 }
 
 // seatRanks settles the device and the number of ranks, and gives each its GPU and cores.
@@ -37,7 +41,7 @@ func (p *plan) seatRanks() (err error) {
 			p.NodeOf = append(p.NodeOf, c.nodeOf[task])
 		}
 	}
-	if p.Work, err = p.Workload(len(p.seats)); err != nil {
+	if err := p.chooseWork(); err != nil {
 		return err
 	}
 	if p.Device == config.DeviceCUDA {

@@ -100,7 +100,7 @@ func casesOf(settings map[string]setting) ([]config.Case, error) {
 	if err := dropRivals(settings); err != nil {
 		return nil, err
 	}
-	cases := []config.Case{{}}
+	cases := []config.Case{{Defaulted: defaulted(settings)}}
 	for _, f := range measureFlags {
 		if s, given := settings[f.name]; given {
 			var err error

@@ -1,12 +1,17 @@
 package cli
 
 import (
+	"errors"
+	"strings"
+
 	"epbench/internal/config"
 	"epbench/internal/workload"
 )
 
 // workloadFlags say what is exchanged.
 var workloadFlags = []flag{
+	{"model", "", "a preset (see epbench models) or a Hugging Face config.json, for whatever no flag gives", many,
+		into(modelName, func(c *config.Case) *string { return &c.Model })},
 	{"tokens", "512", upTo("tokens on each rank", config.MaxTokens), many,
 		into(whole(1, config.MaxTokens), func(c *config.Case) *int { return &c.Tokens })},
 	{"tokens-by-rank", "", "each rank's own tokens, such as 0,4,4,4, in place of --tokens", one,
@@ -19,7 +24,7 @@ var workloadFlags = []flag{
 		into(whole(1, config.MaxExperts), func(c *config.Case) *int { return &c.ExpertsPerRank })},
 	{"experts", "", upTo("experts in all, in place of --experts-per-rank", config.MaxExperts), many,
 		into(whole(1, config.MaxExperts), func(c *config.Case) *int { return &c.Experts })},
-	{"routing", "uniform", "how tokens pick experts: " + workload.Rules, many,
+	{"routing", "uniform", "how tokens pick experts: " + workload.Rules + " (a .npy file of up to 8 GiB, or JSON of up to 1 GiB)", many,
 		into(workload.ParseRule, func(c *config.Case) *workload.Rule { return &c.Routing })},
 	{"drop", "0", "share of picks that go to no expert, from 0 to 1", one,
 		into(share, func(c *config.Case) *float64 { return &c.Drop })},
@@ -27,3 +32,20 @@ var workloadFlags = []flag{
 
 // rivals are pairs of flags that set the same thing.
 var rivals = [][2]string{{"tokens", "tokens-by-rank"}, {"experts-per-rank", "experts"}}
+
+// defaulted says what is left to a model or a trace, once rivals have been dropped.
+func defaulted(settings map[string]setting) config.Defaulted {
+	open := func(name string) bool {
+		s, stands := settings[name]
+		return stands && s.source == fromDefault
+	}
+	return config.Defaulted{Hidden: open("hidden"), TopK: open("topk"), Experts: open("experts-per-rank"), Routing: open("routing")}
+}
+
+// modelName does not look for a file, which only task 0 need have.
+func modelName(value string) (string, error) {
+	if value = strings.TrimSpace(value); value == "" {
+		return "", errors.New("must be a preset or a config.json; epbench models lists the presets")
+	}
+	return value, nil
+}

@@ -8,20 +8,14 @@ import (
 	"epbench/internal/workload"
 )
 
-// Defaulted marks the values that no flag gave, which a model or a trace may replace.
-type Defaulted struct{ Hidden, TopK, Experts, Routing bool }
-
 // usualGroups are DeepSeek-V3's, for grouped routing where nothing names any.
 var usualGroups = workload.Groups{Count: 8, Chosen: 4}
 
 // Workload fits the case to a number of ranks, or says why it does not fit.
 func (c Case) Workload(ranks int) (workload.Workload, error) {
-	shape := workload.Shape{Tokens: c.TokensByRank, Hidden: c.Hidden, TopK: c.TopK, Experts: c.Experts}
+	shape := workload.Shape{Tokens: c.TokensByRank, Hidden: c.Hidden, TopK: c.TopK, Experts: c.experts(ranks)}
 	if shape.Tokens == nil {
 		shape.Tokens = slices.Repeat([]int{c.Tokens}, ranks)
-	}
-	if shape.Experts == 0 {
-		shape.Experts = c.ExpertsPerRank * ranks
 	}
 	rule := c.Routing
 	if rule.Kind == workload.Grouped {
@@ -46,3 +40,5 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 	}
 	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, cmp.Or(err, c.checkMask(ranks))
 }
+
+func (c Case) experts(ranks int) int { return cmp.Or(c.Experts, c.ExpertsPerRank*ranks) }

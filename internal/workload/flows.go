@@ -6,8 +6,20 @@ type Flow struct{ In, OffRank, OffNode float64 }
 
 // Flows gives each rank's, without drawing anything. nodeOf is by rank.
 func (w Workload) Flows(nodeOf []int) []Flow {
-	// A source's picks go to each rank that it may pick in proportion to this.
-	pull := w.pull()
+	if w.Replay.Flows != nil {
+		return w.Replay.Flows
+	}
+	most := w.meanFlows(w.pull(0), nodeOf)
+	for index := 1; index < len(w.Replay.Counts); index++ {
+		for rank, f := range w.meanFlows(w.pull(index), nodeOf) {
+			most[rank] = Flow{max(most[rank].In, f.In), max(most[rank].OffRank, f.OffRank), max(most[rank].OffNode, f.OffNode)}
+		}
+	}
+	return most
+}
+
+// meanFlows has a source's picks go to the ranks that it may pick in proportion to their pull.
+func (w Workload) meanFlows(pull []float64, nodeOf []int) []Flow {
 	var allPull float64
 	nodePull := map[int]float64{}
 	for rank := range pull {
@@ -36,9 +48,9 @@ func (w Workload) Flows(nodeOf []int) []Flow {
 	return flows
 }
 
-func (w Workload) pull() []float64 {
+func (w Workload) pull(index int) []float64 {
 	pull := make([]float64, w.Ranks())
-	if popularity := w.popularity(0); popularity != nil {
+	if popularity := w.popularity(index); popularity != nil {
 		for expert, chance := range chances(popularity, w.TopK) {
 			pull[w.Owner(expert)] += chance
 		}

@@ -15,6 +15,8 @@ func (w Workload) picker(rank, index int) picker {
 	}
 	first, own := w.ExpertsOf(rank)
 	switch w.Rule.Kind {
+	case Traced:
+		return w.Replay.picker(rank, index)
 	case Grouped:
 		return pickInGroups(w.Rule.Groups, w.Experts)
 	case Local:
@@ -26,8 +28,12 @@ func (w Workload) picker(rank, index int) picker {
 }
 
 // popularity is by expert, and nil unless the rule prefers some to others.
-func (w Workload) popularity(int) (popularity []float64) {
+func (w Workload) popularity(index int) (popularity []float64) {
 	switch w.Rule.Kind {
+	case Traced:
+		if w.Replay.Counts != nil {
+			return w.Replay.Counts[index]
+		}
 	case Zipf:
 		for expert := range w.Experts {
 			popularity = append(popularity, math.Pow(float64(expert+1), -w.Rule.Exponent))

@@ -1,6 +1,9 @@
 package workload
 
-import "math/rand/v2"
+import (
+	"cmp"
+	"math/rand/v2"
+)
 
 // Dropped is a pick that goes to no expert.
 const Dropped = -1
@@ -14,10 +17,12 @@ type Workload struct {
 	Rule Rule
 	Seed uint64
 	Drop float64 // share of picks that are Dropped
+
+	Replay Replay // for a Traced rule
 }
 
 // PoolSize is the number of routings that steps cycle through.
-func (w Workload) PoolSize() int { return drawnRoutings }
+func (w Workload) PoolSize() int { return cmp.Or(w.Replay.Routings, drawnRoutings) }
 
 // A Routing is one rank's picks for one step. Both slices are [token][TopK].
 type Routing struct {

@@ -1,0 +1,144 @@
+package workload
+
+import (
+	"fmt"
+	"slices"
+
+	"epbench/internal/workload/trace"
+)
+
+// Limits on the pool that a trace fills.
+const (
+	mostRoutings = 4096
+	// roomyPicks are a rank's. Only the first batch of tokens may go past them.
+	roomyPicks = 1 << 20
+	// mostPicks are all ranks', which task 0 holds and sends at once.
+	mostPicks = 1 << 26
+)
+
+// A Cut is a trace fitted to a case.
+type Cut struct {
+	Replay   Replay
+	Excerpts []Excerpt // by rank; nil where the trace has only counts
+	Warnings []string
+}
+
+// Cut takes from a trace what a number of steps use. They go through the routed
+// layers for one batch of tokens, and then for the next. nodeOf is by rank.
+func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int) (Cut, error) {
+	var c Cut
+	if steps < len(t.Routed) {
+		c.warn("the steps reach only %d of the trace's %d routed layers; raise --iters", steps, len(t.Routed))
+	}
+	roomy := min(mostRoutings, roomyPicks/max(1, slices.Max(w.Tokens)*w.TopK))
+	if t.Counts != nil {
+		roomy = min(roomy, mostPicks/w.Ranks()/w.Experts)
+		w.Replay.Routings = min(steps, len(t.Counts), max(roomy, len(t.Routed)))
+		w.Replay.Counts = t.Counts[:w.Replay.Routings]
+		c.Replay = w.Replay
+		c.Replay.Flows = w.Flows(nodeOf)
+		return c, nil
+	}
+	var batch int64
+	for _, tokens := range w.Tokens {
+		c.Replay.Starts = append(c.Replay.Starts, int32(batch)*int32(w.TopK))
+		batch += int64(tokens)
+	}
+	fitting := int(mostPicks / max(1, batch*int64(w.TopK)))
+	if fitting == 0 {
+		return c, fmt.Errorf("a step of %d picks is more than the limit of %d for a trace; lower --tokens", batch*int64(w.TopK), mostPicks)
+	}
+	layers := t.Routed
+	if fitting < min(len(layers), steps) {
+		layers = make([]int, fitting)
+		for i := range layers {
+			layers[i] = t.Routed[i*len(t.Routed)/fitting]
+		}
+		c.warn("steps this large replay only %d of the trace's %d routed layers, evenly spaced", fitting, len(t.Routed))
+	}
+	if t.Tokens < batch {
+		c.warn("the trace has %d tokens and a step takes %d, so they repeat within a step", t.Tokens, batch)
+	}
+	batches := min(int((t.Tokens+batch-1)/max(1, batch)), min(roomy, fitting)/len(layers))
+	c.Replay.Routings = min(steps, max(1, batches)*len(layers))
+
+	if err := c.deal(w.Shape, t, layers, batch); err != nil {
+		return c, err
+	}
+	c.Replay.Flows = c.flows(w, nodeOf)
+	return c, nil
+}
+
+func (c *Cut) warn(format string, args ...any) {
+	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
+}
+
+// deal gives each pick to the rank that makes it and to the one that receives it.
+func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64) error {
+	c.Excerpts = make([]Excerpt, s.Ranks())
+	var sources []int // by token of a batch
+	for rank, tokens := range s.Tokens {
+		c.Excerpts[rank] = make(Excerpt, c.Replay.Routings)
+		sources = append(sources, slices.Repeat([]int{rank}, tokens)...)
+	}
+	var taken, repeats int
+	batches := (c.Replay.Routings + len(layers) - 1) / len(layers)
+	err := t.Rows(int64(batches)*batch, func(ids []int32) {
+		token, firstRouting := taken%len(sources), taken/len(sources)*len(layers)
+		taken++
+		for i, layer := range layers[:min(len(layers), c.Replay.Routings-firstRouting)] {
+			picks := ids[layer*s.TopK:][:s.TopK]
+			if s.TopK > 1 && trace.Unused(picks) {
+				continue
+			}
+			for k, expert := range picks {
+				if expert == trace.NoPick {
+					continue
+				}
+				if slices.Contains(picks[:k], expert) {
+					repeats++
+					continue
+				}
+				number := int32(token*s.TopK + k)
+				c.Excerpts[sources[token]][firstRouting+i].add(number, expert)
+				if owner := s.Owner(int(expert)); owner != sources[token] {
+					c.Excerpts[owner][firstRouting+i].add(number, expert)
+				}
+			}
+		}
+	})
+	if repeats > 0 {
+		c.warn("%d of the trace's picks repeat an expert that their token already has, and are dropped", repeats)
+	}
+	return err
+}
+
+// flows counts as slabs are sized: by the most that any routing sends from one rank to another.
+func (c *Cut) flows(w Workload, nodeOf []int) []Flow {
+	flows := make([]Flow, w.Ranks())
+	picks, most := make([]int, w.Ranks()), make([]int, w.Ranks())
+	for source, excerpt := range c.Excerpts {
+		clear(most)
+		for _, held := range excerpt {
+			clear(picks)
+			from, _ := slices.BinarySearch(held.Numbers, c.Replay.Starts[source])
+			to, _ := slices.BinarySearch(held.Numbers, c.Replay.Starts[source]+int32(w.Tokens[source]*w.TopK))
+			for _, expert := range held.Experts[from:to] {
+				owner := w.Owner(int(expert))
+				picks[owner]++
+				most[owner] = max(most[owner], picks[owner])
+			}
+		}
+		for rank := range most {
+			rows := float64(most[rank]) * (1 - w.Drop)
+			flows[rank].In += rows
+			if rank != source {
+				flows[source].OffRank += rows
+			}
+			if nodeOf[rank] != nodeOf[source] {
+				flows[source].OffNode += rows
+			}
+		}
+	}
+	return flows
+}

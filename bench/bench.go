@@ -91,6 +91,7 @@ func (p *plan) measure(audience Audience) *report.Record {
 		watch, done = audience.Progress(p.Mode, p.Warmup+samples)
 		defer done()
 	}
+	p.cluster.files.release()
 	record := p.newRecord()
 	job.TakeTails() // what trials said is not this case's
 	results, err := p.launch(watch)

@@ -43,6 +43,7 @@ type cluster struct {
 	trials   map[string]error // by what was tried
 	etcd     *nixl.Etcd       // once it has answered
 	launches int
+	files    files
 }
 
 // survey looks at each task's node. The flags that it depends on are the same in all cases.

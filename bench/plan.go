@@ -33,6 +33,7 @@ type plan struct {
 	emulated           bool
 	sharesGPUs         bool
 	backendEvidence    string
+	traceDigest        string
 	degraded, warnings []string
 	phases             []job.Results // once an elastic run is over
 }

@@ -51,11 +51,12 @@ func (p *plan) newRecord() *report.Record {
 func (p *plan) resolved() report.Config {
 	c := report.Config{
 		Tokens: slices.Max(p.Work.Tokens), Hidden: p.Hidden, TopK: p.TopK, Experts: p.Work.Experts,
-		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Mask: p.Mask, Routing: p.Routing.String(), Drop: p.Drop,
+		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Mask: p.Mask, Drop: p.Drop,
 		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
 		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
 		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,
 	}
+	p.describeWork(&c)
 	if p.Mode == config.ModeControl {
 		c.Test, c.Rounds = p.Test, p.Rounds
 	}

@@ -25,7 +25,7 @@ func headerLines(r *Record, withClocks bool) []string {
 	if s.NIXLBackend != "" {
 		lines = append(lines, nixlLine(r))
 	}
-	lines = append(lines, stepsLine(r))
+	lines = append(append(lines, stepsLine(r)), workloadLines(r.Config)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Libraries)) {
 		lines = append(lines, fmt.Sprintf("%s library: %s, %s", name, s.Libraries[name].Version, s.Libraries[name].Path))
 	}

@@ -137,6 +137,7 @@ func (t *Table) Write(r *Record) error {
 		out.WriteString(text)
 	}
 	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
+	out.WriteString(comment(imbalanceLines(r)...))
 	out.WriteString(comment(kernelLines(r)...))
 	out.WriteString(comment(phaseLines(r)...))
 	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))

@@ -71,6 +71,7 @@ func (p *program) app() *cli.App {
 	commands := []*cli.Command{
 		p.sweepCommand(),
 		p.doctorCommand(),
+		p.modelsCommand(),
 		p.compareCommand(),
 		p.reportCommand(),
 		p.completionCommand(),

@@ -26,6 +26,7 @@ type meter struct {
 	dispatchTimes, combineTimes []time.Duration
 	routingUses                 []int64
 	rowsReceived                int64
+	firstStep                   time.Duration
 }
 
 func newMeter(w *worker) *meter {
@@ -41,6 +42,10 @@ func (m *meter) measureSteps() (map[string][]time.Duration, error) {
 	if err := m.initialize(); err != nil {
 		return nil, err
 	}
+	diagnostician, err := m.newDiagnostician()
+	if err != nil {
+		return nil, err
+	}
 	// Not zeros, which the kernel would supply only when first written.
 	m.dispatchTimes, m.combineTimes = slices.Repeat([]time.Duration{-1}, m.Iters), slices.Repeat([]time.Duration{-1}, m.Iters)
 	steps := map[string][]func() error{
@@ -52,7 +57,7 @@ func (m *meter) measureSteps() (map[string][]time.Duration, error) {
 		steps = []func() error{m.sitOut}
 	}
 	// A rank frees its memory only once no peer uses it, and then none maps it.
-	finish := []func() error{m.timeKernels, m.meet, m.fabric.Disconnect, m.meet, m.destroy}
+	finish := []func() error{m.timeKernels, diagnostician.diagnose, m.meet, m.fabric.Disconnect, m.meet, m.destroy}
 	if err := inOrder(slices.Concat([]func() error{m.exchange.Connect}, steps, finish)...); err != nil {
 		return nil, err
 	}
@@ -137,6 +142,7 @@ func (m *meter) lineUp() error {
 
 func (m *meter) note(step int, dispatch, combine time.Duration) {
 	m.group.Stepped()
+	m.noteIfFirst(dispatch, combine)
 	if step >= 0 {
 		m.dispatchTimes[step], m.combineTimes[step] = dispatch, combine
 		m.routingUses[m.exchange.Routing()]++
@@ -145,20 +151,40 @@ func (m *meter) note(step int, dispatch, combine time.Duration) {
 	}
 }
 
-func (m *meter) summarize() map[string][]time.Duration {
-	steps := make([]time.Duration, m.Iters)
-	series := map[string][]time.Duration{stepSeries: steps}
-	count := func(half string, times []time.Duration) {
-		series[half] = times
-		for i, t := range times {
-			steps[i] += t
-		}
+// noteIfFirst keeps the time of the first step after connecting, whatever its kind.
+func (m *meter) noteIfFirst(dispatch, combine time.Duration) {
+	if m.firstStep == 0 {
+		m.firstStep = m.stepTime(dispatch, combine)
 	}
+}
+
+// stepTime counts the halves that the mode times.
+func (m *meter) stepTime(dispatch, combine time.Duration) (step time.Duration) {
 	if m.dispatches {
-		count(config.ModeDispatch, m.dispatchTimes)
+		step += dispatch
 	}
 	if m.combines {
-		count(config.ModeCombine, m.combineTimes)
+		step += combine
+	}
+	return step
+}
+
+func (m *meter) stepTimes() []time.Duration {
+	steps := make([]time.Duration, m.Iters)
+	for i := range steps {
+		steps[i] = m.stepTime(m.dispatchTimes[i], m.combineTimes[i])
+	}
+	return steps
+}
+
+func (m *meter) summarize() map[string][]time.Duration {
+	steps := m.stepTimes()
+	series := map[string][]time.Duration{stepSeries: steps, firstPrefix + stepSeries: {m.firstStep}}
+	if m.dispatches {
+		series[config.ModeDispatch] = m.dispatchTimes
+	}
+	if m.combines {
+		series[config.ModeCombine] = m.combineTimes
 	}
 
 	m.summarizeOwn(steps)

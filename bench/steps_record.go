@@ -7,7 +7,7 @@ import (
 	"epbench/report"
 )
 
-func fillSteps(_ *plan, r *report.Record, summaries []summary, slowest series) error {
+func fillSteps(p *plan, r *report.Record, summaries []summary, slowest series) error {
 	const mostSamples = 1000
 	steps := slowest[stepSeries]
 	r.StepMicros = report.Summarize(steps, time.Microsecond)
@@ -20,5 +20,7 @@ func fillSteps(_ *plan, r *report.Record, summaries []summary, slowest series) e
 	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
 	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })
 	r.Imbalance = imbalance(summaries)
+	r.FirstStepMicros = micros(slowest[firstPrefix+stepSeries][0])
+	fillDiagnosis(p, r, summaries)
 	return nil
 }

@@ -20,7 +20,8 @@ func (m *meter) checkedSteps() error {
 }
 
 func (m *meter) extraCheckedStep() error {
-	_, _, err := m.checkedStep(func() {})
+	dispatch, combine, err := m.checkedStep(func() {})
+	m.noteIfFirst(dispatch, combine)
 	return err
 }
 

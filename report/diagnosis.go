@@ -7,6 +7,9 @@ type Diagnosis struct {
 	// Halves are means over ranks.
 	Halves
 	Waits Waits `json:"waits"`
+	// Descheduled is the greatest share of those steps that a rank spent waiting
+	// for its core. Such noise can hide a culprit.
+	Descheduled float64 `json:"descheduled"`
 	// Blame is nil unless a rank or a link stands clear of the noise.
 	Blame *Blame `json:"blame"`
 }

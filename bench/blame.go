@@ -1,0 +1,187 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"epbench/internal/config"
+	"epbench/report"
+)
+
+// An inquiry weighs the ranks' evidence. It never asks who took longest, since
+// that is usually a rank that waits.
+type inquiry struct {
+	record     *report.Record
+	witnesses  []summary // the ranks that took steps
+	tokens     []int     // by rank
+	routings   int       // distinct ones among the timed steps
+	takesTurns bool      // on a GPU, so that kernels' times are not a rank's own
+}
+
+// blame tries first the causes that would pass for the later ones: a slow link
+// or a heavy load also slows the kernels that reach into a peer's memory.
+func (q inquiry) blame() *report.Blame {
+	if len(q.witnesses) < 2 {
+		return nil
+	}
+	lateHost := q.late("its host's own work takes", 2, func(e *evidence) pace { return e.Host })
+	blame := cmp.Or(lateHost, q.slowLink(), q.overloaded())
+	if blame != nil || q.takesTurns {
+		return blame
+	}
+	factor := 2.0 // CPUs share their caches and their cores' units with strangers
+	if q.record.Config.Device == config.DeviceCUDA {
+		factor = 1.5
+	}
+	return q.late("its kernels take", factor, func(e *evidence) pace { return e.Kernels })
+}
+
+// matters says whether so many microseconds a step are worth a name.
+func (q inquiry) matters(excess float64) bool {
+	const leastShare, leastMicros = 0.05, 20
+	return excess > max(leastShare*q.record.StepMicros.Min, leastMicros)
+}
+
+func (q inquiry) name(rank int) string {
+	return fmt.Sprintf("rank %d (%s)", rank, q.record.Ranks[rank].Host)
+}
+
+// A comparison has a figure for each witness, and the median of the others'.
+type comparison struct{ own, others []float64 }
+
+// compare takes the greater of two middle values, which blames less.
+func (q inquiry) compare(figure func(summary) float64) (c comparison) {
+	for _, w := range q.witnesses {
+		c.own = append(c.own, figure(w))
+	}
+	sorted := slices.Sorted(slices.Values(c.own))
+	middle := (len(sorted) - 1) / 2
+	for _, value := range c.own {
+		if value <= sorted[middle] {
+			c.others = append(c.others, sorted[middle+1])
+		} else {
+			c.others = append(c.others, sorted[middle])
+		}
+	}
+	return c
+}
+
+func (c comparison) ratio(i int) float64 { return (c.own[i] + 1) / (c.others[i] + 1) }
+
+// loads are rows a step.
+func (q inquiry) loads() (received, sent comparison) {
+	c := q.record.Config
+	return q.compare(func(s summary) float64 { return s.Rank.ReceivedRows }),
+		q.compare(func(s summary) float64 { return float64(q.tokens[s.Rank.Rank]*c.TopK) * (1 - c.Drop) })
+}
+
+// late finds the rank whose own work takes longest beyond what its rows explain.
+func (q inquiry) late(what string, factor float64, work func(*evidence) pace) (blame *report.Blame) {
+	received, sent := q.loads()
+	usual := q.compare(func(s summary) float64 { return work(s.Evidence).Usual })
+	var worst float64
+	for i, w := range q.witnesses {
+		best, due := work(w.Evidence).Best, usual.others[i]*max(1, received.ratio(i), sent.ratio(i))
+		if excess := best - due; best > factor*due && q.matters(excess) && excess > worst {
+			worst, blame = excess, &report.Blame{Cause: report.CauseLate, Rank: w.Rank.Rank, Sentence: fmt.Sprintf(
+				"%s is late: %s %s a step, against the median peer's %s", q.name(w.Rank.Rank), what, spellMicros(best), spellMicros(usual.others[i]))}
+		}
+	}
+	return blame
+}
+
+// overloaded goes by rows alone, which no noise touches. Experts do not run in
+// timed steps, so a step's time would show little of what such a load costs.
+func (q inquiry) overloaded() (blame *report.Blame) {
+	const factor, deviations = 1.5, 5
+	received, sent := q.loads()
+	routings := float64(q.routings)
+	if q.record.Mode == config.ModeCombine {
+		routings = 1
+	}
+	var worst float64
+	for _, load := range []struct {
+		verb string
+		comparison
+	}{{"receives", received}, {"sends", sent}} {
+		for i, w := range q.witnesses {
+			own, others := load.own[i], load.others[i]
+			byChance := deviations * math.Sqrt((own+others)/routings)
+			if own > factor*others && own-others > byChance && own-others > worst {
+				worst, blame = own-others, &report.Blame{Cause: report.CauseOverloaded, Rank: w.Rank.Rank, Sentence: fmt.Sprintf(
+					"%s is overloaded: it %s %.0f rows a step, against the median peer's %.0f", q.name(w.Rank.Rank), load.verb, own, others)}
+			}
+		}
+	}
+	return blame
+}
+
+// A slowLink is one that is far from its fellows' usual time.
+type slowLink struct {
+	report.Link
+	best, fellows float64
+}
+
+// slowLink names the rank that the most slow links share, or else the sender.
+func (q inquiry) slowLink() *report.Blame {
+	links := slices.Concat(q.slowLinks(true), q.slowLinks(false))
+	if len(links) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(links, func(a, b slowLink) int { return cmp.Compare(b.best-b.fellows, a.best-a.fellows) })
+	count := map[int]int{}
+	for _, l := range links {
+		count[l.From]++
+		count[l.To]++
+	}
+	worst, rank := links[0], links[0].From
+	if count[worst.To] > count[rank] {
+		rank = worst.To
+	}
+	sentence := fmt.Sprintf("the link from %s to %s is slow: %s take %s, against the median link's %s", q.name(worst.From), q.name(worst.To),
+		humanize.IBytes(uint64(q.witnesses[0].Evidence.Links.Size)), spellMicros(worst.best), spellMicros(worst.fellows))
+	switch {
+	case count[rank] == 2 && slices.ContainsFunc(links, func(l slowLink) bool { return l.From == worst.To && l.To == worst.From }):
+		sentence += ", and so is the way back"
+	case count[rank] > 1:
+		sentence += fmt.Sprintf(", and so are other links of rank %d", rank)
+	}
+	return &report.Blame{Cause: report.CauseSlowLink, Rank: rank, Link: &worst.Link, Sentence: sentence}
+}
+
+func (q inquiry) slowLinks(insideNode bool) (links []slowLink) {
+	class := func(s summary) linkClass {
+		if insideNode {
+			return s.Evidence.Links.Inside
+		}
+		return s.Evidence.Links.Between
+	}
+	var usual []float64
+	stalls := map[int]float64{}
+	for _, w := range q.witnesses {
+		if stalls[w.Rank.Rank] = w.Evidence.Links.Stall; class(w).Usual > 0 {
+			usual = append(usual, class(w).Usual)
+		}
+	}
+	fellows := median(usual)
+	for _, w := range q.witnesses {
+		for _, l := range class(w).Slowest {
+			far := report.FarSlower(l.Best, fellows, stalls[w.Rank.Rank]+stalls[l.To], insideNode || len(q.record.Degraded) > 0)
+			if far && q.matters((l.Best-fellows)*l.Messages) {
+				links = append(links, slowLink{report.Link{From: w.Rank.Rank, To: l.To}, l.Best, fellows})
+			}
+		}
+	}
+	return links
+}
+
+func spellMicros(value float64) string {
+	if value >= 1000 {
+		return fmt.Sprintf("%.1f ms", value/1000)
+	}
+	return fmt.Sprintf("%.1f us", value)
+}

@@ -1,0 +1,155 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+const pairsMode = "pairs"
+
+// A gauge is one figure of a path, at the size that shows it best.
+type gauge struct {
+	title string
+	size  func([]int64) int64
+	value func(*Path) float64
+	worse func(a, b float64) int // positive if a is
+}
+
+var (
+	latencyGauge   = gauge{"latency in us", slices.Min[[]int64], func(p *Path) float64 { return p.LatencyMicros.P50 }, cmp.Compare[float64]}
+	bandwidthGauge = gauge{"bandwidth in Gbit/s", slices.Max[[]int64], func(p *Path) float64 { return p.GbitPerSecond },
+		func(a, b float64) int { return cmp.Compare(b, a) }}
+)
+
+// paths are those that the gauge reads, from best to worst.
+func (g gauge) paths(r *Record) (paths []*Path) {
+	if len(r.Config.Sizes) == 0 {
+		return nil
+	}
+	size := g.size(r.Config.Sizes)
+	for i := range r.Paths {
+		if p := &r.Paths[i]; p.Size == size && p.LatencyMicros != nil {
+			paths = append(paths, p)
+		}
+	}
+	slices.SortStableFunc(paths, func(a, b *Path) int { return g.worse(g.value(a), g.value(b)) })
+	return paths
+}
+
+// cell shows the path that is this share of the way from best to worst.
+func (g gauge) cell(share float64) func(*Record) any {
+	return func(r *Record) any {
+		paths := g.paths(r)
+		if paths == nil {
+			return "-"
+		}
+		return figure(func(*Record) float64 { return g.value(paths[int(share*float64(len(paths)-1))]) })(r)
+	}
+}
+
+var pairsColumns = []column{
+	caseColumns[0], caseColumns[len(caseColumns)-1],
+	{"", "paths", 8, func(r *Record) any { return len(r.Paths) }},
+	{"latency", "median us", 11, latencyGauge.cell(0.5)},
+	{"", "worst us", 10, latencyGauge.cell(1)},
+	{"bandwidth", "median Gbit/s", 15, bandwidthGauge.cell(0.5)},
+	{"", "worst Gbit/s", 14, bandwidthGauge.cell(1)},
+}
+
+// pairsLines follow the row: a matrix for each gauge, and the paths that stand out.
+func pairsLines(r *Record) (lines []string) {
+	if r.Mode != pairsMode {
+		return nil
+	}
+	if r.Status == StatusOK {
+		lines = slices.Concat(latencyGauge.matrix(r), bandwidthGauge.matrix(r))
+	}
+	return append(lines, standoutLines(r)...)
+}
+
+// matrix folds ranks together until it fits a terminal.
+func (g gauge) matrix(r *Record) []string {
+	const mostCells = 16
+	paths := g.paths(r)
+	if paths == nil {
+		return nil
+	}
+	per := (r.World.Ranks + mostCells - 1) / mostCells
+	cells := (r.World.Ranks + per - 1) / per
+	var worst [mostCells][mostCells]*Path
+	for _, p := range paths {
+		// An outlier is never hidden behind a slower path of another kind.
+		if cell := &worst[p.From/per][p.To/per]; *cell == nil || p.Outlier != "" || (*cell).Outlier == "" {
+			*cell = p
+		}
+	}
+	title := fmt.Sprintf("%s at %s, from the row's rank to the column's; * marks an outlier", g.title, spellSize(paths[0].Size))
+	if per > 1 {
+		title += fmt.Sprintf("; a cell is the worst of %d by %d ranks", per, per)
+	}
+	rows := make([]string, 1+cells)
+	rows[0] = fmt.Sprintf("%5s", "")
+	for from := range cells {
+		rows[0] += fmt.Sprintf(" %5d ", from*per)
+		rows[1+from] = fmt.Sprintf("%5d", from*per)
+		for _, p := range worst[from][:cells] {
+			switch {
+			case p == nil:
+				rows[1+from] += fmt.Sprintf(" %5s ", "-")
+			case p.Outlier != "":
+				rows[1+from] += fmt.Sprintf(" %5s*", narrow(g.value(p)))
+			default:
+				rows[1+from] += fmt.Sprintf(" %5s ", narrow(g.value(p)))
+			}
+		}
+	}
+	for i := range rows {
+		rows[i] = strings.TrimRight(rows[i], " ")
+	}
+	return append([]string{title}, rows...)
+}
+
+// narrow keeps a figure within a cell.
+func narrow(value float64) string {
+	switch {
+	case value < 1:
+		return fmt.Sprintf("%.3f", value)
+	case value >= 99_999:
+		return fmt.Sprintf("%.0fk", value/1000)
+	}
+	return short(value)
+}
+
+// standoutLines list the paths with wrong data, or else the slowest outliers.
+func standoutLines(r *Record) (lines []string) {
+	const mostListed = 8
+	var paths []*Path
+	for i := range r.Paths {
+		if p := &r.Paths[i]; p.Status != StatusOK || p.Outlier != "" && r.Status == StatusOK {
+			paths = append(paths, p)
+		}
+	}
+	slices.SortStableFunc(paths, func(a, b *Path) int { return cmp.Compare(b.typicalMicros(), a.typicalMicros()) })
+	for _, p := range paths[:min(len(paths), mostListed)] {
+		lines = append(lines, fmt.Sprintf("rank %d (%s) to rank %d (%s) at %s: %s",
+			p.From, r.Ranks[p.From].Host, p.To, r.Ranks[p.To].Host, spellSize(p.Size), cmp.Or(p.Outlier, p.Status)))
+	}
+	if more := len(paths) - mostListed; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more, which --format=json lists", more))
+	}
+	return lines
+}
+
+func spellSize(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func pairsStepsLine(c Config) string {
+	var sizes []string
+	for _, size := range c.Sizes {
+		sizes = append(sizes, spellSize(size))
+	}
+	return fmt.Sprintf("%s of %s after %d to warm up, verify %s", count(c.Iters, "message"), strings.Join(sizes, ", "), c.Warmup, c.Verify)
+}

@@ -33,7 +33,7 @@ func (c command) measureOnLoopback(t *testing.T, flags ...string) (r report.Reco
 	t.Helper()
 	folder := t.TempDir()
 	counting := c.within("sh", "-c", `"$@" && cat /proc/net/dev >"$0"`, filepath.Join(folder, "counters"))
-	r = only(t, counting.within(unshare(t, "--net", raiseLo)...).measure(t, flags...))
+	r = only(t, counting.within(unshare(t, "--net", raiseLo)...).measure(t, append(flags, "--no-diagnosis")...))
 	_, counters, _ := strings.Cut(readText(folder, "counters"), "lo:")
 	_, err := fmt.Sscan(counters, &bytes)
 	check(t, err)

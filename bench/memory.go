@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -27,6 +28,9 @@ func (p *plan) checkMemory() error {
 				staged = flows[rank].OffNode
 			}
 			buffers, tables := ep.Footprint(p.Work, p.DType, ep.Protocol(p.Protocol), rank, flows[rank].In, staged)
+			if p.Mode == config.ModePairs {
+				buffers, tables = float64(slices.Max(p.Sizes)), 0
+			}
 			onHost += tables + process + bytesPerSample*float64(samples)
 			if p.Paths.Staged != "" {
 				onHost += buffers

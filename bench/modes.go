@@ -28,6 +28,9 @@ func modeNamed(name string) mode {
 	if name == config.ModeControl {
 		return mode{measure: withMeter((*meter).measureControl), fill: fillControl}
 	}
+	if name == config.ModePairs {
+		return mode{prepare: preparePairs, measure: measurePairs, fill: fillPairs}
+	}
 	return mode{measure: withMeter((*meter).measureSteps), fill: fillSteps}
 }
 

@@ -37,6 +37,7 @@ type summary struct {
 	Detail    json.RawMessage `json:",omitempty"` // the mode's own
 
 	RowsByRouting []int64 // received in all timed steps
+	Evidence      *evidence
 }
 
 // A worker is a rank at work on a case.
@@ -52,6 +53,7 @@ type worker struct {
 	initializations int
 	fabric          *transport.Fabric
 	exchange        *ep.Exchange
+	stopwatch       stopwatch
 }
 
 // Serve is the work of a rank's process.
@@ -152,7 +154,8 @@ func (w *worker) initialize() (err error) {
 	if err := w.openFabric(); err != nil {
 		return err
 	}
-	if w.exchange, err = ep.New(w.sizes, w.device, w.fabric); err != nil {
+	w.stopwatch.Device = w.device
+	if w.exchange, err = ep.New(w.sizes, &w.stopwatch, w.fabric); err != nil {
 		return errors.Join(err, w.fabric.Close())
 	}
 	w.exchange.SetRowsPerWrite(w.RowsPerWrite)

@@ -57,6 +57,9 @@ func (p *plan) resolved() report.Config {
 		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,
 	}
 	p.describeWork(&c)
+	if p.Mode == config.ModePairs {
+		c.Sizes = p.Sizes
+	}
 	if p.Mode == config.ModeControl {
 		c.Test, c.Rounds = p.Test, p.Rounds
 	}

@@ -94,6 +94,9 @@ func stepsLine(r *Record) string {
 	c := r.Config
 	line := fmt.Sprintf("%s after %d to warm up, protocol %s, routing %s, drop %g, sync %s, cache %s, verify %s",
 		count(c.Iters, "step"), c.Warmup, c.Protocol, c.Routing, c.Drop, c.Sync, c.Cache, c.Verify)
+	if r.Mode == pairsMode {
+		line = pairsStepsLine(c)
+	}
 	if c.Test != "" {
 		line = fmt.Sprintf("%s after %d to warm up, test %s, verify %s", count(c.Rounds, "round"), c.Warmup, c.Test, c.Verify)
 	}

@@ -119,6 +119,9 @@ type Config struct {
 	// TraceDigest identifies what a trace holds, whatever its file is called.
 	TraceDigest string `json:"trace_digest,omitempty"`
 
+	// Sizes are of the messages that time a path.
+	Sizes []int64 `json:"sizes,omitempty"`
+
 	// Test and Rounds are set in the control mode.
 	Test   string `json:"test,omitempty"`
 	Rounds int    `json:"rounds,omitempty"`

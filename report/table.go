@@ -61,6 +61,9 @@ func columnsOf(r *Record) []column {
 	if r.Config.Plan != "" {
 		return slices.Concat(caseColumns, elasticColumns)
 	}
+	if r.Mode == pairsMode {
+		return pairsColumns
+	}
 	if r.Config.Test != "" {
 		return slices.Concat(caseColumns, controlColumns)
 	}
@@ -140,6 +143,8 @@ func (t *Table) Write(r *Record) error {
 	out.WriteString(comment(imbalanceLines(r)...))
 	out.WriteString(comment(kernelLines(r)...))
 	out.WriteString(comment(phaseLines(r)...))
+	out.WriteString(comment(diagnosisLines(r)...))
+	out.WriteString(comment(pairsLines(r)...))
 	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))
 	_, err := io.WriteString(t.w, out.String())
 	return err

@@ -32,6 +32,7 @@ const (
 	ModeCombine  = "combine"
 	ModeE2E      = "e2e"
 	ModeControl  = "control"
+	ModePairs    = "pairs"
 
 	DeviceCPU  = "cpu"
 	DeviceCUDA = "cuda"
@@ -59,7 +60,7 @@ const (
 )
 
 // Modes are the values of --mode.
-var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl, ModeElastic}
+var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl, ModePairs, ModeElastic}
 
 // A Case is one combination of the flags' values.
 type Case struct {
@@ -81,6 +82,7 @@ type Case struct {
 
 	Warmup, Iters, Repeat int
 	Sync, Verify, Cache   string
+	NoDiagnosis           bool
 
 	NumProcesses      int // 0 for the default
 	Device, Transport string

@@ -50,7 +50,7 @@ func (x *Exchange) Connect() error {
 	for rank := range x.peers {
 		here[rank] = x.peers[rank].here
 	}
-	there, err := alltoall(x.group, here)
+	there, err := Alltoall(x.group, here)
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func NewPlan(group transport.Group, work workload.Workload, dtype device.DType) 
 	if err != nil {
 		return nil, err
 	}
-	p.mostIn, err = alltoall(group, p.mostOut)
+	p.mostIn, err = Alltoall(group, p.mostOut)
 	return p, err
 }
 
@@ -118,8 +118,8 @@ func (p *Plan) countsSize(rank int) int64 {
 	return device.AlignUp(4*int64(experts), 64)
 }
 
-// alltoall gives each rank its element of parts, and returns theirs for this one.
-func alltoall[T any](group transport.Group, parts []T) ([]T, error) {
+// Alltoall gives each rank its element of parts, and returns theirs for this one.
+func Alltoall[T any](group transport.Group, parts []T) ([]T, error) {
 	encoded := make([][]byte, len(parts))
 	for rank, part := range parts {
 		var err error

@@ -18,7 +18,7 @@ import (
 var verdictPrinters = map[string]func(io.Writer, *compare.Result) error{
 	formatTable: formats.WriteComparisonAsTable,
 	formatJSON:  formats.WriteComparisonAsJSONLines,
-	"csv":       formats.WriteComparisonAsCSV,
+	formatCSV:   formats.WriteComparisonAsCSV,
 }
 
 func (p *program) compareCommand() *cli.Command {
@@ -63,7 +63,7 @@ type judging struct {
 }
 
 func readJudging(c *cli.Context, checkName func(string) error, inputs []string) (j judging, err error) {
-	if j.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, "csv")); err != nil {
+	if j.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, formatCSV)); err != nil {
 		return j, err
 	}
 	if j.Threshold, err = read(c, "threshold", thresholdFallback, percentage); err != nil {

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"epbench/internal/formats"
@@ -18,9 +18,7 @@ func (p *program) refuseAlone(err error) error {
 
 func readRecords(paths ...string) ([]*report.Record, error) {
 	records, warnings, err := report.Read(paths...)
-	for _, warning := range warnings {
-		fmt.Fprintln(os.Stderr, "epbench: warning:", warning)
-	}
+	printWarnings(warnings)
 	return records, err
 }
 
@@ -36,9 +34,9 @@ func readBaseline(path string) ([]*report.Record, error) {
 // checkDestinations makes sure that files can be written, and that none would replace an input.
 func checkDestinations(files []setting, checkName func(string) error, inputs []string) error {
 	for _, file := range files {
-		err := checkName(file.value)
-		if err == nil {
-			err = checkAppendable(file.value)
+		err := cmp.Or(checkName(file.value), checkAppendable(file.value))
+		if err == nil && !formats.IsStore(file.value) {
+			err = checkReplaceable(file.value)
 		}
 		if err != nil {
 			return fmt.Errorf("%v: %w", file, err)
@@ -54,7 +52,7 @@ func recordPrinter(format string, w io.Writer) func(*report.Record) error {
 	switch format {
 	case formatJSON:
 		return func(r *report.Record) error { return report.WriteJSON(w, r) }
-	case "csv":
+	case formatCSV:
 		return formats.NewCSV(w).Write
 	}
 	return report.NewTable(w).Write

@@ -29,7 +29,9 @@ type Metric struct {
 
 // MetricHelp lists the metrics.
 const MetricHelp = "a statistic (min, mean, p50, p90, p99, p999 or max), alone or after step_us., dispatch_us., combine_us., " +
-	"latency_us., control_ms. or control_ms.OPERATION.; or gb_per_s.logical, gb_per_s.off_rank, gb_per_s.off_node, gbit_per_s or detect_ms"
+	"latency_us., all_reduce_us., control_ms. or control_ms.OPERATION.; or gb_per_s.logical, gb_per_s.off_rank, gb_per_s.off_node, gbit_per_s or detect_ms"
+
+var summaries = []string{"step_us", "dispatch_us", "combine_us", "latency_us", "all_reduce_us", "control_ms"}
 
 // ParseMetric reads a name from MetricHelp.
 func ParseMetric(name string) (Metric, error) {
@@ -41,7 +43,7 @@ func ParseMetric(name string) (Metric, error) {
 		return Metric{statistic: last}, nil
 	case len(words) == 1 && (first == "gbit_per_s" || first == "detect_ms"):
 		return Metric{field: first}, nil
-	case len(words) == 2 && isStatistic && slices.Contains([]string{"step_us", "dispatch_us", "combine_us", "latency_us", "control_ms"}, first),
+	case len(words) == 2 && isStatistic && slices.Contains(summaries, first),
 		len(words) == 2 && first == "gb_per_s" && slices.Contains([]string{"logical", "off_rank", "off_node"}, last):
 		return Metric{field: first, statistic: last}, nil
 	case len(words) == 3 && isStatistic && first == "control_ms":

@@ -106,8 +106,9 @@ func name(cases []*Case) {
 	for _, c := range cases {
 		byMode[c.Setting("mode")] = append(byMode[c.Setting("mode")], c)
 	}
+	telling := slices.DeleteFunc(Varying(cases), func(name string) bool { return name != "transport" })
 	for mode, fellows := range byMode {
-		label := append(Varying(fellows), "mode")
+		label := slices.Concat(Varying(fellows), telling, []string{"mode"})
 		full := append([]string{"transport", "ranks", "emulated", "degraded"}, label...)
 		if mode != "pairs" && mode != "ring" {
 			full = append(full, "tokens", "hidden", "topk", "experts", "dtype")

@@ -60,6 +60,11 @@ func Parts(r *report.Record) (parts []Part) {
 		}
 		parts = append(parts, part)
 	}
+	if r.Ring != nil {
+		for _, load := range r.Ring.Loads {
+			parts = append(parts, Part{Name: "all-reduce " + Size(load.Size), Field: "all_reduce_us", Micros: load.AllReduceMicros})
+		}
+	}
 	for i, p := range r.Phases {
 		parts = append(parts, Part{Name: PhaseName(i), Field: "step_us", Micros: p.StepMicros})
 	}

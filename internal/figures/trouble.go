@@ -3,6 +3,7 @@ package figures
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"epbench/report"
@@ -25,13 +26,18 @@ func Failure(records []*report.Record) string {
 
 // Trouble is the records' Failure, or else the limits that the last to miss any missed.
 func Trouble(records []*report.Record) string {
-	var missed []string
-	for _, r := range records {
-		if len(r.Missed) > 0 {
-			missed = r.Missed
+	return cmp.Or(Failure(records), strings.Join(LastBad(records).Missed, "; "))
+}
+
+// LastBad is the last record that went wrong, or an empty one. It has what its
+// ranks printed, and the command that reruns it.
+func LastBad(records []*report.Record) *report.Record {
+	for _, r := range slices.Backward(records) {
+		if failureOf(r) != "" || len(r.Missed) > 0 {
+			return r
 		}
 	}
-	return cmp.Or(Failure(records), strings.Join(missed, "; "))
+	return &report.Record{}
 }
 
 func failureOf(r *report.Record) string {

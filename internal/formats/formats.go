@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"epbench/internal/compare"
+	"epbench/internal/page"
 	"epbench/report"
 )
 
@@ -30,6 +31,7 @@ var table = []format{
 	{".json", writeJSON[*report.Record], func(w io.Writer, result *compare.Result) error { return writeJSON(w, result.Cases) }},
 	{".csv", writeCSV, WriteComparisonAsCSV},
 	{".xml", writeRecordsAsJUnit, writeComparisonAsJUnit},
+	{".html", page.Write, page.WriteComparison},
 	{".md", writeMarkdown, writeComparisonAsMarkdown},
 	{".prom", writePrometheus, writeComparisonAsPrometheus},
 }

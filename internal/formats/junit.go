@@ -80,7 +80,7 @@ func WriteJUnit(w io.Writer, name string, tests []Test) error {
 func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 	var tests []Test
 	for _, c := range figures.Present(records) {
-		t := Test{Class: "epbench." + c.Setting("mode"), Name: c.Name, Failure: figures.Trouble(c.Records)}
+		t := Test{Class: "epbench." + c.Setting("mode"), Name: c.Name, Failure: figures.Trouble(c.Records) + evidence(c.Records)}
 		for _, p := range figures.Typical(c.Records) {
 			t.Output += fmt.Sprintf("%s: p50 %s, p99 %s", p.Name, figures.Time(p.Micros.P50), figures.Time(p.Micros.P99))
 			if p.GBPerSecond > 0 {
@@ -95,6 +95,18 @@ func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 	return WriteJUnit(w, "epbench", tests)
 }
 
+// evidence is the lines that follow a failure's reason.
+func evidence(records []*report.Record) (text string) {
+	bad := figures.LastBad(records)
+	for _, line := range bad.Stderr {
+		text += "\n" + line
+	}
+	if bad.Rerun != "" {
+		text += "\nrerun: " + bad.Rerun
+	}
+	return text
+}
+
 // writeComparisonAsJUnit shows an unclear case as skipped, unless it fails.
 func writeComparisonAsJUnit(w io.Writer, result *compare.Result) error {
 	var tests []Test
@@ -102,7 +114,7 @@ func writeComparisonAsJUnit(w io.Writer, result *compare.Result) error {
 		verdict := fmt.Sprintf("%s: %s", c.Verdict, c.Reason)
 		t := Test{Class: "epbench." + c.Mode, Name: c.Name, Output: strings.Join(append([]string{verdict}, spellEach(c.Differences)...), "\n")}
 		if result.Fails(c.Verdict) {
-			t.Failure = t.Output
+			t.Failure = t.Output + evidence(c.After)
 		} else if c.Verdict == compare.Unclear {
 			t.Skipped = verdict
 		}

@@ -17,6 +17,7 @@ import (
 var (
 	errNoRecords = errors.New("holds no epbench records")
 	errNotRecord = errors.New("is not an epbench record, which has a schema, a mode and a status")
+	errNotJSON   = errors.New("is not JSON, and was skipped")
 	errTorn      = errors.New("is cut short or damaged, and was skipped")
 )
 
@@ -63,7 +64,8 @@ func readFile(path string) (records []*Record, warnings []string, err error) {
 // that cannot be read as a record is no such accident, and is an error.
 func sift(path string, pieces []*piece) (records []*Record, warnings []string, err error) {
 	const mostWarnings = 10
-	if len(pieces) > 0 && !slices.ContainsFunc(pieces, func(p *piece) bool { return !errors.Is(p.err, errNotRecord) && !errors.Is(p.err, errNotJSON) }) {
+	ours := func(p *piece) bool { return !errors.Is(p.err, errNotRecord) && !errors.Is(p.err, errNotJSON) }
+	if len(pieces) > 0 && !slices.ContainsFunc(pieces, ours) {
 		return nil, nil, fmt.Errorf("%s: %w; --output=FILE.jsonl writes them", path, errNoRecords)
 	}
 	for _, p := range pieces {
@@ -82,13 +84,11 @@ func sift(path string, pieces []*piece) (records []*Record, warnings []string, e
 	return records, warnings, nil
 }
 
-var errNotJSON = errors.New("is not JSON, and was skipped")
-
 func decode(text []byte) (*Record, error) {
 	r := new(Record)
 	err := json.Unmarshal(text, r)
 	if err != nil && !json.Valid(text) {
-		if text[0] == '{' {
+		if text[0] == '{' || text[0] == 0 {
 			return nil, errTorn
 		}
 		return nil, errNotJSON

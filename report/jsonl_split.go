@@ -35,7 +35,7 @@ func split(input io.Reader, found func(line int, text []byte)) error {
 	line := 1
 	for ; lines.Scan(); line++ {
 		// Records share a line where a torn file was joined to another by cat or >>.
-		for rest := bytes.TrimSpace(lines.Bytes()); len(rest) > 0; {
+		for rest := bytes.Trim(lines.Bytes(), " \t\r\ufeff"); len(rest) > 0; {
 			end := 1 + bytes.Index(rest[1:], opening)
 			if end == 0 || json.Valid(rest) {
 				end = len(rest)

@@ -50,14 +50,7 @@ func newOutput(c *cli.Context, stdout io.Writer) (o *output, err error) {
 	if o.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, formatCSV)); err != nil {
 		return nil, err
 	}
-	switch o.format {
-	case formatJSON:
-		o.print = func(r *report.Record) error { return report.WriteJSON(stdout, r) }
-	case formatCSV:
-		o.print = formats.NewCSV(stdout).Write
-	default:
-		o.print = report.NewTable(stdout).Write
-	}
+	o.print = recordPrinter(o.format, stdout)
 	o.run, err = read(c, "run-id", "", runID)
 	return o, err
 }
@@ -79,12 +72,11 @@ func outputFiles(c *cli.Context) (files []setting) {
 }
 
 func (o *output) checkFiles() error {
+	if err := checkDestinations(o.files, formats.Check, nil); err != nil {
+		return err
+	}
 	for _, file := range o.files {
-		err := checkAppendable(file.value)
-		if err == nil && !formats.IsStore(file.value) {
-			err = errors.Join(formats.Check(file.value), checkReplaceable(file.value))
-		}
-		if err != nil {
+		if err := checkReplaceable(file.value); err != nil && !formats.IsStore(file.value) {
 			return fmt.Errorf("%v: %w", file, err)
 		}
 	}

@@ -89,7 +89,5 @@ func (o *output) readStore() ([]*report.Record, error) {
 	case err == nil && !info.Mode().IsRegular():
 		return nil, fmt.Errorf("--resume cannot read records back from %v, which is not a plain file", o.files[i])
 	}
-	records, warnings, err := report.Read(o.files[i].value)
-	printWarnings(warnings)
-	return records, err
+	return readRecords(o.files[i].value)
 }

@@ -1,0 +1,38 @@
+package bench
+
+import (
+	"epbench/internal/config"
+	"epbench/internal/job"
+	"epbench/report"
+)
+
+// A Tester runs cases one at a time, for a caller that judges them itself. All
+// tasks make the same calls. An error is ErrRefused if the case cannot run here.
+type Tester struct{ surveys *surveys }
+
+// NewTester takes the same sysfs as Sweep.
+func NewTester(task *job.Task, sysfs string) Tester { return Tester{newSurveys(task, sysfs)} }
+
+// Preview returns what a record of the case would say before its ranks start.
+func (t Tester) Preview(c config.Case) (*report.Record, error) {
+	p, err := t.surveys.plan(c)
+	if err != nil {
+		return nil, err
+	}
+	return p.newRecord(), nil
+}
+
+// Run measures a case, and keeps what its ranks printed even if it went well.
+// Only task 0's record has the figures, and knows of wrong data.
+func (t Tester) Run(c config.Case) (*report.Record, error) {
+	p, err := t.surveys.plan(c)
+	if err != nil {
+		return nil, err
+	}
+	p.keepsOutput = true
+	return p.measure(unwatched{}), nil
+}
+
+type unwatched struct{ Audience }
+
+func (unwatched) Progress(string, int) (func(uint64), func()) { return nil, func() {} }

@@ -1,0 +1,137 @@
+// Package selftest qualifies a cluster with named checks. A check is one or more
+// cases for the same code that measures, and a judgement of their records.
+package selftest
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"epbench/internal/config"
+	"epbench/report"
+)
+
+// A Memory is where a check's buffers live.
+type Memory string
+
+// A check with no Memory runs on the device that the flags choose.
+const (
+	Host   Memory = "host"
+	Device Memory = "device"
+)
+
+// A Check is named GROUP/NAME, or GROUP/NAME/MEMORY.
+type Check struct {
+	Name   string `json:"name"`
+	Group  string `json:"group"`
+	Memory Memory `json:"memory,omitempty"`
+	About  string `json:"about"`
+
+	runs []run
+}
+
+// A run is one set of fresh ranks.
+type run struct {
+	// shape changes a small case. Its ranks are those of the job.
+	shape func(c *config.Case, ranks int)
+	// unfit, if set, says why a case that starts this record would show nothing.
+	unfit func(*report.Record) string
+	// judge is sound, unless set.
+	judge func(config.Case, *report.Record) error
+}
+
+// A group's checks have no more than their own names and runs.
+type group struct {
+	name         string
+	bothMemories bool
+	checks       []Check
+}
+
+func check(name, about string, runs ...run) Check { return Check{Name: name, About: about, runs: runs} }
+
+// Select lists the checks whose names match, in the order of their running.
+func Select(pattern *regexp.Regexp) (checks []Check) {
+	for _, g := range []group{connection, dispatch, combine, masking, endToEnd, regressions} {
+		memories := []Memory{""}
+		if g.bothMemories {
+			memories = []Memory{Host, Device}
+		}
+		for _, memory := range memories {
+			for _, c := range g.checks {
+				c.Name, c.Group, c.Memory = g.name+"/"+c.Name, g.name, memory
+				if memory != "" {
+					c.Name += "/" + string(memory)
+				}
+				checks = append(checks, c)
+			}
+		}
+	}
+	return slices.DeleteFunc(checks, func(c Check) bool { return !pattern.MatchString(c.Name) })
+}
+
+// small is where every run starts from, whatever the defaults for measuring.
+func small(c config.Case) config.Case {
+	c.Mode, c.Verify, c.Warmup, c.Iters, c.Rounds = config.ModeE2E, config.VerifyEnds, 1, 4, 3
+	c.Tokens, c.Hidden, c.TopK, c.ExpertsPerRank = 16, 512, 4, 4
+	c.Defaulted = config.Defaulted{}
+	return c
+}
+
+// with returns a run that makes one more change to the case.
+func (r run) with(change func(c *config.Case, ranks int)) run {
+	first := r.shape
+	r.shape = func(c *config.Case, ranks int) {
+		first(c, ranks)
+		change(c, ranks)
+	}
+	return r
+}
+
+func (r run) unless(unfit func(*report.Record) string) run {
+	r.unfit = unfit
+	return r
+}
+
+func (r run) judged(judge func(config.Case, *report.Record) error) run {
+	r.judge = judge
+	return r
+}
+
+func inMode(mode string) run { return run{shape: func(c *config.Case, _ int) { c.Mode = mode }} }
+
+func control(test string, rounds int) run {
+	return inMode(config.ModeControl).with(func(c *config.Case, _ int) {
+		c.Test, c.Warmup, c.Rounds, c.Verify = test, 0, rounds, config.VerifyEach
+	})
+}
+
+func drill(name string) run {
+	return inMode(config.ModeDrill).with(func(c *config.Case, _ int) { c.Test = name })
+}
+
+// alone is for checks that need a peer.
+func alone(r *report.Record) string {
+	if r.World.Ranks < 2 {
+		return "needs 2 ranks or more"
+	}
+	return ""
+}
+
+// sound is the least that is asked of a run.
+func sound(_ config.Case, r *report.Record) error {
+	if r.Status != report.StatusOK {
+		return errors.New(r.Error)
+	}
+	return exact(r.Verified)
+}
+
+func exact(v report.Verified) error {
+	switch {
+	case v.Wrong > 0:
+		return fmt.Errorf("%d of %d elements are wrong", v.Wrong, v.Checked)
+	case v.Checked == 0:
+		return errors.New("no data was checked")
+	}
+	return nil
+}

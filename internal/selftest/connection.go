@@ -1,0 +1,67 @@
+package selftest
+
+import (
+	"fmt"
+	"slices"
+
+	"epbench/internal/config"
+	"epbench/report"
+)
+
+var connection = group{"connection", false, []Check{
+	check("connect", "all ranks connect, and take a step", control(config.TestConnect, 1).unless(alone)),
+	check("disconnect", "a rank lets go of its peers' memory, and its own still works", drill(config.DrillDisconnect).unless(alone)),
+	check("reconnect", "ranks connect again on the same buffers, and take a step", control(config.TestReconnect, 1).unless(alone)),
+	check("one-at-a-time", "ranks join one by one and leave one by one, with steps in between", elastic(oneAtATime)),
+	check("barrier", "no rank leaves a barrier before the last has come", drill(config.DrillBarrier).unless(alone)),
+}}
+
+// oneAtATime brings in the rest of a large job together, as each phase starts processes.
+func oneAtATime(_ *config.Case, all []int) (plan config.Phases) {
+	const mostSingly = 16
+	for size := 1; size < len(all) && size <= mostSingly; size++ {
+		plan = append(plan, config.Phase{Active: all[:size]})
+	}
+	plan = append(plan, config.Phase{Active: all})
+	for size := min(len(all)-1, mostSingly); size > 0; size-- {
+		plan = append(plan, config.Phase{Active: all[len(all)-size:]})
+	}
+	return plan
+}
+
+// elastic follows a plan for all the job's ranks.
+func elastic(plan func(c *config.Case, all []int) config.Phases) run {
+	return inMode(config.ModeElastic).with(func(c *config.Case, ranks int) {
+		c.UseEtcd = false // which elastic runs refuse
+		c.Plan = plan(c, ranksBelow(ranks))
+	}).unless(alone).judged(func(c config.Case, r *report.Record) error {
+		if err := sound(c, r); err != nil {
+			return err
+		}
+		return followed(c.Plan, r)
+	})
+}
+
+// followed wants each phase's ranks to have seen it through, with exact results.
+func followed(plan config.Phases, r *report.Record) error {
+	if len(r.Phases) != len(plan) {
+		return fmt.Errorf("%d of %d phases were finished", len(r.Phases), len(plan))
+	}
+	for i, got := range r.Phases {
+		if want := plan[i]; !slices.Equal(got.Active, want.Active) || !slices.Equal(got.Killed, want.Killed) {
+			return fmt.Errorf("phase %d: ranks %v finished and %v were killed, in place of %v and %v", i, got.Active, got.Killed, want.Active, want.Killed)
+		}
+		if err := exact(got.Verified); err != nil {
+			return fmt.Errorf("phase %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func ranksBelow(n int) []int {
+	ranks := make([]int, n)
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	return ranks
+}

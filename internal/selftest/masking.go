@@ -1,0 +1,69 @@
+package selftest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"epbench/internal/config"
+	"epbench/report"
+)
+
+// patience is how long a silent rank is given, unless --timeout is shorter.
+const patience = 3 * time.Second
+
+var changingMasks = drill(config.DrillMasks).unless(alone)
+
+var masking = group{"masking", true, []Check{
+	check("one-rank", "steps leave out a rank that --mask names", stepping.with(maskOne).unless(alone)),
+	check("set-query-clear", "masks change between steps, down to one rank and back to all", changingMasks, changingMasks.with(underHT)),
+	check("edge-shapes", "the same, where masks take away a token's only expert, or the only tokens", changingMasks.with(func(c *config.Case, ranks int) {
+		c.Experts, c.TopK, c.Hidden, c.Drop = max(1, ranks-1), 1, 129, 0.2
+		c.TokensByRank = append(make([]int, ranks-1), 33)
+	})),
+	check("dead-peer", "a rank is killed in mid-step and masked, and a new process takes its place", elastic(func(c *config.Case, all []int) config.Phases {
+		return killing(victim(c, len(all)), all)
+	})),
+	check("dead-rank-0", "the same for rank 0, under ht", elastic(func(_ *config.Case, all []int) config.Phases {
+		return killing(0, all)
+	}).with(underHT)),
+	check("silent-peer", "a rank that hangs is masked, and none that waits for it", elastic(holdingUp(config.Hang)).judged(survivedSilence)),
+	check("slow-peer", "a rank that is late by a third of the timeout is not masked", elastic(holdingUp(config.Delay))),
+}}
+
+// victim is the last rank, unless --inject has need of that one.
+func victim(c *config.Case, ranks int) int {
+	if c.Inject.Kind != "" && c.Inject.Rank == ranks-1 {
+		return max(0, ranks-2)
+	}
+	return ranks - 1
+}
+
+func maskOne(c *config.Case, ranks int) { c.Mask = []int{victim(c, ranks)} }
+
+func killing(rank int, all []int) config.Phases {
+	return config.Phases{{Active: all}, {Active: allBut(rank, all), Killed: []int{rank}}, {Active: all}}
+}
+
+func allBut(rank int, all []int) []int { return slices.Delete(slices.Clone(all), rank, rank+1) }
+
+// holdingUp plants a fault of its own, in place of any from --inject.
+func holdingUp(kind string) func(*config.Case, []int) config.Phases {
+	return func(c *config.Case, all []int) config.Phases {
+		c.Timeout, c.Warmup, c.Iters = min(c.Timeout, patience), 0, 1
+		c.Inject = config.Injection{Kind: kind, Rank: len(all) - 1, Delay: c.Timeout / 3}
+		return config.Phases{{Active: all}}
+	}
+}
+
+// survivedSilence expects a failed record, since no plan foresaw the loss.
+func survivedSilence(c config.Case, r *report.Record) error {
+	if len(r.Phases) == 0 {
+		return fmt.Errorf("the others did not go on without rank %d: %s", c.Inject.Rank, r.Error)
+	}
+	if lost := r.Phases[0].Lost; !slices.Equal(lost, []int{c.Inject.Rank}) {
+		return fmt.Errorf("rank %d fell silent, and ranks %v were masked: %s", c.Inject.Rank, lost, cmp.Or(r.Error, "no error"))
+	}
+	return followed(config.Phases{{Active: allBut(c.Inject.Rank, c.Plan[0].Active)}}, r)
+}

@@ -95,7 +95,7 @@ func (p *plan) measure(audience Audience) *report.Record {
 	record := p.newRecord()
 	job.TakeTails() // what trials said is not this case's
 	results, err := p.launch(watch)
-	if err != nil {
+	if err != nil || p.keepsOutput {
 		record.Stderr = p.cluster.lastWords(err)
 	}
 	if results.Summaries != nil { // on task 0; an elastic run has some even if it failed

@@ -43,7 +43,7 @@ func (c *cluster) lastWords(cause error) (lines []string) {
 			tails = slices.Concat(all...)
 		}
 	}
-	if blamed := blamedRank.FindStringSubmatch(cause.Error()); blamed != nil {
+	if blamed := blamedRank.FindStringSubmatch(fmt.Sprint(cause)); blamed != nil {
 		if i := slices.IndexFunc(tails, func(t job.Tail) bool { return strings.HasSuffix(t.Prefix, " rank "+blamed[1]+"] ") }); i > 0 {
 			tails[0], tails[i] = tails[i], tails[0]
 		}

@@ -25,6 +25,9 @@ func modeNamed(name string) mode {
 	if name == config.ModeElastic {
 		return mode{prepare: prepareElastic, measure: measureElastic, fill: fillElastic}
 	}
+	if name == config.ModeDrill {
+		return drillMode
+	}
 	if name == config.ModeControl {
 		return mode{measure: withMeter((*meter).measureControl), fill: fillControl}
 	}

@@ -32,6 +32,7 @@ type plan struct {
 	seats              []seat // by rank
 	emulated           bool
 	sharesGPUs         bool
+	keepsOutput        bool // of ranks that did well too
 	backendEvidence    string
 	traceDigest        string
 	degraded, warnings []string

@@ -70,6 +70,7 @@ func (p *program) app() *cli.App {
 	}
 	commands := []*cli.Command{
 		p.sweepCommand(),
+		p.selftestCommand(),
 		p.doctorCommand(),
 		p.modelsCommand(),
 		p.compareCommand(),

@@ -74,8 +74,9 @@ func TestMaskedRankCannotWake(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(running))
 	}
+	// Late in a wait, so that the job has long made no progress when it gives up on it.
 	j.until("rank 2 to wait in a step", func() bool {
-		return slices.ContainsFunc(j.processes(), func(p process) bool { return p.rank == 2 && p.cpuTime() > 50*time.Millisecond })
+		return slices.ContainsFunc(j.processes(), func(p process) bool { return p.rank == 2 && p.cpuTime() > 300*time.Millisecond })
 	})
 	j.signalRank(2, syscall.SIGSTOP)
 	j.until("rank 2 to be gone", func() bool { return !slices.Contains(ranks(), 2) })

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"epbench/internal/testenv"
 )
@@ -39,6 +40,14 @@ func newTwoNodes(t *testing.T) twoNodes {
 		n.ip(node, fmt.Sprintf("address add 192.0.2.%d/24 dev control", node+1), fmt.Sprintf("address add 198.51.100.%d/24 dev data", node+1),
 			"link set dev lo up", "link set dev control up", "link set dev data up")
 	}
+	// UCX passes over an interface until the kernel has noticed its carrier.
+	for node := range n.holders {
+		for deadline := time.Now().Add(patience); !strings.Contains(n.ip(node, "link show dev data"), "state UP"); time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("the cable does not come up")
+			}
+		}
+	}
 	return n
 }
 
@@ -46,14 +55,16 @@ func (n twoNodes) enter(node int) []string {
 	return []string{testenv.Program(n.t, "nsenter"), "--net", "--target", n.holders[node]}
 }
 
-func (n twoNodes) ip(node int, lines ...string) {
+func (n twoNodes) ip(node int, lines ...string) string {
 	n.t.Helper()
 	argv := append(n.enter(node), testenv.Program(n.t, "ip"), "-batch", "-")
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		n.t.Fatalf("ip %q: %v\n%s", lines, err, output)
 	}
+	return string(output)
 }
 
 // setCables takes cables "up" or "down" at the second node.

@@ -161,13 +161,22 @@ func (l *leader) judge() {
 			l.lastProgress = w.now
 		}
 	}
-	if l.faults == nil && w.now-l.lastProgress > l.s.taskSilence(true)+w.timeout-w.silence {
+	if l.faults == nil && w.now-l.lastProgress > l.stallLimit() {
 		l.note(fault{Cause: stalled, Text: l.describeStall()})
 	}
 	if l.faults != nil && time.Since(l.firstFault) >= faultGrace {
 		root := explain(slices.Concat(l.unplanned, l.faults))
 		l.end(ending{Error: l.s.describe(root), Broken: root.Cause == lost})
 	}
+}
+
+// stallLimit leaves time to mask a rank that fell silent late in a long wait.
+func (l *leader) stallLimit() time.Duration {
+	w := &l.s.watch
+	if l.s.elastic() && slices.ContainsFunc(l.tasks, func(t taskState) bool { return t.Fading }) {
+		return 2 * w.timeout
+	}
+	return l.s.taskSilence(true) + w.timeout - w.silence
 }
 
 // describeStall follows who waits for whom to its end, or round its loop. The

@@ -32,7 +32,14 @@ func init() { runtime.LockOSThread() }
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == RankArgument:
-		exit(failureCode, "%v", ServeRank(func(r *Rank) (Outcome, error) { return bodies[string(r.Input)](r) }))
+		exit(failureCode, "%v", ServeRank(func(r *Rank) (Outcome, error) {
+			if r.Role == stagesArgument {
+				return stagedBody(r, string(r.Input))
+			}
+			return bodies[string(r.Input)](r)
+		}))
+	case len(os.Args) > 2 && os.Args[1] == stagesArgument:
+		serveStages(os.Args[2])
 	case len(os.Args) > 2 && os.Args[1] == taskArgument:
 		if err := serveTask(os.Args[2], os.Args[3:]); err != nil {
 			exit(failureCode, "%v", err)

@@ -49,6 +49,7 @@ type reply struct{ Parts [][][]byte }
 type beat struct {
 	Work    uint64 // changes whenever one makes progress
 	Awaited []int  // by local rank: whom it is waiting for, or nobody
+	Fading  bool   // one has been silent for a while, though not yet too long
 }
 
 // An ending closes a session, with an error unless all ranks finished.

@@ -115,6 +115,7 @@ func (s *session) beat() *beat {
 		if m.starting() { // which has a limit of its own
 			work = uint64(s.watch.now)
 		}
+		b.Fading = b.Fading || s.watch.now-m.lastHeard > s.timeout/8
 		b.Work += work + m.steps.Load()
 		b.Awaited[local] = int(m.awaited.Load()) - 1
 	}

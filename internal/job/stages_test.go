@@ -1,0 +1,101 @@
+package job
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"epbench/internal/testenv"
+)
+
+// stagesArgument makes the test binary hold three tasks of two ranks, which run
+// stagedBody. The fate that follows it befalls rank 3 in stage 1.
+const stagesArgument = "__stages"
+
+// In the second stage task 2 has no rank, and in the third task 0 has none.
+var testStages = [][]int{{0, 3, 4}, {0, 1, 3}, {2, 3, 5}}
+
+// stagedBody reports who took part in a collective, whom it has lost, and the stage in which it began.
+func stagedBody(r *Rank, fate string) (Outcome, error) {
+	for born := r.Stage; ; {
+		if r.Rank() == 3 && r.Stage == 1 {
+			r.Stepped()
+			meetFate(r, fate)
+		}
+		parts, err := r.Allgather(fmt.Append(nil, r.Rank()))
+		if err != nil {
+			return Outcome{}, err
+		}
+		outcome := Outcome{Summary: fmt.Appendf(nil, "%s born %d", parts, born)}
+		for loss, ok := r.NextLoss(); ok; loss, ok = r.NextLoss() {
+			outcome.Summary = fmt.Append(outcome.Summary, " lost ", loss)
+		}
+		if r.Stage+1 == len(testStages) || !slices.Contains(testStages[r.Stage+1], r.Rank()) {
+			return outcome, nil
+		}
+		if err := r.Intermit(outcome); err != nil {
+			return Outcome{}, err
+		}
+	}
+}
+
+func meetFate(r *Rank, fate string) {
+	switch fate {
+	case "die":
+		r.Die(7 * time.Second)
+	case "kill":
+		_ = raise(syscall.SIGKILL)(r)
+	case "stop":
+		_ = raise(syscall.SIGSTOP)(r)
+	}
+}
+
+func serveStages(fate string) {
+	said := asTasks(2*short, func(task *Task) (text string) {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		all, err := task.RunStages(Run{Ranks: []int{2, 2, 2}, Role: stagesArgument, Inputs: slices.Repeat([][]byte{[]byte(fate)}, 2)}, testStages)
+		for _, results := range all {
+			for rank, summary := range results.Summaries {
+				if len(summary) > 0 {
+					text += fmt.Sprintf("%d: %s\n", rank, summary)
+				}
+			}
+		}
+		return text + fmt.Sprintln(err)
+	})
+	_, _ = os.Stdout.WriteString(strings.Join(said, ""))
+}
+
+func TestStages(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	const (
+		first    = "0: [0   3 4 ] born 0\n3: [0   3 4 ] born 0\n4: [0   3 4 ] born 0\n"
+		whole    = "0: [0 1  3  ] born 0\n1: [0 1  3  ] born 1\n3: [0 1  3  ] born 0\n"
+		bereaved = "0: [0 1    ] born 0 lost %[1]s\n1: [0 1    ] born 1 lost %[1]s\n"
+		last     = "2: [  2 3  5] born 2\n3: [  2 3  5] born %d\n5: [  2 3  5] born 2\n"
+	)
+	ending := func(err string) string { return strings.Repeat(err+"\n", testRanks) }
+	unplanned := first + fmt.Sprintf(bereaved, "{3 1 false 0s}")
+	for fate, want := range map[string]string{
+		"none": first + whole + fmt.Sprintf(last, 0) + ending("<nil>"),
+		"die":  first + fmt.Sprintf(bereaved, "{3 1 true 7s}") + fmt.Sprintf(last, 2) + ending("<nil>"),
+		"kill": unplanned + ending("rank 3 (n1): was killed by SIGKILL (if by nobody you know of, look for a lack of memory)"),
+		"stop": unplanned + ending("rank 3 (n1): stopped responding, and the timeout is 2s"),
+	} {
+		t.Run(fate, func(t *testing.T) {
+			t.Parallel()
+			cmd := taskCommand(t, 0)
+			cmd.Args = []string{cmd.Args[0], stagesArgument, fate}
+			if got, err := cmd.CombinedOutput(); err != nil || string(got) != want {
+				t.Errorf("got %v and\n%s\nwant\n%s", err, got, want)
+			}
+		})
+	}
+}

@@ -50,11 +50,7 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int) (Cut, error) {
 	}
 	layers := t.Routed
 	if fitting < min(len(layers), steps) {
-		layers = make([]int, fitting)
-		for i := range layers {
-			layers[i] = t.Routed[i*len(t.Routed)/fitting]
-		}
-		c.warn("steps this large replay only %d of the trace's %d routed layers, evenly spaced", fitting, len(t.Routed))
+		layers = c.thin(layers, fitting)
 	}
 	if t.Tokens < batch {
 		c.warn("the trace has %d tokens and a step takes %d, so they repeat within a step", t.Tokens, batch)
@@ -67,6 +63,15 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int) (Cut, error) {
 	}
 	c.Replay.Flows = c.flows(w, nodeOf)
 	return c, nil
+}
+
+// thin keeps some layers, evenly spaced.
+func (c *Cut) thin(layers []int, count int) (kept []int) {
+	c.warn("steps this large replay only %d of the trace's %d routed layers, evenly spaced", count, len(layers))
+	for i := range count {
+		kept = append(kept, layers[i*len(layers)/count])
+	}
+	return kept
 }
 
 func (c *Cut) warn(format string, args ...any) {

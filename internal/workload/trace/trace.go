@@ -116,10 +116,11 @@ func read(file io.ReaderAt, size int64, path string, expected Expected, progress
 		return nil, fmt.Errorf("is not a .npy file, and for JSON it %w", infile.TooLarge(size, maxJSONSize))
 	}
 	t, err := parseJSON(file, size, expected, progress)
-	if err == nil {
-		t.InMemory = true
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	t.InMemory = true
+	return t, nil
 }
 
 func torchError(path string) error {

@@ -87,22 +87,26 @@ func sift(path string, pieces []*piece) (records []*Record, warnings []string, e
 func decode(text []byte) (*Record, error) {
 	r := new(Record)
 	err := json.Unmarshal(text, r)
-	if err != nil && !json.Valid(text) {
-		if text[0] == '{' || text[0] == 0 {
-			return nil, errTorn
+	if syntax, isBroken := errors.AsType[*json.SyntaxError](err); isBroken {
+		switch {
+		case text[0] != '{' && text[0] != 0:
+			return nil, errNotJSON
+		case syntax.Offset < int64(len(text)):
+			return nil, fmt.Errorf("%w: %w", errTorn, err)
 		}
-		return nil, errNotJSON
+		return nil, errTorn
 	}
-	if err != nil { // a newer schema may have changed any other field's type
-		var head struct {
-			Schema  int `json:"schema"`
-			Version any `json:"version"`
-		}
-		if json.Unmarshal(text, &head) != nil {
+	if err != nil { // a newer schema may have changed any field's type
+		var loose map[string]any
+		if json.Unmarshal(text, &loose) != nil {
 			return nil, errNotRecord
 		}
-		r.Schema = head.Schema
-		r.Version, _ = head.Version.(string)
+		r.Version, _ = loose["version"].(string)
+		if schema, isNumber := loose["schema"].(float64); isNumber {
+			r.Schema = int(schema)
+		} else if loose["schema"] != nil && loose["mode"] != nil {
+			r.Schema = Schema // and err says what is wrong with it
+		}
 	}
 	switch {
 	case r.Schema > Schema:

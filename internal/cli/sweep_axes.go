@@ -85,6 +85,9 @@ func (s *sweepPlan) axesOf(entries []sweep.Entry) (axes []axis, err error) {
 				return nil, err
 			}
 		}
+		if s.values += len(a.values); s.values > mostCombinations {
+			return nil, s.tooMany()
+		}
 		axes = append(axes, a)
 	}
 	return axes, nil

@@ -12,16 +12,20 @@ import (
 	"epbench/internal/sweep"
 )
 
-// mostCombinations bounds the work before exclusions, which config.MaxCases does after them.
-const mostCombinations = 10 * config.MaxCases
+const (
+	// mostCombinations bounds the work before exclusions, which config.MaxCases does after them.
+	mostCombinations = 10 * config.MaxCases
+	mostMeasurements = 1_000_000
+)
 
 // A sweepPlan turns a sweep file into cases.
 type sweepPlan struct {
 	path     string
 	cases    []config.Case
 	seen     map[string]bool
-	tried    int
 	warnings []string
+
+	values, tried, measurements int // against the limits
 
 	exclusions [][]axis
 	matched    map[int]bool
@@ -134,16 +138,18 @@ func (s *sweepPlan) addCase(chosen map[string]choice) error {
 	for _, c := range cases {
 		if line := strings.Join(c.Flags, "\x00"); !s.seen[line] { // matrices and ranges may overlap
 			s.seen[line], s.cases = true, append(s.cases, c)
+			s.measurements += c.Repeat
 		}
 	}
-	if len(s.cases) > config.MaxCases {
+	if len(s.cases) > config.MaxCases || s.measurements > mostMeasurements {
 		return s.tooMany()
 	}
 	return nil
 }
 
 func (s *sweepPlan) tooMany() error {
-	return fmt.Errorf("%s: it makes more than the limit of %d cases, or of %d before exclusions", s.path, config.MaxCases, mostCombinations)
+	return fmt.Errorf("%s: it makes more than the limit of %d cases (%d before exclusions) or %d measurements",
+		s.path, config.MaxCases, mostCombinations, mostMeasurements)
 }
 
 func (s *sweepPlan) excludes(chosen map[string]choice) (excluded bool) {

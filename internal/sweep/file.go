@@ -10,14 +10,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml/ast"
 	"github.com/xrash/smetrics"
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// largestFile keeps the parser's time in bounds.
-const largestFile = 256 << 10
+const (
+	largestFile    = 256 << 10
+	mostExclusions = 1000
+)
 
 // A File asks for every combination of each matrix's values, with the shared
 // settings, but for those that an exclusion matches.
@@ -81,6 +83,9 @@ func parse(text []byte, flags []string) (*File, error) {
 			f.Matrices, err = doc.groups(p.value, flags)
 		case p.key == "exclude":
 			f.Exclude, err = doc.groups(p.value, flags)
+			if len(f.Exclude) > mostExclusions || slices.ContainsFunc(f.Exclude, func(e []Entry) bool { return e == nil }) {
+				err = fmt.Errorf("line %d: exclude takes up to %d exclusions, each with at least one flag", p.line, mostExclusions)
+			}
 		case slices.Contains(flags, p.key):
 			err = fmt.Errorf("line %d: %s is a flag; indent it under settings or matrix", p.line, p.key)
 		default:
@@ -100,20 +105,20 @@ func parse(text []byte, flags []string) (*File, error) {
 }
 
 // groups reads one mapping, or a list of them.
-func (d *document) groups(node ast.Node, flags []string) (groups [][]Entry, err error) {
+func (d *document) groups(node *yaml.Node, flags []string) (groups [][]Entry, err error) {
 	for _, item := range d.items(node) {
 		entries, err := d.entries(item, flags)
 		if err != nil {
 			return nil, err
 		}
-		if entries != nil {
+		if !isNull(item) {
 			groups = append(groups, entries)
 		}
 	}
 	return groups, nil
 }
 
-func (d *document) entries(node ast.Node, flags []string) (entries []Entry, err error) {
+func (d *document) entries(node *yaml.Node, flags []string) (entries []Entry, err error) {
 	pairs, err := d.pairs(node, "expected flags and their values, such as tokens: 128")
 	if err != nil {
 		return nil, err
@@ -140,16 +145,19 @@ func (d *document) values(p pair) (values []Value, err error) {
 		for _, part := range d.items(item) {
 			word, ok := d.scalar(part)
 			if !ok {
-				return nil, fmt.Errorf("line %d: %s must have a value or a list of values", max(p.line, lineOf(part)), p.key)
+				return nil, fmt.Errorf("line %d: %s must have a value or a list of values", part.Line, p.key)
 			}
 			words = append(words, word)
 		}
-		values = append(values, Value{strings.Join(words, ","), lineOf(item)})
+		values = append(values, Value{strings.Join(words, ","), item.Line})
+		if d.visits > mostVisits {
+			return nil, errTooManyValues
+		}
 	}
 	if values == nil {
 		return nil, fmt.Errorf("line %d: %s has an empty list", p.line, p.key)
 	}
-	return values, d.overspent()
+	return values, nil
 }
 
 func unknownKey(p pair, known []string, otherwise string) error {

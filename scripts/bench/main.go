@@ -34,6 +34,7 @@ var groups = []struct {
 }{
 	{"speed", speedTargets},
 	{"control", controlTargets},
+	{"trace", traceTargets},
 }
 
 func main() {

@@ -29,7 +29,6 @@ func TestKnownRings(t *testing.T) {
 			t.Errorf("%s: got error %v", c.Name, err)
 		}
 		if err != nil {
-			t.Log(err)
 			continue
 		}
 		got := c.Want

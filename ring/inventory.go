@@ -13,10 +13,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // MaxHosts is the largest ring that is planned.
 const MaxHosts = 256
+
+var errTooManyHosts = fmt.Errorf("there are more than the limit of %d hosts", MaxHosts)
 
 // An Inventory lists the nodes in rank order. As JSON it is an object with a
 // key for each host.
@@ -85,7 +88,7 @@ func (inv *Inventory) UnmarshalJSON(data []byte) error {
 	*inv = nil
 	return eachKey(data, "host", func(host string, value []byte) error {
 		if len(*inv) == MaxHosts {
-			return fmt.Errorf("there are more than the limit of %d hosts", MaxHosts)
+			return errTooManyHosts
 		}
 		var entry struct{ Ports json.RawMessage }
 		if json.Unmarshal(value, &entry) != nil || entry.Ports == nil {
@@ -115,7 +118,9 @@ func readPort(netdev string, value []byte) (port Port, err error) {
 	}
 	port.Netdev = netdev
 	for _, text := range []*string{&port.IPv4, &port.Device, &port.PCI, &port.State} {
-		*text = strings.TrimSpace(*text)
+		if *text = strings.TrimSpace(*text); strings.ContainsFunc(*text, unicode.IsControl) {
+			return port, fmt.Errorf("port %q: %.40q has a control character", netdev, *text)
+		}
 	}
 	return port, err
 }
@@ -133,7 +138,7 @@ func eachKey(object []byte, noun string, visit func(key string, value []byte) er
 			return err
 		}
 		key := strings.TrimSpace(fmt.Sprint(token))
-		if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+		if key == "" || strings.ContainsFunc(key, unicode.IsControl) {
 			return fmt.Errorf("%q is no name for a %s", key, noun)
 		}
 		if seen[key] {

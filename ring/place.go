@@ -137,13 +137,16 @@ func place(inv Inventory, rank int) (placed, others []End, err error) {
 // chooseCards returns the card of each domain.
 func chooseCards(cards map[card][]End) []card {
 	all := slices.SortedFunc(maps.Keys(cards), func(a, b card) int { return slices.Compare(a[:], b[:]) })
-	addressed := func(c card) bool { return slices.ContainsFunc(cards[c], End.addressed) }
-	inUse := slices.DeleteFunc(slices.Clone(all), func(c card) bool { return !addressed(c) })
-	// Beside a Spark's own NIC, a card with one port is for management.
-	sparkPorts := len(cards[sparkCards[0]]) + len(cards[sparkCards[1]])
-	foreign := func(c card) bool { return !slices.Contains(sparkCards, c) && (len(cards[c]) > 1 || sparkPorts == 1) }
+	inUse := filter(all, func(c card) bool { return slices.ContainsFunc(cards[c], End.addressed) })
+	foreign := func(c card) bool { return !slices.Contains(sparkCards, c) }
+	// Beside the ring's NIC, one more with a single port is for management.
+	lone := filter(inUse, func(c card) bool { return foreign(c) && len(cards[c]) == 1 })
+	if len(lone) == 1 && (len(inUse) > 2 || slices.ContainsFunc(inUse, func(c card) bool { return len(cards[c]) > 1 })) {
+		notLone := func(c card) bool { return c != lone[0] }
+		all, inUse = filter(all, notLone), filter(inUse, notLone)
+	}
 	switch {
-	case slices.ContainsFunc(sparkCards, addressed) && !slices.ContainsFunc(inUse, foreign):
+	case !slices.ContainsFunc(inUse, foreign):
 		return sparkCards
 	case len(all) > 2:
 		return inUse

@@ -1,0 +1,210 @@
+package ringbench
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"epbench/internal/device"
+	"epbench/internal/device/hostmem"
+	"epbench/internal/host"
+	"epbench/internal/verbs"
+	"epbench/ring"
+)
+
+const (
+	signalStride = 128
+	inlineBytes  = 220 // as perftest's latency tests have it
+	// emulatedPatience allows for a device that shares its core.
+	emulatedPatience = 2 * time.Second
+)
+
+// An end is this rank's side of a lane.
+type end struct {
+	lane      int
+	near, far ring.End
+	queue     *verbs.Queue // nil once the lane has failed
+	flow      flow
+	source    verbs.Place
+	slots     []byte
+
+	completed  uint64 // work requests, when last looked at
+	answeredAt time.Time
+	overdue    bool
+}
+
+// A greeting is what the other end needs in order to write to an end.
+type greeting struct {
+	Address       verbs.Address
+	Signal, Slots verbs.Place
+}
+
+// A station is an open port, with what all of its lanes share.
+type station struct {
+	port            *verbs.Port
+	payload, signal *verbs.Memory
+}
+
+func living(ends []*end) []*end {
+	return slices.DeleteFunc(slices.Clone(ends), func(e *end) bool { return e.queue == nil })
+}
+
+// fail also destroys the queue pair, so that the other end finds out.
+func (m *meter) fail(e *end, failure Failure) {
+	m.note(e, failure)
+	e.close()
+}
+
+func (m *meter) note(e *end, failure Failure) {
+	if failure.Cause > m.outcome.Failures[e.lane].Cause {
+		m.outcome.Failures[e.lane] = failure
+	}
+}
+
+func (e *end) close() {
+	if e.queue != nil {
+		_ = e.queue.Close() // the process ends soon in any case
+		e.flow.free()
+		e.queue = nil
+	}
+}
+
+// connect brings up every lane that can be. Only what would spoil them all is an error.
+func (m *meter) connect() (err error) {
+	if m.payload, err = hostmem.Alloc(m.slotSize()); err != nil {
+		return err
+	}
+	if m.signals, err = hostmem.Alloc(int64(len(m.lanes)) * signalStride); err != nil {
+		return err
+	}
+	mine, stations := map[int]greeting{}, map[int]station{}
+	for i, n := range m.lanes {
+		e := &end{lane: i, near: n.From(), far: n.To()}
+		if e.far.Rank == m.rank {
+			e.near, e.far = e.far, e.near
+		}
+		if e.near.Rank != m.rank {
+			continue
+		}
+		m.ends = append(m.ends, e)
+		if down := slices.IndexFunc(n.Path, func(l ring.Link) bool { return l.From.Down() || l.To.Down() }); down >= 0 {
+			m.fail(e, Failure{Down, fmt.Sprintf("the link %v is down", n.Path[down])})
+			continue
+		}
+		if mine[i], err = m.open(e, stations); errors.Is(err, verbs.ErrPortDown) {
+			m.fail(e, Failure{Down, err.Error()})
+			delete(mine, i)
+		} else if err != nil {
+			return err
+		}
+	}
+	greetings, err := gather(m.group, mine)
+	if err != nil {
+		return err
+	}
+	for _, e := range living(m.ends) {
+		if peer, came := greetings[e.far.Rank][e.lane]; came {
+			m.join(e, peer)
+		}
+		if err := m.group.Working(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *meter) open(e *end, stations map[int]station) (g greeting, err error) {
+	s, known := stations[e.near.HCA()]
+	if !known {
+		if s, err = m.openStation(e.near); err != nil {
+			return g, err
+		}
+		stations[e.near.HCA()] = s
+	}
+	region, err := hostmem.Alloc(2 * m.slotSize())
+	if err != nil {
+		return g, err
+	}
+	slots, err := m.register(s.port, region, false)
+	if err != nil {
+		return g, err
+	}
+	if e.queue, err = s.port.NewQueue(queueDepth, inlineBytes); err != nil {
+		return g, err
+	}
+	e.source, e.slots = s.payload.Local(0), region.Bytes()
+	return greeting{e.queue.Address(), s.signal.Remote(int64(e.lane) * signalStride), slots.Remote(0)}, m.group.Working()
+}
+
+func (m *meter) openStation(port ring.End) (s station, err error) {
+	choice := verbs.GIDChoice{Addr: port.Addr()}
+	if index, pinned, _ := m.Envs[m.rank].GID(); pinned { // Lay has checked it
+		choice.Index = &index
+	}
+	if s.port, err = verbs.Open(m.Sysfs, port.Device, choice); err != nil {
+		return s, err
+	}
+	// Every path would fail, and a cable would be blamed.
+	if gid := s.port.GID; gid.Addr != port.Addr() {
+		return s, fmt.Errorf("GID index %d is pinned, but on %s that holds %v, not %v; leave the index unset to have it found", gid.Index, port.Device, gid.Addr, port.Addr())
+	}
+	if s.payload, err = m.register(s.port, m.payload, false); err != nil {
+		return s, err
+	}
+	s.signal, err = m.register(s.port, m.signals, true)
+	return s, err
+}
+
+func (m *meter) register(port *verbs.Port, region *device.Region, ordered bool) (*verbs.Memory, error) {
+	memory, err := port.Register(uint64(region.Addr()), region.Size(), ordered)
+	if err != nil {
+		return nil, fmt.Errorf("register memory on %w", err)
+	}
+	return memory, nil
+}
+
+func (m *meter) join(e *end, peer greeting) {
+	route := verbs.Route{FlowLabel: m.lanes[e.lane].FlowLabel()}
+	if m.Emulated {
+		route.Patience = emulatedPatience
+	}
+	switch err := e.queue.Connect(peer.Address, route); {
+	case errors.Is(err, host.ErrNoRoute):
+		m.fail(e, Failure{NoRoute, err.Error()})
+	case err != nil:
+		m.fail(e, Failure{Silent, err.Error()})
+	default:
+		e.flow = newFlow(e.queue, m.signals.Bytes()[e.lane*signalStride:], peer)
+	}
+}
+
+// meet is a barrier, after which both ends of a lane agree on whether it lives.
+// It says whether all do.
+func (m *meter) meet() (whole bool, err error) {
+	failures, err := gather(m.group, m.outcome.Failures)
+	if err != nil {
+		return false, err
+	}
+	for _, e := range m.ends {
+		if failure, failed := failures[e.far.Rank][e.lane]; failed && failure.Cause != Damaged {
+			e.close()
+		}
+	}
+	return !slices.ContainsFunc(failures, func(f map[int]Failure) bool { return len(f) > 0 }), nil
+}
+
+// gather gives every rank each rank's value.
+func gather[T any](group Group, value T) ([]T, error) {
+	part, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	parts, err := group.Allgather(part)
+	values := make([]T, len(parts))
+	for i, part := range parts {
+		err = errors.Join(err, json.Unmarshal(part, &values[i]))
+	}
+	return values, err
+}

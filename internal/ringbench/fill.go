@@ -1,0 +1,173 @@
+package ringbench
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/montanaflynn/stats"
+
+	"epbench/report"
+	"epbench/ring"
+)
+
+const (
+	// Messages of fullSize and more should fill a link.
+	fullSize = 64 << 10
+	// leastShare is of a port's rate. A Spark's PCIe lets one domain reach 55%.
+	leastShare = 0.4
+	// leastTwoWay is over the rate one way. A Spark has 1.9, and is degraded under 1.7.
+	leastTwoWay = 1.7
+)
+
+// A trial is the layout with what every rank saw of it.
+type trial struct {
+	*Layout
+	outcomes []Outcome
+	failures []Failure // by lane
+	lags     []string  // by lane: how it stands out, if it does
+}
+
+// Fill adds the paths and the verdicts to a record that has its ranks.
+func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.Duration) {
+	t := &trial{Layout: l, outcomes: outcomes, failures: make([]Failure, len(l.lanes)), lags: make([]string, len(l.lanes))}
+	var laneOf []int // by path
+	for i, n := range l.lanes {
+		t.failures[i] = slices.MaxFunc([]Failure{outcomes[n.From().Rank].Failures[i], outcomes[n.To().Rank].Failures[i]},
+			func(a, b Failure) int { return cmp.Compare(a.Cause, b.Cause) })
+		for size := range l.Sizes {
+			r.Paths, laneOf = append(r.Paths, t.path(i, size, false), t.path(i, size, true)), append(laneOf, i, i)
+		}
+	}
+	r.MarkOutliers()
+	for i, lane := range laneOf {
+		p := &r.Paths[i]
+		if p.Status == report.StatusOK && p.Size >= fullSize && !l.Emulated {
+			p.Outlier = cmp.Or(p.Outlier, t.shortfall(lane, p))
+		}
+		if p.Outlier != "" {
+			t.lags[lane] = fmt.Sprintf("from %s at %d bytes, %s", l.Plan.Hosts[p.From], p.Size, p.Outlier)
+		}
+	}
+	slices.SortStableFunc(r.Paths, func(a, b report.Path) int {
+		return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	})
+
+	r.Ring = &report.Ring{Order: l.Plan.RingOrder(), Flipped: l.Plan.Flipped(), Cables: t.cables(), Relays: t.relays(), Counters: t.counters()}
+	failed := 2 * len(slices.DeleteFunc(slices.Clone(t.failures), func(f Failure) bool { return f.Cause == 0 }))
+	for i, size := range l.Sizes {
+		load := report.RingLoad{Size: size}
+		for _, p := range r.Paths {
+			if p.Size == size {
+				load.AllAtOnceGbitPerSecond += p.AllAtOnceGbitPerSecond
+			}
+		}
+		if i < len(allReduce) && failed == 0 {
+			load.AllReduceMicros = report.Summarize(allReduce[i], time.Microsecond)
+		}
+		r.Ring.Loads = append(r.Ring.Loads, load)
+	}
+	t.conclude(r, failed)
+}
+
+func median(rates []float64) float64 {
+	value, _ := stats.Median(rates) // a lane that lives has them all
+	return value
+}
+
+// figures returns those of a lane's two directions.
+func (t *trial) figures(lane, size int) (out, back Figures) {
+	n := t.lanes[lane]
+	return t.outcomes[n.From().Rank].Figures[lane][size], t.outcomes[n.To().Rank].Figures[lane][size]
+}
+
+// twoWay sums the directions, burst by burst.
+func twoWay(out, back Figures) (sums []float64) {
+	for burst := range out.TwoWay {
+		sums = append(sums, out.TwoWay[burst]+back.TwoWay[burst])
+	}
+	return sums
+}
+
+func (t *trial) path(lane, size int, reversed bool) report.Path {
+	n := t.lanes[lane]
+	from, to, via := n.From(), n.To(), n.relays()
+	out, back := t.figures(lane, size)
+	if reversed {
+		from, to, out, back = to, from, back, out
+		slices.Reverse(via)
+	}
+	p := report.Path{From: from.Rank, To: to.Rank, Hops: n.Hops(), Device: from.Device, Size: t.Sizes[size], Status: cmp.Or(t.failures[lane].Text, report.StatusOK)}
+	p.RemoteDevice, p.Via = to.Device, strings.Join(via, ",")
+	if p.Status == report.StatusOK {
+		p.LatencyMicros, p.GbitPerSecond, p.PeakGbitPerSecond = out.Latency, median(out.OneWay), slices.Max(out.OneWay)
+		p.TwoWayGbitPerSecond, p.AllAtOnceGbitPerSecond = median(twoWay(out, back)), median(out.AllAtOnce)
+	}
+	return p
+}
+
+// shortfall catches what fellows cannot: a ring that is slow all round, and a
+// path that is slow only when both directions run. It judges the best burst.
+func (t *trial) shortfall(lane int, p *report.Path) string {
+	rate := slices.MinFunc(t.lanes[lane].Path, func(a, b ring.Link) int { return cmp.Compare(a.From.Rate, b.From.Rate) }).From.Rate
+	if p.PeakGbitPerSecond < leastShare*rate {
+		return fmt.Sprintf("bandwidth is %.1f Gbit/s, on a link of %g", p.GbitPerSecond, rate)
+	}
+	out, back := t.figures(lane, slices.Index(t.Sizes, p.Size))
+	if oneWay := (median(out.OneWay) + median(back.OneWay)) / 2; slices.Max(twoWay(out, back)) < leastTwoWay*oneWay {
+		return fmt.Sprintf("both ways at once give %.1f Gbit/s, against %.1f one way", p.TwoWayGbitPerSecond, oneWay)
+	}
+	return ""
+}
+
+func (t *trial) counters() (all []report.PortCounters) {
+	for rank, outcome := range t.outcomes {
+		for _, port := range t.ports(rank) {
+			moved := outcome.Ports[port.HCA()].Moved
+			all = append(all, report.PortCounters{
+				Host: port.Host, Device: port.Device, SentBytes: moved.SentBytes(), ReceivedBytes: moved.ReceivedBytes(),
+				Errors: moved.Errors(), Congestion: moved.Congestion(),
+			})
+		}
+	}
+	return all
+}
+
+// conclude turns the verdicts into the record's error and warnings.
+func (t *trial) conclude(r *report.Record, failed int) {
+	var faults []string
+	say := func(verdict, message string) {
+		switch verdict {
+		case report.VerdictOK:
+		case report.VerdictSlow, report.VerdictUnstable:
+			r.Warnings = append(r.Warnings, message)
+		default:
+			faults = append(faults, message)
+		}
+	}
+	for _, cable := range r.Ring.Cables {
+		for _, link := range cable.Links {
+			say(link.Verdict, link.Message)
+		}
+	}
+	for _, relay := range r.Ring.Relays {
+		say(relay.Verdict, relay.Message)
+	}
+	for _, outcome := range t.outcomes {
+		r.Verified.Checked += outcome.Checked
+		r.Verified.Wrong += outcome.Wrong
+	}
+	if failed == 0 {
+		return
+	}
+	const mostFaults = 4
+	if more := len(faults) - mostFaults; more > 0 {
+		faults = append(faults[:mostFaults], fmt.Sprintf("%d more faults are in the verdicts", more))
+	}
+	r.Status, r.Error = report.StatusFailed, fmt.Sprintf("%d of %d paths failed: %s", failed, 2*len(t.lanes), strings.Join(faults, ". "))
+	if r.Verified.Wrong > 0 {
+		r.Status = report.StatusWrong
+	}
+}

@@ -73,6 +73,7 @@ func (p *program) app() *cli.App {
 		p.selftestCommand(),
 		p.doctorCommand(),
 		p.modelsCommand(),
+		p.ringCommand(),
 		p.compareCommand(),
 		p.reportCommand(),
 		p.completionCommand(),

@@ -16,7 +16,7 @@ func (m *meter) drill() (series, error) {
 	drill := map[string]func() error{
 		config.DrillBarrier:    func() error { return inOrder(m.setUp, m.holdBarriers, m.extraCheckedStep, m.tearDown) },
 		config.DrillMasks:      func() error { return inOrder(m.setUp, m.changeMasks, m.tearDown) },
-		config.DrillDisconnect: m.stepAlone,
+		config.DrillDisconnect: m.letGo,
 		config.DrillLeftovers:  m.countLeftovers,
 		config.DrillStampede:   m.stampede,
 	}[m.Test]

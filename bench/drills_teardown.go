@@ -8,8 +8,8 @@ import (
 	"epbench/internal/host"
 )
 
-// stepAlone shows that disconnecting lets go of the peers, and of nothing else.
-func (m *meter) stepAlone() error {
+// letGo shows that disconnecting drops the peers, and keeps what they sent.
+func (m *meter) letGo() error {
 	if err := m.initialize(); err != nil {
 		return err
 	}
@@ -21,14 +21,7 @@ func (m *meter) stepAlone() error {
 	if left := host.CurrentHoldings().Mappings - own; left > 0 {
 		return fmt.Errorf("%d of its peers' buffers are still mapped after disconnecting", left)
 	}
-	var peers []int
-	for rank := range m.group.Size() {
-		if rank != m.group.Rank() {
-			peers = append(peers, rank)
-		}
-	}
-	m.exchange.Mask(peers)
-	return inOrder(func() error { return m.stepWithout(peers) }, m.destroy)
+	return inOrder(func() error { return m.checkReceived(false) }, m.destroy)
 }
 
 // countLeftovers looks for what grows with every life of the buffers. Libraries

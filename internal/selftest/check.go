@@ -98,6 +98,13 @@ func (r run) judged(judge func(config.Case, *report.Record) error) run {
 	return r
 }
 
+func (r run) verdict(c config.Case, record *report.Record) error {
+	if r.judge == nil {
+		return sound(c, record)
+	}
+	return r.judge(c, record)
+}
+
 func inMode(mode string) run { return run{shape: func(c *config.Case, _ int) { c.Mode = mode }} }
 
 func control(test string, rounds int) run {

@@ -10,7 +10,7 @@ import (
 
 var connection = group{"connection", false, []Check{
 	check("connect", "all ranks connect, and take a step", control(config.TestConnect, 1).unless(alone)),
-	check("disconnect", "a rank lets go of its peers' memory, and its own still works", drill(config.DrillDisconnect).unless(alone)),
+	check("disconnect", "a rank lets go of its peers' memory, and keeps the rows that they sent", drill(config.DrillDisconnect).unless(alone)),
 	check("reconnect", "ranks connect again on the same buffers, and take a step", control(config.TestReconnect, 1).unless(alone)),
 	check("one-at-a-time", "ranks join one by one and leave one by one, with steps in between", elastic(oneAtATime)),
 	check("barrier", "no rank leaves a barrier before the last has come", drill(config.DrillBarrier).unless(alone)),

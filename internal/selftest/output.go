@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ func (r Result) Line() string {
 		seconds = "-"
 	}
 	// Errors quote hosts and libraries, which must not start a row or drive the terminal.
-	why := strings.Join(strings.FieldsFunc(r.Error+r.Reason, unicode.IsControl), " ")
+	why := strings.Join(strings.FieldsFunc(cmp.Or(r.Error, r.Reason, r.detour), unicode.IsControl), " ")
 	return strings.TrimSpace(fmt.Sprintf("%-*s%-8s%7s  %s", nameWidth, r.Name, status, seconds, why)) + "\n"
 }
 

@@ -59,7 +59,9 @@ func killedAndCleared(c config.Case, r *report.Record) error {
 	return keysLeft(r)
 }
 
-func soundAndCleared(c config.Case, r *report.Record) error { return errors.Join(sound(c, r), keysLeft(r)) }
+func soundAndCleared(c config.Case, r *report.Record) error {
+	return errors.Join(sound(c, r), keysLeft(r))
+}
 
 func keysLeft(r *report.Record) error {
 	if i := slices.IndexFunc(r.Warnings, func(warning string) bool { return strings.Contains(warning, "keys may be left") }); i >= 0 {

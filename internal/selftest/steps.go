@@ -81,7 +81,7 @@ var endToEnd = group{"end-to-end", true, slices.Concat([]Check{
 		c.Verify, c.Iters = config.VerifyEach, 20
 	})),
 	check("no-barriers", "100 steps back to back with one rank behind, which none may lap", stepping.with(lagging), stepping.with(lagging).with(underHT)),
-	check("full-size", "128 tokens of 7168 channels at top-8, so that transfers are megabytes", stepping.with(func(c *config.Case, _ int) {
+	check("full-size", "128 tokens of 7168 channels at top-8, so that transfers are large", stepping.with(func(c *config.Case, _ int) {
 		c.Tokens, c.Hidden, c.TopK, c.ExpertsPerRank = 128, 7168, 8, 8
 		c.Verify, c.Warmup, c.Iters = config.VerifyEach, 0, 1
 	})),

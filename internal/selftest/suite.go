@@ -36,6 +36,8 @@ type Result struct {
 	Verified report.Verified `json:"verified"`
 	// Stderr is the end of what the ranks of a failed check printed.
 	Stderr []string `json:"stderr,omitempty"`
+
+	detour string // says so if the transport is not the heading's
 }
 
 // A Suite runs checks on a job. All tasks make the same calls, and task 0's
@@ -52,7 +54,9 @@ type Suite struct {
 // New fails with bench.ErrRefused if nothing can run as the flags ask.
 func New(task *job.Task, flags config.Case, sysfs string) (s *Suite, err error) {
 	s = &Suite{task: task, tester: bench.NewTester(task, sysfs), flags: small(flags)}
-	s.Setting, err = s.tester.Preview(s.flags)
+	preview := s.flags
+	preview.Iters = 1000 // or it would warn of percentiles, which no check gives
+	s.Setting, err = s.tester.Preview(preview)
 	return s, err
 }
 
@@ -99,13 +103,13 @@ func (s *Suite) run(r run, result *Result) error {
 	result.Ranks, result.Device, result.Transport, result.Emulated = record.World.Ranks, record.Config.Device, record.Config.Transport, record.System.Emulated
 	result.Verified.Checked += record.Verified.Checked
 	result.Verified.Wrong += record.Verified.Wrong
-	if r.judge == nil {
-		r.judge = sound
+	if result.Transport != s.Setting.Config.Transport {
+		result.detour = "over " + result.Transport
 	}
 	if s.task.Index != 0 && !s.task.Broken() {
 		return nil
 	}
-	if err = r.judge(c, record); err != nil && result.Stderr == nil {
+	if err = r.verdict(c, record); err != nil && result.Stderr == nil {
 		result.Stderr = record.Stderr
 	}
 	return err

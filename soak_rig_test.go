@@ -30,7 +30,7 @@ func newTwoNodes(t *testing.T) twoNodes {
 	n := twoNodes{t: t}
 	for node := range n.holders {
 		holder := exec.CommandContext(t.Context(), "sleep", "1h")
-		holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+		holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 		check(t, holder.Start())
 		t.Cleanup(func() { _ = holder.Wait() })
 		n.holders[node] = strconv.Itoa(holder.Process.Pid)

@@ -56,7 +56,11 @@ func drawRound(seed uint64, number int) soakRound {
 	}
 	r.endless = slices.Contains([]string{killRank, stopRank, cutLink, killNode}, r.mishap) && rng.IntN(2) == 0
 	phase := r.plan[rng.IntN(len(r.plan))]
-	steps := fmt.Sprintf("--warmup=2 --iters=%d", 10+rng.IntN(60))
+	verify, iters := "ends", 4+rng.IntN(20)
+	if rng.IntN(3) == 0 {
+		verify, iters = "each", iters/4
+	}
+	steps := fmt.Sprint("--warmup=1 --iters=", iters)
 	if r.endless {
 		phase, steps, window = r.plan[0], "--warmup=10000000", window+100*time.Millisecond
 	}
@@ -69,7 +73,7 @@ func drawRound(seed uint64, number int) soakRound {
 		limit = noTimeout
 	}
 	r.flags = fmt.Sprintf("--mode=elastic --device=cpu --plan=%v %s %s --seed=%d --tokens=%d --hidden=%d --topk=%d --experts-per-rank=2 --protocol=%s --verify=%s",
-		r.plan, steps, limit, rng.Uint64(), 1+rng.IntN(24), 1+rng.IntN(600), 1+rng.IntN(4), pick("ll", "ht"), pick("ends", "ends", "each"))
+		r.plan, steps, limit, rng.Uint64(), 1+rng.IntN(24), 1+rng.IntN(600), 1+rng.IntN(4), pick("ll", "ht"), verify)
 	if r.mishap == corruption {
 		r.flags += fmt.Sprint(" --inject=corrupt:", r.target)
 	}

@@ -27,6 +27,19 @@ func prepareElastic(p *plan) error {
 	return nil
 }
 
+// growthBySpares is a low estimate of what comebacks multiply a rank's buffers
+// by. Each over the network takes more than half of a peer's share again.
+func (p *plan) growthBySpares(rank int) float64 {
+	most := 0
+	for phase := range p.Plan {
+		if slices.Contains(p.Plan.Joining(phase), rank) {
+			mapped := func(peer int) bool { return p.Paths.MapsInside() && p.NodeOf[peer] == p.NodeOf[rank] }
+			most = max(most, len(slices.DeleteFunc(p.Plan.Comebacks(rank, phase), mapped)))
+		}
+	}
+	return 1 + float64(most)/float64(2*len(p.seats))
+}
+
 // launchPhases keeps each phase's results for fillElastic. On task 0 it returns
 // each rank's latest summary, even beside an error.
 func (p *plan) launchPhases(run job.Run) (latest job.Results, err error) {

@@ -6,7 +6,7 @@ GOLANGCI_LINT := build/tools/golangci-lint
 # go-nvml calls much that NVML's own header has deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: epbench static dist install run test lint bench clean
+.PHONY: epbench static dist install run test lint bench soak clean
 
 # Go knows best what is out of date.
 epbench:
@@ -41,6 +41,13 @@ bench: epbench
 	mpicc.openmpi -O2 -o build/bare_exchange scripts/bare_exchange.c
 	go build -o build/bench ./scripts/bench
 	PYTHONPATH=$(CURDIR)/build/nixl scripts/offline.sh build/bench $(ONLY)
+
+ROUNDS ?= 500
+SEED ?= 1
+
+soak:
+	scripts/test-deps.sh
+	CI=1 scripts/offline.sh go test -count 1 -timeout 0 -v -run '^TestSoak$$' . -soak.rounds=$(ROUNDS) -soak.seed=$(SEED)
 
 clean:
 	rm -rf epbench epbench-static build dist

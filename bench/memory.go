@@ -28,6 +28,9 @@ func (p *plan) checkMemory() error {
 				staged = flows[rank].OffNode
 			}
 			buffers, tables := ep.Footprint(p.Work, p.DType, ep.Protocol(p.Protocol), rank, flows[rank].In, staged)
+			if p.Mode == config.ModeElastic && staged > 0 {
+				buffers *= p.growthBySpares(rank)
+			}
 			if p.Mode == config.ModePairs {
 				buffers, tables = float64(slices.Max(p.Sizes)), 0
 			}

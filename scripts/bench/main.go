@@ -34,6 +34,7 @@ var groups = []struct {
 }{
 	{"speed", speedTargets},
 	{"control", controlTargets},
+	{"elastic", elasticTargets},
 	{"trace", traceTargets},
 }
 

@@ -30,6 +30,16 @@ func TestHTPassesWhateverTheGapsBetweenSources(t *testing.T) {
 	}
 }
 
+// The order of adding shows only in a few elements of a hundred thousand.
+func TestHTAddsPartialSumsInRankOrder(t *testing.T) {
+	work := workload.Workload{Seed: 1, Shape: workload.Shape{Tokens: []int{40, 0, 0, 0, 0}, Hidden: 4096, TopK: 5, Experts: 5}}
+	ranks, err := rig{work: work, mapped: true, protocol: HT}.run(t, func(r *testRank) error {
+		c := r.checker
+		return inOrder(c.FillKnownOutputs, r.meet, r.x.Dispatch, r.x.Combine, func() error { return c.CheckCombined(false) })
+	})
+	wantSound(t, ranks, err)
+}
+
 func wantSound(t *testing.T, ranks []*testRank, err error) {
 	t.Helper()
 	if err != nil {

@@ -36,7 +36,7 @@ func TestJudgesFailWhatTheirChecksLookFor(t *testing.T) {
 		{"silent-peer/host", losing([]int{2}, []int{0, 1}, report.Verified{Checked: 10, Wrong: 1}), "1 of 10 elements are wrong"},
 		{"silent-peer/host", report.Record{Status: report.StatusFailed}, "did not go on without rank 2"},
 		{"slow-peer/host", report.Record{Status: report.StatusFailed, Error: "rank 2 stopped responding"}, "stopped responding"},
-		{"dead-peer/host", printing(""), "0 of 3 phases"},
+		{"dead-peer/host", printing(""), "0 of 7 phases"},
 	} {
 		r, flags := Select(regexp.MustCompile(c.check))[0].runs[0], small(config.Case{})
 		r.shape(&flags, 3)

@@ -22,11 +22,11 @@ var masking = group{"masking", true, []Check{
 		c.Experts, c.TopK, c.Hidden, c.Drop = max(1, ranks-1), 1, 129, 0.2
 		c.TokensByRank = append(make([]int, ranks-1), 33)
 	})),
-	check("dead-peer", "a rank is killed in mid-step and masked, and a new process takes its place", elastic(func(c *config.Case, all []int) config.Phases {
-		return killing(victim(c, len(all)), all)
+	check("dead-peer", "a rank is killed at three points of a step, and each time masked and replaced", elastic(func(c *config.Case, all []int) config.Phases {
+		return killing(victim(c, len(all)), 3, all)
 	})),
-	check("dead-rank-0", "the same for rank 0, under ht", elastic(func(_ *config.Case, all []int) config.Phases {
-		return killing(0, all)
+	check("dead-rank-0", "rank 0 is killed, masked and replaced, under ht", elastic(func(_ *config.Case, all []int) config.Phases {
+		return killing(0, 1, all)
 	}).with(underHT)),
 	check("silent-peer", "a rank that hangs is masked, and none that waits for it", elastic(holdingUp(config.Hang)).judged(survivedSilence)),
 	check("slow-peer", "a rank that is late by a third of the timeout is not masked", elastic(holdingUp(config.Delay))),
@@ -42,8 +42,10 @@ func victim(c *config.Case, ranks int) int {
 
 func maskOne(c *config.Case, ranks int) { c.Mask = []int{victim(c, ranks)} }
 
-func killing(rank int, all []int) config.Phases {
-	return config.Phases{{Active: all}, {Active: allBut(rank, all), Killed: []int{rank}}, {Active: all}}
+// killing relies on elastic runs to choose the point of a kill by its phase.
+func killing(rank, times int, all []int) config.Phases {
+	killAndReplace := config.Phases{{Active: allBut(rank, all), Killed: []int{rank}}, {Active: all}}
+	return append(config.Phases{{Active: all}}, slices.Repeat(killAndReplace, times)...)
 }
 
 func allBut(rank int, all []int) []int { return slices.Delete(slices.Clone(all), rank, rank+1) }

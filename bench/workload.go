@@ -76,7 +76,7 @@ func (p *plan) replay(expected trace.Expected) error {
 		if t.Digest != facts.Digest || t.Changed() {
 			return nil, errors.New("has changed since the run began")
 		}
-		whole, err := p.Work.Cut(t, steps, p.NodeOf)
+		whole, err := p.Work.Cut(t, steps, p.NodeOf, progress)
 		return splitCut(whole, p.ranksByTask), err
 	})
 	if err != nil {

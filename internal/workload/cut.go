@@ -25,7 +25,7 @@ type Cut struct {
 
 // Cut takes from a trace what a number of steps use. They go through the routed
 // layers for one batch of tokens, and then for the next. nodeOf is by rank.
-func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int) (Cut, error) {
+func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int, progress func()) (Cut, error) {
 	var c Cut
 	if steps < len(t.Routed) {
 		c.warn("the steps reach only %d of the trace's %d routed layers; raise --iters", steps, len(t.Routed))
@@ -58,7 +58,7 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int) (Cut, error) {
 	batches := min(int((t.Tokens+batch-1)/max(1, batch)), min(roomy, fitting)/len(layers))
 	c.Replay.Routings = min(steps, max(1, batches)*len(layers))
 
-	if err := c.deal(w.Shape, t, layers, batch); err != nil {
+	if err := c.deal(w.Shape, t, layers, batch, progress); err != nil {
 		return c, err
 	}
 	c.Replay.Flows = c.flows(w, nodeOf)
@@ -79,7 +79,7 @@ func (c *Cut) warn(format string, args ...any) {
 }
 
 // deal gives each pick to the rank that makes it and to the one that receives it.
-func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64) error {
+func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64, progress func()) error {
 	c.Excerpts = make([]Excerpt, s.Ranks())
 	var sources []int // by token of a batch
 	for rank, tokens := range s.Tokens {
@@ -91,6 +91,7 @@ func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64) error {
 	err := t.Rows(int64(batches)*batch, func(ids []int32) {
 		token, firstRouting := taken%len(sources), taken/len(sources)*len(layers)
 		taken++
+		progress()
 		for i, layer := range layers[:min(len(layers), c.Replay.Routings-firstRouting)] {
 			picks := ids[layer*s.TopK:][:s.TopK]
 			if s.TopK > 1 && trace.Unused(picks) {

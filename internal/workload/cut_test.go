@@ -32,7 +32,7 @@ func replayed(t testing.TB, recorded *trace.Trace, shape Shape, steps int) (byRa
 	for rank := range nodeOf {
 		nodeOf[rank] = rank
 	}
-	cut, err := w.Cut(recorded, steps, nodeOf)
+	cut, err := w.Cut(recorded, steps, nodeOf, func() {})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +108,7 @@ func TestThePoolHoldsOnlyWhatStepsUse(t *testing.T) {
 		}
 	}
 	huge := Workload{Shape: Shape{Tokens: slices.Repeat([]int{1 << 22}, 9), TopK: 2, Experts: 300}}
-	if _, err := huge.Cut(recorded, 100, make([]int, 9)); !strings.Contains(fmt.Sprint(err), "more than the limit") {
+	if _, err := huge.Cut(recorded, 100, make([]int, 9), func() {}); !strings.Contains(fmt.Sprint(err), "more than the limit") {
 		t.Errorf("an oversized step gave %v", err)
 	}
 }

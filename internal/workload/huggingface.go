@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"epbench/internal/infile"
@@ -41,23 +43,37 @@ func ReadModel(path string) (Model, error) {
 			return Model{}, errors.New("is a folder with no config.json")
 		}
 	}
-	file, size, err := infile.Open(path, maxConfigSize)
+	file, _, err := infile.Open(path, maxConfigSize)
 	if err != nil {
 		return Model{}, err
 	}
 	defer func() { _ = file.Close() }() // only read
-	model, err := parseModel(file, size)
+	model, err := parseModel(file)
 	model.Name = name
 	return model, err
 }
 
-func parseModel(file io.ReaderAt, size int64) (m Model, err error) {
-	text := func() io.Reader { return infile.Text(io.NewSectionReader(file, 0, size)) }
+// Python writes Infinity and NaN bare, and hybrid models' configs have the first.
+var stringOrNonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+
+func quoteNonNumber(match []byte) []byte {
+	if match[0] == '"' {
+		return match
+	}
+	return fmt.Appendf(nil, "%q", match)
+}
+
+func parseModel(file io.Reader) (m Model, err error) {
+	text, err := io.ReadAll(infile.Text(file))
+	if err != nil {
+		return m, err
+	}
+	text = stringOrNonNumber.ReplaceAllFunc(text, quoteNonNumber)
 	var top map[string]any
-	decoder := json.NewDecoder(text())
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	if err := decoder.Decode(&top); err != nil {
-		return m, infile.ExplainJSON(err, text())
+		return m, infile.ExplainJSON(err, bytes.NewReader(text))
 	}
 	if decoder.More() {
 		return m, errors.New("has more text after its JSON object")

@@ -7,6 +7,7 @@ import (
 )
 
 var configs = map[string]Model{
+	`{"name": "a \" NaN", "time_step_limit": [-Infinity, Infinity], "num_local_experts": 72}`: {Experts: 72},
 	`{"hidden_size": 7168, "n_routed_experts": 256, "num_experts_per_tok": 8, "n_group": 8, "topk_group": 4, "num_hidden_layers": 61}`: {
 		Hidden: 7168, Experts: 256, TopK: 8, Groups: Groups{8, 4}, Layers: 61},
 	`{"hidden_size": 64, "n_routed_experts": null, "num_experts": 384, "num_experts_per_tok": 8.0, "n_group": 1, "topk_group": 1}`: {
@@ -20,6 +21,7 @@ var configs = map[string]Model{
 }
 
 var badConfigs = map[string]string{
+	`{"num_experts": 8, "n_group": NaN}`:         `its n_group is "NaN",`,
 	`{"hidden_size": 4096}`:                      "has no experts",
 	`{"num_local_experts": 0}`:                   "has no experts",
 	`{"vision_config": {"num_experts": 8}}`:      "has no experts",
@@ -36,7 +38,7 @@ var badConfigs = map[string]string{
 }
 
 func parseText(text string) (Model, error) {
-	return parseModel(strings.NewReader(text), int64(len(text)))
+	return parseModel(strings.NewReader(text))
 }
 
 func TestConfigs(t *testing.T) {

@@ -19,9 +19,9 @@ type reply struct {
 	PromptRoutedExperts *recording `json:"prompt_routed_experts"`
 	LogicalCount        *lists     `json:"logical_count"`
 
-	PromptTokens     int64  `json:"prompt_tokens"`
-	CompletionTokens int64  `json:"completion_tokens"`
-	Usage            *reply `json:"usage"`
+	PromptTokens     float64 `json:"prompt_tokens"`
+	CompletionTokens float64 `json:"completion_tokens"`
+	Usage            *reply  `json:"usage"`
 
 	Choices  []reply `json:"choices"`
 	MetaInfo *reply  `json:"meta_info"`
@@ -61,7 +61,7 @@ func (g *gathered) add(r *reply, tokens int64) {
 		return
 	}
 	counter := cmp.Or(r.Usage, r)
-	tokens = cmp.Or(counter.PromptTokens+counter.CompletionTokens, tokens)
+	tokens = cmp.Or(int64(counter.PromptTokens+counter.CompletionTokens), tokens)
 	for _, found := range []*recording{r.PromptRoutedExperts, r.RoutedExperts} {
 		if found != nil && (len(found.data) > 0 || found.lists != nil && len(found.lists.values) > 0) {
 			found.tokens, g.recordings = tokens, append(g.recordings, found)
@@ -85,10 +85,10 @@ func parseJSON(file io.ReaderAt, size int64, expected Expected, progress func())
 	text := func() io.Reader {
 		return infile.Text(bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size, 1<<20))))
 	}
-	head, _ := io.ReadAll(io.LimitReader(text(), 4096)) // an error will come again
-	head = bytes.Join(bytes.Fields(head), nil)
+	start, _ := io.ReadAll(io.LimitReader(text(), 4096)) // an error will come again
+	head := bytes.Join(bytes.Fields(start), nil)
 	if len(head) > 0 && head[0] != '{' && head[0] != '[' {
-		return nil, fmt.Errorf("is neither a .npy file nor JSON: it starts with %.20q", head)
+		return nil, fmt.Errorf("is neither a .npy file nor JSON: it starts with %.20q", start)
 	}
 	if bytes.HasPrefix(head, []byte("[[")) {
 		return nil, errors.New(`is a bare list; say what it is, as {"routed_experts": LIST} or {"logical_count": LIST}`)
@@ -140,7 +140,7 @@ func (g *gathered) trace(expected Expected, progress func()) (*Trace, error) {
 	}
 	t, err := scan(arrays, expected, progress)
 	if err == nil {
-		t.Warnings = warnings
+		t.Warnings = append(t.Warnings, warnings...)
 	}
 	return t, err
 }

@@ -21,6 +21,7 @@ func scan(arrays []*array, expected Expected, progress func()) (*Trace, error) {
 	d, width := decoder{Expected: expected}, t.Layers*t.TopK
 	var ids []int32
 	var sum uint32
+	var highest int32
 	for _, a := range arrays {
 		if expected.TopK != 0 && a.topK != expected.TopK {
 			return nil, a.explain(fmt.Errorf("its top-k is %d, but --topk or --model says %d", a.topK, expected.TopK))
@@ -39,6 +40,9 @@ func scan(arrays []*array, expected Expected, progress func()) (*Trace, error) {
 					routed[layer] = !Unused(ids[at : at+t.TopK])
 				}
 			}
+			if expected.ExpertsAssumed && int(highest) < t.Experts-1 {
+				highest = max(highest, slices.Max(ids))
+			}
 			sum = crc32.Update(sum, castagnoli, device.AsBytes(ids))
 			progress()
 		}
@@ -54,6 +58,9 @@ func scan(arrays []*array, expected Expected, progress func()) (*Trace, error) {
 	}
 	if t.Routed == nil {
 		return nil, errors.New("has only dense layers: no token picks any expert but 0, which marks an unused slot")
+	}
+	if expected.ExpertsAssumed && int(highest) < t.Experts-1 {
+		t.Warnings = []string{fmt.Sprintf("there are %d experts by default, but the trace picks none past %d; give --experts or --model", t.Experts, highest)}
 	}
 	t.Digest = fmt.Sprintf("%dx%dx%d-%08x", t.Tokens, t.Layers, t.TopK, sum)
 	return t, nil

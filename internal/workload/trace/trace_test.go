@@ -104,6 +104,15 @@ func TestCountsSetTheExpertsUnlessAFlagHas(t *testing.T) {
 	}
 }
 
+func TestIdleExpertsOfADefaultAreMentioned(t *testing.T) {
+	for id, want := range map[int64]string{98: "picks none past 98", 99: "[]"} {
+		recorded, err := parse(usual.with(5, 0, 0, id).vLLM(), Expected{Experts: experts, ExpertsAssumed: true})
+		if err != nil || !strings.Contains(fmt.Sprint(recorded.Warnings), want) {
+			t.Errorf("got %+v, %v; want %q", recorded, err, want)
+		}
+	}
+}
+
 func badFiles() map[string]string {
 	npy, shaped := usual.npy("<i2", false), func(shape string) string {
 		return npyFile("{'descr': '|u1', 'fortran_order': False, 'shape': "+shape+"}", "")

@@ -34,6 +34,7 @@ var groups = []struct {
 }{
 	{"speed", speedTargets},
 	{"control", controlTargets},
+	{"selftest", selftestTargets},
 	{"elastic", elasticTargets},
 	{"trace", traceTargets},
 }

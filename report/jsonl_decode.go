@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	quickjson "github.com/goccy/go-json"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -86,7 +87,11 @@ func sift(path string, pieces []*piece) (records []*Record, warnings []string, e
 
 func decode(text []byte) (*Record, error) {
 	r := new(Record)
-	err := json.Unmarshal(text, r)
+	err := quickjson.Unmarshal(text, r)
+	if err != nil { // the standard decoder takes five times as long, and explains better
+		r = new(Record)
+		err = json.Unmarshal(text, r)
+	}
 	if syntax, isBroken := errors.AsType[*json.SyntaxError](err); isBroken {
 		switch {
 		case text[0] != '{' && text[0] != 0:

@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,7 +19,7 @@ func numbered(repeat int) *Record {
 	return sample(func(r *Record) { r.Repeat, r.Error, r.Samples = repeat, `é {"schema":1}`, []float64{1.5, 2} })
 }
 
-func lineFor(t *testing.T, repeat int) string {
+func lineFor(t testing.TB, repeat int) string {
 	t.Helper()
 	var line strings.Builder
 	if err := WriteJSON(&line, numbered(repeat)); err != nil {
@@ -79,7 +80,12 @@ func TestReadTakesFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestATornLineCostsOnlyItself(t *testing.T) {
 	whole, torn, folder := lineFor(t, 0), lineFor(t, 1), t.TempDir()
-	for cut := 1; cut < len(torn)-1; cut += 97 {
+	for cut := 1; cut < len(torn)-1; cut++ {
+		if _, err := decode([]byte(torn[:cut])); !errors.Is(err, errTorn) {
+			t.Fatalf("cut at %d: %v", cut, err)
+		}
+	}
+	for cut := 1; cut < len(torn)-1; cut += 197 {
 		path := save(t, folder, "r.jsonl", whole+torn[:cut])
 		if warnings := wantRead(t, path, 0); warnings != path+": line 2 is cut short or damaged, and was skipped" {
 			t.Errorf("cut at %d: %q", cut, warnings)
@@ -131,4 +137,19 @@ func TestReadAFolder(t *testing.T) {
 			t.Errorf("%q lacks %q", warnings, want)
 		}
 	}
+}
+
+// Whatever is taken for a record must be JSON, and mean what the standard decoder says.
+func FuzzDecode(f *testing.F) {
+	f.Add([]byte(lineFor(f, 1)))
+	f.Add([]byte(`{"schema":1,"mode":"control","status":"ok","later":[{"a":"\u00e9"},1e3],"control_ms":{"init":{"p50":1.5}}}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if len(text) == 0 {
+			return
+		}
+		got, err := decode(text)
+		if want := new(Record); err == nil && (json.Unmarshal(text, want) != nil || !reflect.DeepEqual(got, want)) {
+			t.Errorf("%q reads as %+v", text, got)
+		}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"os"
 	"slices"
 
 	"epbench/internal/backends"
@@ -12,6 +13,7 @@ import (
 	"epbench/internal/host"
 	"epbench/internal/job"
 	"epbench/nixl"
+	"epbench/ring"
 )
 
 // A site is what one task finds where it runs.
@@ -23,6 +25,9 @@ type site struct {
 	EvictionBytes int64
 
 	Sysfs               string
+	NICs                []host.NIC
+	RingPorts           []ring.Port
+	RingEnv             ring.Env
 	HasRDMA, HasPeerMem bool
 	WhyRDMAIsIdle       string // though the node has some
 	Backend             nixl.Backend
@@ -81,6 +86,8 @@ func inspect(wanted config.Case, sysfs string, unbind bool) site {
 	s.Backend, s.BackendEvidence = nixl.ChooseBackend(sysfs)
 	nics, errNICs := host.NICs(sysfs)
 	s.HasRDMA, s.HasPeerMem = slices.ContainsFunc(nics, host.NIC.Active), host.HasPeerMem(sysfs)
+	s.NICs, s.RingEnv = nics, ring.ReadEnv(os.Getenv)
+	s.RingPorts, _ = host.RingPorts(sysfs) // fails only as NICs does
 	if s.HasRDMA && s.Backend == nixl.UCX {
 		s.WhyRDMAIsIdle = backends.WhyUCXAvoidsRDMA()
 	}

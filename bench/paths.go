@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"epbench/internal/backends"
@@ -12,6 +14,9 @@ import (
 
 // choosePaths settles the transports, and what NIXL needs if it is among them.
 func (p *plan) choosePaths() error {
+	if err := p.chooseFabric(); err != nil {
+		return refusal{err}
+	}
 	disagreement := p.chooseBackend()
 	var fatal error // what must stop the job, and not just move auto on
 	paths, notes, err := backends.Choose(p.Case, p.topology(), func(paths backends.Paths) error {
@@ -43,6 +48,7 @@ func (p *plan) choosePaths() error {
 	if !paths.Uses(backends.NIXL) {
 		p.leaveOutNIXL()
 	}
+	p.settleVerbs()
 	p.warnOfIdleNICs()
 	p.warnOfTCP()
 	if p.UseEtcd {
@@ -55,6 +61,13 @@ func (p *plan) topology() backends.Topology {
 	top := backends.Topology{
 		Ranks: len(p.seats), Tasks: len(p.ranksByTask), Nodes: p.cluster.nodes, HoldsMPI: p.cluster.task.World != nil,
 		OnGPU: p.Device == config.DeviceCUDA, SharesGPUs: p.sharesGPUs, Emulated: p.emulated,
+		Ring: p.needsVerbs(),
+	}
+	for _, s := range slices.Backward(p.cluster.sites) {
+		if s.WhyRDMAIsIdle != "" {
+			top.NoRDMAForUCX = fmt.Sprintf("on %s, %s", s.Name, s.WhyRDMAIsIdle)
+		}
+		top.NoVerbs = cmp.Or(s.whyNoVerbs(), top.NoVerbs)
 	}
 	if top.OnGPU {
 		_, top.NoGPUDirect = p.gpuDirect()
@@ -84,18 +97,19 @@ func (p *plan) leaveOutNIXL() {
 	if p.UseEtcd {
 		p.warn("--use-etcd has no effect, since nixl carries no traffic")
 	}
-	if p.RowsPerWrite != 0 {
-		p.warn("--rows-per-write has no effect, since nixl carries no traffic")
+	if p.RowsPerWrite != 0 && !p.Paths.Uses(backends.Verbs) {
+		p.warn("--rows-per-write has no effect, since neither nixl nor verbs carries traffic")
+		p.RowsPerWrite = 0
 	}
 	if p.NIXLBackend != config.Auto {
 		p.warn("--nixl-backend has no effect, since nixl carries no traffic")
 	}
-	p.UseEtcd, p.RowsPerWrite, p.Backend, p.backendEvidence = false, 0, "", ""
+	p.UseEtcd, p.Backend, p.backendEvidence = false, "", ""
 }
 
 // warnOfIdleNICs says when the NICs that ranks are given would steer nothing.
 func (p *plan) warnOfIdleNICs() {
-	if (p.DiscoverNICs || p.NICs != nil) && !p.ucxUsesNetwork() && !p.Paths.OverNetwork(backends.NCCL, p.NVLinkBackend) {
+	if (p.DiscoverNICs || p.NICs != nil) && !p.Paths.Uses(backends.Verbs) && !p.ucxUsesNetwork() && !p.Paths.OverNetwork(backends.NCCL, p.NVLinkBackend) {
 		p.warn("the choice of NICs has no effect, since neither NCCL nor NIXL's UCX carries traffic between nodes")
 	}
 }
@@ -122,7 +136,7 @@ func (p *plan) warnOfTCP() {
 // try runs one small checked step over paths, in ranks of its own. Wrong data
 // does not fail it: that is for the measurement to report, not to steer around.
 func (p *plan) try(paths backends.Paths) error {
-	key := fmt.Sprint(paths, p.NVLinkBackend, p.ranksByTask)
+	key := fmt.Sprint(paths, p.NVLinkBackend, p.Fabric, p.ranksByTask)
 	if err, tried := p.cluster.trials[key]; tried {
 		return err
 	}

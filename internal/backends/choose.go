@@ -1,8 +1,10 @@
 package backends
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"epbench/internal/config"
@@ -15,6 +17,11 @@ type Topology struct {
 	OnGPU, SharesGPUs   bool
 	// NoGPUDirect says why a NIC cannot reach the GPUs' memory, if it cannot.
 	NoGPUDirect string
+	// NoRDMAForUCX says what keeps UCX off the RDMA ports, and NoVerbs why some
+	// node cannot run that transport.
+	NoRDMAForUCX, NoVerbs string
+	// Ring says that only verbs knows the way between the nodes.
+	Ring bool
 	// Emulated GPUs have memory that no real library can use.
 	Emulated bool
 }
@@ -40,6 +47,12 @@ func Choose(c config.Case, top Topology, try Trial) (paths Paths, notes []string
 	}
 	if top.Nodes == 1 && c.NVLinkBackend != config.NVLinkNone {
 		paths, err = ch.pathsOver(transportNamed(SHM), false)
+		return paths, nil, err
+	}
+	if top.Ring {
+		if paths, err = ch.pathsOver(transportNamed(Verbs), false); err != nil {
+			err = fmt.Errorf("a ring needs verbs, which %w", err)
+		}
 		return paths, nil, err
 	}
 	var reasons []string
@@ -69,10 +82,8 @@ func (c chooser) pathsOver(t Transport, prove bool) (Paths, error) {
 		}
 		return paths, nil
 	}
-	if c.OnGPU && paths.Uses(NIXL) {
-		if paths.WhyStaged = c.whyStageNIXL(paths); paths.WhyStaged != "" {
-			paths.Staged = NIXL
-		}
+	if c.OnGPU {
+		paths.Staged, paths.WhyStaged = c.staging(paths)
 	}
 	if prove {
 		if err := c.try(paths); err != nil {
@@ -106,6 +117,8 @@ func (c chooser) fits(t Transport, paths Paths) error {
 		return fmt.Errorf("cannot leave a node, and the job has %d; use --transport=auto", c.Nodes)
 	case (t.Local || t.InTask) && paths.Inside == t.Name && c.NVLinkBackend == config.NVLinkNone:
 		return errors.New("cannot be made to go over the network inside a node, as --nvlink-backend=none asks")
+	case t.Name == Verbs && paths.Uses(Verbs) && c.NoVerbs != "":
+		return errors.New("needs an active RoCE or InfiniBand port on each node, and " + c.NoVerbs)
 	case t.OwnGPU && !c.OnGPU:
 		return errors.New("needs --device=cuda")
 	case t.OwnGPU && c.SharesGPUs:
@@ -124,16 +137,25 @@ func (c chooser) fits(t Transport, paths Paths) error {
 	return nil
 }
 
-// whyStageNIXL is empty if NIXL can take the GPUs' own memory.
-func (c chooser) whyStageNIXL(paths Paths) string {
-	if c.Emulated {
-		return "NIXL cannot use an emulated GPU's memory"
+// staging names the transports that cannot take the GPUs' own memory, and says why.
+func (c chooser) staging(paths Paths) (staged, why string) {
+	direct := slices.DeleteFunc(paths.Names(), func(name string) bool { return name != NIXL && name != Verbs })
+	if len(direct) == 0 {
+		return "", ""
 	}
-	if paths.OverNetwork(NIXL, c.NVLinkBackend) && c.NoGPUDirect != "" {
-		return c.NoGPUDirect
+	if c.Emulated {
+		return strings.Join(direct, "+"), "no real library can use an emulated GPU's memory"
+	}
+	if paths.OverNetwork(NIXL, c.NVLinkBackend) {
+		if why = cmp.Or(c.NoGPUDirect, c.NoRDMAForUCX); why != "" {
+			return strings.Join(direct, "+"), why
+		}
+	}
+	if paths.Uses(Verbs) && c.NoGPUDirect != "" {
+		return Verbs, c.NoGPUDirect
 	}
 	if err := c.try(paths); err != nil {
-		return fmt.Sprintf("a trial on device memory failed: %v", err)
+		return strings.Join(direct, "+"), fmt.Sprintf("a trial on device memory failed: %v", err)
 	}
-	return ""
+	return "", ""
 }

@@ -18,6 +18,14 @@ func TestChoose(t *testing.T) {
 	spark.OnGPU, spark.NoGPUDirect = true, "no GPUDirect"
 	shared.OnGPU, shared.SharesGPUs = true, true
 
+	rdma, rdmaGPUs, sparks := oneEach, gpus, spark
+	sparks.Ring = true
+	for _, top := range []*Topology{&oneEach, &twoEach, &local, &gpus, &shared} {
+		top.NoVerbs = "n1 has no RDMA device"
+	}
+	brokenRing, tcpOnly := oneEach, rdmaGPUs
+	brokenRing.Ring, tcpOnly.NoRDMAForUCX = true, "UCX_TLS=tcp"
+
 	for _, c := range []struct {
 		asked  string // transport, nvlink backend and mode
 		top    Topology
@@ -53,6 +61,18 @@ func TestChoose(t *testing.T) {
 		{"auto", gpus, "nixl nccl", "shm/mpi/mpi", "passed over nccl"},
 		{"auto", shared, "nixl", "shm/mpi/mpi", "two ranks on one GPU"},
 		{"nccl", oneEach, "", "", "needs --device=cuda"},
+
+		{"auto", rdma, "nixl", "shm/verbs/", "passed over nixl"},
+		{"auto", rdma, "nixl verbs", "shm/mpi/", "passed over verbs, which did not start"},
+		{"verbs", oneEach, "", "", "port on each node, and n1 has no RDMA device"},
+		{"verbs", rdmaGPUs, "", "verbs/verbs/", ""},
+		{"verbs", rdmaGPUs, "direct", "verbs/verbs/verbs", "a trial on device memory failed"},
+		{"verbs/nixl", spark, "", "nixl/verbs/verbs", "no GPUDirect"},
+		{"verbs/nixl", rdmaGPUs, "direct", "nixl/verbs/nixl+verbs", "a trial on device memory failed"},
+		{"verbs", tcpOnly, "", "verbs/verbs/", ""},
+		{"nixl", tcpOnly, "", "nixl/nixl/nixl", "UCX_TLS=tcp"},
+		{"auto", sparks, "", "shm/verbs/verbs", "no GPUDirect"},
+		{"auto", brokenRing, "", "", "a ring needs verbs"},
 	} {
 		asked, broken := strings.Split(c.asked+"//", "/"), strings.Fields(c.broken)
 		paths, notes, err := Choose(config.Case{Transport: asked[0], NVLinkBackend: asked[1], Mode: asked[2]}, c.top, func(p Paths) error {

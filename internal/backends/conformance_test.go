@@ -33,7 +33,7 @@ type testDevice struct {
 
 var devices = []testDevice{
 	{name: "cpu", open: func(int) (device.Device, error) { return cpu.Open() }, unfit: []string{backends.NCCL}},
-	{name: "cuda", open: openGPU, staged: []string{backends.NIXL, backends.MPI}, env: testenv.FakeGPUEnv},
+	{name: "cuda", open: openGPU, staged: []string{backends.NIXL, backends.Verbs, backends.MPI}, env: testenv.FakeGPUEnv},
 }
 
 func openGPU(rank int) (device.Device, error) {
@@ -60,7 +60,8 @@ var suites = map[string][]check{
 type setup struct {
 	Suite, Device string
 	Paths         backends.Paths
-	NodeOf        []int // made up: all ranks run on this machine
+	NIC           string // for verbs
+	NodeOf        []int  // made up: all ranks run on this machine
 }
 
 func TestConformance(t *testing.T) {
@@ -123,6 +124,11 @@ func (d testDevice) conform(t *testing.T, name string, s setup) {
 	t.Run(name, func(t *testing.T) {
 		if s.Paths.Between != "" {
 			testenv.Slow(t)
+		}
+		if s.Paths.Uses(backends.Verbs) {
+			s.NIC = testenv.RDMADevice(t)
+			launch(t, nil, d.settings(t, s.Paths), s) // the device is not in a private network
+			return
 		}
 		if !s.Paths.InTask() {
 			launch(t, testenv.PrivateNetwork(), d.settings(t, s.Paths), s)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"epbench/internal/transport/nccl"
+	"epbench/internal/verbs"
 	"epbench/mpi"
 	"epbench/nixl"
 )
@@ -36,7 +37,8 @@ var finders = map[string]func() Library{
 		}
 		return found(library.Path, library.Version, nil)
 	},
-	NCCL: func() Library { return found(nccl.Find()) },
+	Verbs: func() Library { return found(verbs.Find()) },
+	NCCL:  func() Library { return found(nccl.Find()) },
 }
 
 // FindLibraries looks for the libraries of the named transports, all but MPI.

@@ -13,6 +13,8 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/job"
 	nixltransport "epbench/internal/transport/nixl"
+	verbstransport "epbench/internal/transport/verbs"
+	"epbench/internal/verbs"
 	"epbench/mpi"
 	"epbench/nixl"
 )
@@ -80,6 +82,10 @@ func runSuite(rank *job.Rank, world *mpi.World) (err error) {
 	m := &member{group: rank, rank: rank.Rank(), ranks: rank.Size(), settings: settings}
 	if err := json.Unmarshal(rank.Input, &m.setup); err != nil {
 		return err
+	}
+	m.settings.Verbs = verbstransport.Options{
+		Sysfs: "/sys", Route: verbs.Route{Patience: 10 * time.Second}, Notes: &verbstransport.Notes{},
+		PathsTo: func(int) []verbstransport.Path { return []verbstransport.Path{{Device: m.NIC}} },
 	}
 	entry := devices[slices.IndexFunc(devices, func(d testDevice) bool { return d.name == m.Device })]
 	if m.device, err = entry.open(m.rank); err != nil {

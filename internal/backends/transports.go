@@ -3,6 +3,7 @@ package backends
 
 import (
 	"slices"
+	"strings"
 
 	"epbench/internal/config"
 	"epbench/internal/transport"
@@ -11,21 +12,24 @@ import (
 	nixltransport "epbench/internal/transport/nixl"
 	"epbench/internal/transport/shm"
 	"epbench/internal/transport/staged"
+	verbstransport "epbench/internal/transport/verbs"
 	"epbench/mpi"
 )
 
 // The transports that others ask about by name.
 const (
-	SHM  = "shm"
-	NIXL = "nixl"
-	NCCL = "nccl"
-	MPI  = "mpi"
+	SHM   = "shm"
+	NIXL  = "nixl"
+	Verbs = "verbs"
+	NCCL  = "nccl"
+	MPI   = "mpi"
 )
 
 // Settings are what a rank's transports need besides their Env.
 type Settings struct {
 	World *mpi.World // where the task is the rank
 	NIXL  nixltransport.Options
+	Verbs verbstransport.Options
 }
 
 // A Transport is one line of the table.
@@ -47,6 +51,7 @@ type Transport struct {
 var Transports = []Transport{
 	{Name: SHM, Local: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(e) }},
 	{Name: NIXL, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return nixltransport.Open(e, s.NIXL) }},
+	{Name: Verbs, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return verbstransport.Open(e, s.Verbs) }},
 	{Name: NCCL, Rigid: true, OwnGPU: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) }},
 	{Name: MPI, Rigid: true, InTask: true, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) }},
 }
@@ -74,6 +79,7 @@ type Paths struct {
 	// between nodes. One is empty if the job has no such pair of ranks.
 	Inside, Between string
 	// Staged is the transport that gets GPU memory by way of the host, if any.
+	// Two are joined by "+".
 	Staged, WhyStaged string
 }
 
@@ -85,9 +91,12 @@ func (p Paths) Names() []string {
 // Uses says whether a transport carries traffic.
 func (p Paths) Uses(name string) bool { return p.Inside == name || p.Between == name }
 
+// Stages says whether a transport gets GPU memory by way of the host.
+func (p Paths) Stages(name string) bool { return slices.Contains(strings.Split(p.Staged, "+"), name) }
+
 // OverNetwork says whether a transport's traffic goes through NICs.
 func (p Paths) OverNetwork(name, nvlinkBackend string) bool {
-	return p.Between == name || p.Inside == name && nvlinkBackend == config.NVLinkNone
+	return p.Between == name || p.Inside == name && (nvlinkBackend == config.NVLinkNone || name == Verbs)
 }
 
 // InTask says whether each task must be its own rank.
@@ -105,7 +114,7 @@ func (p Paths) Routes(rank int, nodeOf []int, settings Settings) []transport.Rou
 		route := transport.Route{Name: name, Open: func(env transport.Env) (transport.Transport, error) {
 			return transportNamed(name).Open(env, settings)
 		}}
-		if name == p.Staged {
+		if p.Stages(name) {
 			route.Open = staged.Wrap(route.Open)
 		}
 		for peer, node := range nodeOf {

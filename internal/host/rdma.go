@@ -31,6 +31,9 @@ type NIC struct {
 // Active reports whether the port can carry traffic.
 func (n NIC) Active() bool { return n.State == "ACTIVE" }
 
+// Software reports whether the kernel plays the device, as it does for soft-RoCE.
+func (n NIC) Software() bool { return n.PCI == "" }
+
 // ID names the port: the device's name for port 1, and "name:port" for others.
 func (n NIC) ID() string {
 	if n.Port <= 1 {

@@ -13,10 +13,11 @@ import (
 // Counters are a port's, by the kernel's names. Which exist depends on the NIC.
 type Counters map[string]uint64
 
-// Soft-RoCE counts no bytes, so its netdev's stand in under these names.
+// Two kinds of port need their netdev's bytes. Soft-RoCE counts none, so those
+// stand in. InfiniBand counts IP's among its own, so those are taken off.
 const (
-	netdevSent     = "netdev_tx_bytes"
-	netdevReceived = "netdev_rx_bytes"
+	netdevSent, netdevReceived = "netdev_tx_bytes", "netdev_rx_bytes"
+	ipoibSent, ipoibReceived   = "ipoib_tx_bytes", "ipoib_rx_bytes"
 )
 
 // ReadCounters returns all that a port has, and its netdev's carrier_changes.
@@ -41,6 +42,9 @@ func ReadCounters(sysfs string, nic NIC) Counters {
 		if _, soft := c["sent_pkts"]; soft && !c.CountsBytes() {
 			read(netdevSent, netdev, "statistics", "tx_bytes")
 			read(netdevReceived, netdev, "statistics", "rx_bytes")
+		} else if nic.LinkLayer == InfiniBand {
+			read(ipoibSent, netdev, "statistics", "tx_bytes")
+			read(ipoibReceived, netdev, "statistics", "rx_bytes")
 		}
 	}
 	return c
@@ -92,16 +96,16 @@ func (c Counters) CountsBytes() bool {
 	return counted
 }
 
-// SentBytes includes headers and acknowledgements.
+// SentBytes are those of RDMA, with its headers and acknowledgements.
 func (c Counters) SentBytes() uint64 {
 	bytes, _ := c.sent()
-	return bytes
+	return bytes - min(bytes, c[ipoibSent])
 }
 
-// ReceivedBytes includes headers and acknowledgements.
+// ReceivedBytes count as SentBytes do.
 func (c Counters) ReceivedBytes() uint64 {
 	bytes, _ := c.bytes("port_rcv_data", "rx_bytes", netdevReceived)
-	return bytes
+	return bytes - min(bytes, c[ipoibReceived])
 }
 
 // Errors are the counters of loss, damage, retries and links that dropped.

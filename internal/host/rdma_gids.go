@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -32,17 +33,25 @@ func (n NIC) folder(sysfs string) string {
 }
 
 // GIDs lists the entries that are in use, in order.
-func GIDs(sysfs string, nic NIC) (gids []GID) {
+func GIDs(sysfs string, nic NIC) []GID { return slices.Collect(eachGID(sysfs, nic)) }
+
+// eachGID reads no further than it must: a table has up to 1024 entries.
+func eachGID(sysfs string, nic NIC) iter.Seq[GID] {
+	var indices []int
 	entries, _ := os.ReadDir(filepath.Join(nic.folder(sysfs), "gids"))
 	for _, entry := range entries {
 		if index, err := strconv.Atoi(entry.Name()); err == nil {
-			if gid, inUse := readGID(sysfs, nic, index); inUse {
-				gids = append(gids, gid)
+			indices = append(indices, index)
+		}
+	}
+	slices.Sort(indices)
+	return func(yield func(GID) bool) {
+		for _, index := range indices {
+			if gid, inUse := readGID(sysfs, nic, index); inUse && !yield(gid) {
+				return
 			}
 		}
 	}
-	slices.SortFunc(gids, func(a, b GID) int { return cmp.Compare(a.Index, b.Index) })
-	return gids
 }
 
 func readGID(sysfs string, nic NIC, index int) (gid GID, inUse bool) {
@@ -77,10 +86,12 @@ func ChooseGID(sysfs string, nic NIC, want netip.Addr) (GID, error) {
 			func(a netip.Addr) bool { return a.Is4() && !a.IsLinkLocalUnicast() }, netip.Addr.IsGlobalUnicast, netip.Addr.Is4,
 		}
 	}
-	gids := GIDs(sysfs, nic)
+	gids := eachGID(sysfs, nic)
 	for _, fit := range fits {
-		if i := slices.IndexFunc(gids, func(g GID) bool { return g.Routed() && fit(g.Addr) }); i >= 0 {
-			return gids[i], nil
+		for gid := range gids {
+			if gid.Routed() && fit(gid.Addr) {
+				return gid, nil
+			}
 		}
 	}
 	if want.IsValid() {

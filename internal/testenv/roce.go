@@ -81,6 +81,18 @@ var bootRig = sync.OnceValues(func() (folder string, err error) {
 	return strings.TrimSpace(folder), nil
 })
 
+// RDMADevice names a device on which a test may write from one queue pair to
+// another. The root package runs such tests in the rig, and they are skipped
+// elsewhere unless TEST_RDMA_DEVICE offers one.
+func RDMADevice(t testing.TB) string {
+	t.Helper()
+	name := os.Getenv("TEST_RDMA_DEVICE")
+	if name == "" {
+		t.Skip("runs in the soft-RoCE rig")
+	}
+	return name
+}
+
 func (r Rig) argv(words ...string) []string {
 	return slices.Concat([]string{"env", "ROCE_RIG=" + r.folder, rigScript()}, words)
 }

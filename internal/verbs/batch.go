@@ -24,7 +24,7 @@ func (p Place) c() C.verbs_place {
 	return C.verbs_place{address: C.uint64_t(p.Address), key: C.uint32_t(p.Key)}
 }
 
-// Add takes a send for Progress to post. The tag is the caller's name for it.
+// Add takes a send for Progress to post. The tag, from 0, is the caller's name for it.
 func (b *Batch) Add(q *Queue, s Send, tag int) {
 	b.transfers = append(b.transfers, C.verbs_transfer{queue: q.c, tag: C.int(tag), send: C.verbs_send{
 		from: s.From.c(), to: s.To.c(), size: C.uint64_t(s.Size), piece: C.uint64_t(s.Piece), signal: s.Signal.c(), stamp: C.uint64_t(s.Stamp),
@@ -32,17 +32,14 @@ func (b *Batch) Add(q *Queue, s Send, tag int) {
 }
 
 // Progress posts what the queues have room for and takes their completions, in
-// one crossing into C. If a queue has failed, ok is false and tag names its send.
-func (b *Batch) Progress() (tag int, ok bool) {
-	if b.Done() {
-		return 0, true
+// one crossing into C. It returns the tag of a send whose queue has failed, or
+// -1. Such a send stays until it is forgotten, and holds up no other.
+func (b *Batch) Progress() (failed int) {
+	tag := C.int(-1)
+	if !b.Done() {
+		b.transfers = b.transfers[:C.verbs_progress(&b.transfers[0], C.size_t(len(b.transfers)), &tag)]
 	}
-	n := C.verbs_progress(&b.transfers[0], C.long(len(b.transfers)))
-	if n < 0 {
-		return int(b.transfers[-1-n].tag), false
-	}
-	b.transfers = b.transfers[:n]
-	return 0, true
+	return int(tag)
 }
 
 // Done says whether the peers have acknowledged every send.

@@ -20,18 +20,13 @@ struct ibv_mr *verbs_register(struct ibv_pd *pd, uint64_t address, size_t size, 
 	return dl_ibv_reg_mr_iova2(pd, (void *)address, size, address, access);
 }
 
-long verbs_progress(verbs_transfer *transfers, long count) {
-	long unfinished = 0;
-	for (long i = 0; i < count; i++) {
-		verbs_queue *queue = transfers[i].queue;
-		if (!verbs_idle(queue)) verbs_poll(queue);
-		bool posted = verbs_post(queue, &transfers[i].send);
-		if (queue->status) return -1 - i;
-		if (posted && verbs_idle(queue)) continue;
-		// A swap, so that a failure further on finds every transfer still listed once.
-		verbs_transfer kept = transfers[i];
-		transfers[i] = transfers[unfinished];
-		transfers[unfinished++] = kept;
+size_t verbs_progress(verbs_transfer *transfers, size_t count, int *failed) {
+	size_t unfinished = 0;
+	for (verbs_transfer *t = transfers; t < transfers + count; t++) {
+		if (!verbs_idle(t->queue)) verbs_poll(t->queue);
+		bool posted = verbs_post(t->queue, &t->send);
+		if (t->queue->status && *failed < 0) *failed = t->tag;
+		if (!posted || !verbs_idle(t->queue)) transfers[unfinished++] = *t;
 	}
 	return unfinished;
 }

@@ -36,7 +36,7 @@ typedef struct {
 } verbs_transfer;
 
 // verbs_progress moves each transfer on, and returns how many are unfinished,
-// which it gathers at the front. If one has failed, it returns -1 - its index.
-long verbs_progress(verbs_transfer *transfers, long count);
+// which it gathers at the front. A negative *failed takes the tag of one that has.
+size_t verbs_progress(verbs_transfer *transfers, size_t count, int *failed);
 
 #endif

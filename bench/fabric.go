@@ -1,0 +1,153 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"epbench/internal/backends"
+	"epbench/internal/config"
+	"epbench/internal/host"
+	verbstransport "epbench/internal/transport/verbs"
+	"epbench/ring"
+)
+
+// ringPlan works out the ring from the nodes' subnets, and follows their peer maps.
+func (c *cluster) ringPlan() (*ring.Plan, error) {
+	inventory, envs := make(ring.Inventory, c.nodes), make([]ring.Env, c.nodes)
+	for task, s := range slices.Backward(c.sites) {
+		inventory[c.nodeOf[task]], envs[c.nodeOf[task]] = ring.Node{Host: s.Name, Ports: s.RingPorts}, s.RingEnv
+	}
+	cabled, err := ring.New(inventory)
+	if err != nil {
+		return nil, noRing{err}
+	}
+	return cabled.Follow(envs)
+}
+
+// noRing is an error in the cabling, which a switched fabric would also give.
+type noRing struct{ error }
+
+func (n noRing) Unwrap() error { return n.error }
+
+// chooseFabric resolves --fabric, and on a ring finds the paths between its nodes.
+func (p *plan) chooseFabric() error {
+	asker := "--fabric=ring"
+	if p.Fabric == config.Auto && slices.ContainsFunc(p.cluster.sites, func(s site) bool { return s.RingEnv.WantsRing() }) {
+		p.Fabric, asker = config.FabricRing, "DSV41_ROCE_RING=1"
+	}
+	p.askedForFabric = p.Fabric != config.Auto
+	mayUseVerbs := p.Transport == config.Auto || p.Transport == backends.Verbs
+	if p.Fabric == config.FabricSwitched || p.cluster.nodes == 1 || !mayUseVerbs || !p.askedForFabric && !p.couldBeRing() {
+		p.Fabric = config.FabricSwitched
+		return nil
+	}
+
+	planned, err := p.cluster.ringPlan()
+	if _, uncabled := errors.AsType[noRing](err); uncabled && !p.askedForFabric {
+		if !errors.Is(err, ring.ErrNoRing) {
+			p.warn(fmt.Sprintf("the fabric is taken to be switched; if it is a ring, %v", err))
+		}
+		p.Fabric = config.FabricSwitched
+		return nil
+	}
+	switch {
+	case err != nil && p.askedForFabric:
+		return fmt.Errorf("%s: %w", asker, err)
+	case err != nil:
+		return err
+	case p.NICs != nil:
+		return fmt.Errorf("--nic cannot go with %s, where the cables or B12X_ROCE_PEER_HCA_MAPS choose the devices", asker)
+	}
+	p.Fabric, p.RingPaths, p.ringWarnings = config.FabricRing, ringPaths(planned), planned.Warnings
+	return nil
+}
+
+// couldBeRing is false for nodes with more than a ring's two ports in two
+// domains. Two of those on rails would pass for a ring, as each subnet has two ports.
+func (p *plan) couldBeRing() bool {
+	return p.NICs == nil && !slices.ContainsFunc(p.cluster.sites, func(s site) bool {
+		active := s.activeNICs()
+		return len(active) > 4 || slices.ContainsFunc(active, func(n host.NIC) bool { return n.LinkLayer != host.Ethernet })
+	})
+}
+
+// needsVerbs says whether the other transports would lose their way. Two nodes
+// are neighbours however they are cabled.
+func (p *plan) needsVerbs() bool {
+	return p.Fabric == config.FabricRing && (p.askedForFabric || p.cluster.nodes > 2)
+}
+
+// ringPaths lists the paths from each node to each. Ranks of one node meet in a
+// device that the ring uses.
+func ringPaths(planned *ring.Plan) [][][]verbstransport.Path {
+	nodes := len(planned.Hosts)
+	paths := make([][][]verbstransport.Path, nodes)
+	for from := range paths {
+		paths[from] = make([][]verbstransport.Path, nodes)
+		for to := range nodes {
+			for _, path := range planned.Paths(from, to) {
+				paths[from][to] = append(paths[from][to], verbstransport.Path{Device: path.From().Device, Addr: path.From().Addr(), FlowLabel: path.FlowLabel()})
+			}
+		}
+		own := paths[from][(from+1)%nodes][0]
+		paths[from][from] = []verbstransport.Path{{Device: own.Device, Addr: own.Addr}}
+	}
+	return paths
+}
+
+// settleVerbs keeps in the record what verbs heeds only if it carries traffic.
+func (p *plan) settleVerbs() {
+	if !p.Paths.Uses(backends.Verbs) {
+		if p.askedForFabric {
+			p.warn("the choice of fabric has no effect, since verbs carries no traffic")
+		}
+		p.Fabric, p.RingPaths = "", nil
+		return
+	}
+	for _, warning := range p.ringWarnings {
+		p.warn(warning)
+	}
+	if p.askedForFabric && p.cluster.nodes == 1 {
+		p.warn("the choice of fabric has no effect on one node")
+	}
+	if slices.ContainsFunc(p.cluster.sites, p.usesSoftware) {
+		p.softRDMA = true
+		p.degrade(softRDMANote)
+	}
+}
+
+const softRDMANote = "RDMA is emulated by the kernel (soft-RoCE), so the times say nothing of any NIC"
+
+// usesSoftware relies on ranks being given hardware where a node has some, unless
+// --nic says otherwise.
+func (p *plan) usesSoftware(s site) bool {
+	if p.NICs != nil {
+		return slices.ContainsFunc(s.NICs, func(n host.NIC) bool { return n.Software() && slices.Contains(p.NICs, n.ID()) })
+	}
+	return !slices.ContainsFunc(s.activeNICs(), func(n host.NIC) bool { return !n.Software() })
+}
+
+func (s site) activeNICs() []host.NIC {
+	return slices.DeleteFunc(slices.Clone(s.NICs), func(n host.NIC) bool { return !n.Active() })
+}
+
+// whyNoVerbs is empty if the node has a port with RC queue pairs.
+func (s site) whyNoVerbs() string {
+	var states []string
+	for _, nic := range s.NICs {
+		switch {
+		case !nic.Active():
+			states = append(states, nic.ID()+" is "+nic.State)
+		case nic.LinkLayer != host.Ethernet && nic.LinkLayer != host.InfiniBand:
+			states = append(states, nic.ID()+" is of another kind")
+		default:
+			return ""
+		}
+	}
+	if states == nil {
+		return s.Name + " has no RDMA device"
+	}
+	return fmt.Sprintf("on %s %s", s.Name, strings.Join(states, ", "))
+}

@@ -1,0 +1,125 @@
+// Package verbs is the transport over RC queue pairs. A send is striped over the
+// paths to its peer, and each stripe's signal follows it on the same queue pair.
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"epbench/internal/device"
+	"epbench/internal/transport"
+	"epbench/internal/verbs"
+)
+
+// A Path is this rank's end of one way to a peer.
+type Path struct {
+	Device string     // as host.NIC.ID names it
+	Addr   netip.Addr // picks its GID; the zero value leaves that to the device's table
+	// FlowLabel must be the same at the other end.
+	FlowLabel uint32
+}
+
+// Options say how a rank uses verbs.
+type Options struct {
+	Sysfs string
+	// PathsTo lists the paths to a peer, each on another device. They meet the
+	// peer's in order, as far as the shorter list goes.
+	PathsTo  func(peer int) []Path
+	GIDIndex *int // pins the GID on every device
+	Route    verbs.Route
+	// DMABuf and PeerMem are the ways to a GPU's memory that the drivers offer.
+	DMABuf, PeerMem bool
+	Notes           *Notes
+}
+
+// Notes are what the transport found that its user should hear of.
+type Notes struct {
+	Warnings []string
+	// GPUDirect is the lesser of the ways by which it registered a GPU's memory.
+	GPUDirect string
+}
+
+func (n *Notes) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(n.Warnings, text) {
+		n.Warnings = append(n.Warnings, text)
+	}
+}
+
+// A port holds a registration of each window, and the signals of the paths that
+// end at it: a peer's paths have one each.
+type port struct {
+	*verbs.Port
+	windows    []*verbs.Memory // nil for an empty one
+	signals    *device.Region
+	signalsKey *verbs.Memory
+}
+
+type writer struct {
+	transport.Env
+	Options
+	ports []*port
+	links [][]link // by peer; nil unless admitted
+	batch verbs.Batch
+}
+
+// Open opens the ports that lead to the peers.
+func Open(env transport.Env, options Options) (transport.Transport, error) {
+	w := &writer{Env: env, Options: options, links: make([][]link, env.Group.Size())}
+	for _, peer := range env.Peers {
+		for _, path := range w.PathsTo(peer) {
+			if w.portOf(path) != nil {
+				continue
+			}
+			if err := w.openPort(path); err != nil {
+				return nil, errors.Join(err, w.Close())
+			}
+		}
+	}
+	return w, nil
+}
+
+func (w *writer) portOf(path Path) *port {
+	for _, p := range w.ports {
+		if p.NIC.ID() == path.Device {
+			return p
+		}
+	}
+	return nil
+}
+
+func (w *writer) openPort(path Path) error {
+	opened, err := verbs.Open(w.Sysfs, path.Device, verbs.GIDChoice{Index: w.GIDIndex, Addr: path.Addr})
+	if err != nil {
+		return err
+	}
+	p := &port{Port: opened}
+	w.ports = append(w.ports, p)
+	if path.Addr.IsValid() && (p.GID.Addr != path.Addr || !p.GID.Routed()) {
+		return fmt.Errorf("GID index %d is pinned, and on %s that is %s (%s), not RoCE v2 for %s; indices move, so leave the index unset",
+			p.GID.Index, path.Device, p.GID.Addr, p.GID.Type, path.Addr)
+	}
+	if p.signals, err = w.Device.Alloc(int64(w.Group.Size())*transport.SignalStride, device.Signals); err != nil {
+		return err
+	}
+	if p.signalsKey, err = p.Register(uint64(p.signals.Addr()), p.signals.Size(), true); err != nil {
+		return fmt.Errorf("register signals with %w", err)
+	}
+	return w.Group.Working()
+}
+
+func (w *writer) Close() error {
+	errs := []error{w.Disconnect()}
+	for _, p := range w.ports {
+		if p.signalsKey != nil {
+			errs = append(errs, p.signalsKey.Close())
+		}
+		if p.signals != nil {
+			errs = append(errs, p.signals.Free())
+		}
+		errs = append(errs, p.Close())
+	}
+	w.ports = nil
+	return errors.Join(errs...)
+}

@@ -1,0 +1,55 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A Port is how far an RDMA port's own counters moved during the steps, warm-up
+// included. They count the traffic of every job on the node.
+type Port struct {
+	Host     string `json:"host"`
+	Device   string `json:"device"`
+	Sent     uint64 `json:"sent_bytes"`
+	Received uint64 `json:"received_bytes"`
+	// Errors and Congestion hold only the counters that moved.
+	Errors     map[string]uint64 `json:"errors,omitempty"`
+	Congestion map[string]uint64 `json:"congestion,omitempty"`
+}
+
+// Trouble names the port and its errors.
+func (p Port) Trouble() string {
+	var counts []string
+	for _, name := range slices.Sorted(maps.Keys(p.Errors)) {
+		counts = append(counts, fmt.Sprintf("%s +%d", name, p.Errors[name]))
+	}
+	return fmt.Sprintf("%s of %s (%s)", p.Device, p.Host, strings.Join(counts, ", "))
+}
+
+// portLines set the NICs' bytes beside those of the rows.
+func portLines(r *Record) []string {
+	if r.Bytes == nil || r.Bytes.NIC == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("a rank's step has %s of rows off the node, and its RDMA ports sent %s",
+		humanize.Bytes(uint64(r.Bytes.OffNode)), humanize.Bytes(uint64(*r.Bytes.NIC)))}
+}
+
+// verbsLines say how that transport wrote, if it carried traffic.
+func verbsLines(r *Record) []string {
+	if r.Config.Fabric == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("verbs: %s fabric, %s", r.Config.Fabric, writesOf(r, "a write for each path"))}
+}
+
+func writesOf(r *Record, merged string) string {
+	if r.Config.RowsPerWrite > 0 {
+		return count(r.Config.RowsPerWrite, "row") + " a write"
+	}
+	return merged
+}

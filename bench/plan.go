@@ -7,6 +7,7 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/job"
+	verbstransport "epbench/internal/transport/verbs"
 	"epbench/internal/workload"
 	"epbench/nixl"
 	"epbench/report"
@@ -20,6 +21,8 @@ type common struct {
 	NodeOf  []int // by rank
 	Backend nixl.Backend
 	Etcd    *nixl.Etcd
+	// RingPaths are from each node to each, on a ring.
+	RingPaths [][][]verbstransport.Path
 	// Trial ranks only show that their paths work.
 	Trial bool
 }
@@ -31,6 +34,9 @@ type plan struct {
 	ranksByTask        []int
 	seats              []seat // by rank
 	emulated           bool
+	softRDMA           bool
+	askedForFabric     bool
+	ringWarnings       []string
 	sharesGPUs         bool
 	keepsOutput        bool // of ranks that did well too
 	backendEvidence    string

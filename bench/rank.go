@@ -15,6 +15,7 @@ import (
 	"epbench/internal/job"
 	"epbench/internal/transport"
 	nixltransport "epbench/internal/transport/nixl"
+	verbstransport "epbench/internal/transport/verbs"
 	"epbench/mpi"
 	"epbench/report"
 )
@@ -38,6 +39,8 @@ type summary struct {
 
 	RowsByRouting []int64 // received in all timed steps
 	Evidence      *evidence
+	Verbs         verbstransport.Notes
+	Count         *portCount // on one rank of each node
 }
 
 // A worker is a rank at work on a case.
@@ -49,6 +52,7 @@ type worker struct {
 	device  device.Device
 	sizes   *ep.Plan
 	summary summary
+	verbs   verbstransport.Options
 
 	initializations int
 	fabric          *transport.Fabric
@@ -77,6 +81,9 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	if err := w.Paths.Steer(w.Backend, w.chooseNICs(), w.NVLinkBackend == config.NVLinkNone); err != nil {
 		return outcome, err
 	}
+	if err := w.steerVerbs(); err != nil {
+		return outcome, err
+	}
 	if world != nil {
 		host.ForgetPeak() // this process has measured other cases
 	}
@@ -89,7 +96,10 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	}); err != nil {
 		return outcome, err
 	}
-	if outcome.Series, err = modeNamed(w.Mode).measure(w); err != nil {
+	if err := w.counted(0, func() (err error) {
+		outcome.Series, err = modeNamed(w.Mode).measure(w)
+		return err
+	})(); err != nil {
 		return outcome, err
 	}
 	stopWatching()
@@ -132,7 +142,7 @@ func (w *worker) chooseNICs() []string {
 // openFabric starts the transports.
 func (w *worker) openFabric() (err error) {
 	w.initializations++
-	settings := backends.Settings{World: w.world, NIXL: nixltransport.Options{Backend: w.Backend, GPU: w.seat.GPU.Ordinal}}
+	settings := backends.Settings{World: w.world, Verbs: w.verbs, NIXL: nixltransport.Options{Backend: w.Backend, GPU: w.seat.GPU.Ordinal}}
 	if w.Etcd != nil {
 		// Keys of their own, so that no agent can fetch an earlier one's.
 		etcd := *w.Etcd

@@ -28,7 +28,7 @@ func (p *plan) newRecord() *report.Record {
 		},
 		System: report.System{
 			CPU:      strings.Join(p.cluster.distinct(func(s site) string { return s.CPUModel }), "+"),
-			Emulated: p.emulated, NIXLBackend: string(p.Backend), NIXLEvidence: p.backendEvidence,
+			Emulated: p.emulated || p.softRDMA, NIXLBackend: string(p.Backend), NIXLEvidence: p.backendEvidence,
 			Staged: p.Paths.Staged, WhyStaged: p.Paths.WhyStaged, GPUDirect: p.gpuDirectInUse(),
 			InsideNode: p.Paths.Inside, BetweenNodes: p.Paths.Between, Initiator: "host",
 			Libraries: map[string]report.Library{}, Settings: tuningSettings(),
@@ -55,6 +55,7 @@ func (p *plan) resolved() report.Config {
 		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
 		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
 		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,
+		Fabric: p.Fabric, Require: p.Require,
 	}
 	p.describeWork(&c)
 	if p.Mode == config.ModePairs {
@@ -81,7 +82,7 @@ func (p *plan) resolved() report.Config {
 // tuningSettings picks out the variables that tune libraries. Launchers keep
 // keys and addresses under OMPI_MCA_ too, so only some of those are taken.
 func tuningSettings() map[string]string {
-	prefixes := []string{"UCX_", "NIXL_", "NCCL_", "FI_", "MPIR_CVAR_", "OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl", "EPBENCH_SIMD"}
+	prefixes := []string{"UCX_", "NIXL_", "NCCL_", "FI_", "MPIR_CVAR_", "OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl", "EPBENCH_SIMD", "B12X_ROCE_", "DSV41_ROCE_RING"}
 	secrets := []string{"PASSWORD", "SECRET", "TOKEN", "_KEY"}
 	settings := map[string]string{}
 	for _, variable := range os.Environ() {
@@ -104,12 +105,16 @@ func (p *plan) fill(r *report.Record, results job.Results) error {
 			return err
 		}
 		s.Rank.Rank, s.Rank.Host, s.Rank.GPU, s.Rank.CPUs = rank, seated.Host, seated.GPU, seated.CPUs
-		r.Ranks[rank], warnings[rank] = s.Rank, s.Warnings
+		r.Ranks[rank], warnings[rank] = s.Rank, slices.Concat(s.Warnings, s.Verbs.Warnings)
 	}
 	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
 	noteLibraries(r, summaries[0])
 	judge(r, summaries)
-	return modeNamed(p.Mode).fill(p, r, summaries, results.Slowest)
+	if err := modeNamed(p.Mode).fill(p, r, summaries, results.Slowest); err != nil {
+		return err
+	}
+	p.judgeNetwork(r, summaries)
+	return nil
 }
 
 func noteLibraries(r *report.Record, s summary) {

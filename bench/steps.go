@@ -48,10 +48,11 @@ func (m *meter) measureSteps() (map[string][]time.Duration, error) {
 	}
 	// Not zeros, which the kernel would supply only when first written.
 	m.dispatchTimes, m.combineTimes = slices.Repeat([]time.Duration{-1}, m.Iters), slices.Repeat([]time.Duration{-1}, m.Iters)
+	timed := m.counted(m.Warmup+m.Iters, m.timedSteps)
 	steps := map[string][]func() error{
-		config.VerifyOff:  {m.prepare, m.timedSteps},
-		config.VerifyEnds: {m.extraCheckedStep, m.prepare, m.timedSteps, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
-		config.VerifyEach: {m.checkedSteps, m.conclude},
+		config.VerifyOff:  {m.prepare, timed},
+		config.VerifyEnds: {m.extraCheckedStep, m.prepare, timed, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
+		config.VerifyEach: {m.counted(m.Warmup+m.Iters, m.checkedSteps), m.conclude},
 	}[m.Verify]
 	if m.sitsOut() {
 		steps = []func() error{m.sitOut}

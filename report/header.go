@@ -20,11 +20,12 @@ func headerLines(r *Record, withClocks bool) []string {
 		lines = append(lines, fmt.Sprintf("%s is staged through pinned host memory: %s", s.Staged, s.WhyStaged))
 	}
 	if s.GPUDirect != "" {
-		lines = append(lines, "nixl is given device memory, which the drivers offer to NICs by "+s.GPUDirect)
+		lines = append(lines, "the network is given device memory, which the drivers offer to NICs by "+s.GPUDirect)
 	}
 	if s.NIXLBackend != "" {
 		lines = append(lines, nixlLine(r))
 	}
+	lines = append(lines, verbsLines(r)...)
 	lines = append(append(lines, stepsLine(r)), workloadLines(r.Config)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Libraries)) {
 		lines = append(lines, fmt.Sprintf("%s library: %s, %s", name, s.Libraries[name].Version, s.Libraries[name].Path))
@@ -80,12 +81,9 @@ func pathLine(r *Record) string {
 }
 
 func nixlLine(r *Record) string {
-	route, writes := "the job", "a write for each peer"
+	route, writes := "the job", writesOf(r, "a write for each peer")
 	if r.Config.UseEtcd {
 		route = "etcd"
-	}
-	if r.Config.RowsPerWrite > 0 {
-		writes = count(r.Config.RowsPerWrite, "row") + " a write"
 	}
 	return fmt.Sprintf("NIXL: %s, metadata through %s, backend %s: %s", writes, route, r.System.NIXLBackend, r.System.NIXLEvidence)
 }

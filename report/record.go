@@ -58,6 +58,8 @@ type Record struct {
 	// Both are means over ranks.
 	Bytes       *Traffic `json:"bytes,omitempty"`
 	GBPerSecond *Traffic `json:"gb_per_s,omitempty"`
+	// Ports are the nodes' active RDMA ports, where there are several nodes.
+	Ports []Port `json:"ports,omitempty"`
 	// Imbalance is the rows that a step's busiest rank receives, over the mean rank's.
 	Imbalance float64 `json:"imbalance,omitempty"`
 
@@ -105,6 +107,9 @@ type Config struct {
 	// Mask is the ranks that were left out, of the steps and of every mean.
 	Mask []int `json:"mask,omitempty"`
 
+	// Fabric is "ring" or "switched" where verbs carries traffic.
+	Fabric        string   `json:"fabric,omitempty"`
+	Require       string   `json:"require,omitempty"`
 	NVLinkBackend string   `json:"nvlink_backend,omitempty"`
 	RowsPerWrite  int      `json:"rows_per_write"`
 	UseEtcd       bool     `json:"use_etcd"`
@@ -153,7 +158,7 @@ type System struct {
 	// Staged is the transport that got GPU memory by way of pinned host memory.
 	Staged    string `json:"staged,omitempty"`
 	WhyStaged string `json:"why_staged,omitempty"`
-	// GPUDirect is how the drivers let NIXL take device memory to the network:
+	// GPUDirect is how NIXL or verbs took device memory to the network:
 	// "dma-buf" or "peermem".
 	GPUDirect string `json:"gpudirect,omitempty"`
 	// NIXLBackend is empty unless NIXL carried traffic.
@@ -184,6 +189,8 @@ type Traffic struct {
 	Logical float64 `json:"logical"`
 	OffRank float64 `json:"off_rank"`
 	OffNode float64 `json:"off_node"`
+	// NIC is the bytes that RDMA ports sent, by their own counters, where they have some.
+	NIC *float64 `json:"nic,omitempty"`
 	// These count as other tools do, whatever the protocol moved: one copy for
 	// each pick (which is Logical), each (token, rank) and each (token, node).
 	ByPick float64 `json:"by_pick"`

@@ -141,7 +141,7 @@ func (t *Table) Write(r *Record) error {
 	}
 	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
 	out.WriteString(comment(imbalanceLines(r)...))
-	out.WriteString(comment(kernelLines(r)...))
+	out.WriteString(comment(kernelLines(r)...) + comment(portLines(r)...))
 	out.WriteString(comment(phaseLines(r)...))
 	out.WriteString(comment(diagnosisLines(r)...))
 	out.WriteString(comment(pairsLines(r)...))

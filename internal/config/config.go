@@ -87,6 +87,7 @@ type Case struct {
 	NumProcesses      int // 0 for the default
 	Device, Transport string
 	NVLinkBackend     string // empty to leave it to Transport
+	Fabric, Require   string
 	NIXLBackend       string
 	RowsPerWrite      int
 	UseEtcd           bool

@@ -27,6 +27,10 @@ func PairNICs(sysfs string, gpuPCIByRank []string) ([]Pairing, error) {
 	if err != nil {
 		return nil, err
 	}
+	return pairAmong(sysfs, nics, gpuPCIByRank)
+}
+
+func pairAmong(sysfs string, nics []NIC, gpuPCIByRank []string) ([]Pairing, error) {
 	tree := nicTree{usable: fabricNICs(nics)}
 	if len(tree.usable) == 0 {
 		return nil, noActiveNIC(sysfs, nics)
@@ -74,10 +78,10 @@ func fabricNICs(nics []NIC) []int {
 	}
 	members := map[kind][]int{}
 	var kinds []kind
-	hardware := slices.ContainsFunc(nics, func(n NIC) bool { return n.Active() && n.PCI != "" })
+	hardware := slices.ContainsFunc(nics, func(n NIC) bool { return n.Active() && !n.Software() })
 	for i, nic := range nics {
 		// A software device claims the rate of the netdev under it.
-		if nic.Active() && (nic.PCI != "" || !hardware) {
+		if nic.Active() && (!nic.Software() || !hardware) {
 			k := kind{nic.Driver, nic.LinkLayer, nic.Rate}
 			members[k] = append(members[k], i)
 			kinds = append(kinds, k)

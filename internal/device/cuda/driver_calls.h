@@ -42,6 +42,8 @@
 	X(cuIpcGetMemHandle, (CUipcMemHandle *handle, CUdeviceptr address), (handle, address)) \
 	X(cuIpcOpenMemHandle_v2, (CUdeviceptr *address, CUipcMemHandle handle, unsigned flags), (address, handle, flags)) \
 	X(cuIpcCloseMemHandle, (CUdeviceptr address), (address)) \
+	X(cuMemGetHandleForAddressRange, (void *handle, CUdeviceptr address, size_t size, CUmemRangeHandleType type, unsigned long long flags), \
+	  (handle, address, size, type, flags)) \
 	X(cuFlushGPUDirectRDMAWrites, (CUflushGPUDirectRDMAWritesTarget target, CUflushGPUDirectRDMAWritesScope scope), \
 	  (target, scope)) \
 	X(cuLaunchKernel, \

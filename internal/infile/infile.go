@@ -3,6 +3,7 @@
 package infile
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -39,15 +40,21 @@ func TooLarge(size, limit int64) error {
 	return fmt.Errorf("holds %s bytes, more than the limit of %s", humanize.Comma(size), humanize.IBytes(uint64(limit)))
 }
 
-// Text gives UTF-8 with no byte order mark, also from the UTF-16 that PowerShell writes.
-func Text(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+// ReadText gives UTF-8 with no byte order mark, also from the UTF-16 that PowerShell writes.
+func ReadText(file io.ReaderAt, size int64) ([]byte, error) {
+	stored := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size, 1<<20)))
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if _, err := text.ReadFrom(transform.NewReader(stored, unicode.BOMOverride(transform.Nop))); err != nil {
+		return nil, fmt.Errorf("cannot be read: %w", err)
+	}
+	return text.Bytes(), nil
+}
 
-// ExplainJSON rewords an error from decoding JSON. text starts the file again.
-func ExplainJSON(err error, text io.Reader) error {
+// ExplainJSON rewords an error from a json.Decoder that was reading text.
+func ExplainJSON(err error, text []byte) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		lines := lineCounter(1)
-		_, _ = io.CopyN(&lines, text, syntax.Offset-1) // it has been read once
-		return fmt.Errorf("is not JSON: line %d: %w", lines, err)
+		before := text[:min(max(syntax.Offset-1, 0), int64(len(text)))]
+		return fmt.Errorf("is not JSON: line %d: %w", 1+bytes.Count(before, []byte("\n")), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if mismatch.Field == "" {
@@ -59,11 +66,4 @@ func ExplainJSON(err error, text io.Reader) error {
 		return errors.New("is truncated: its JSON does not end")
 	}
 	return err
-}
-
-type lineCounter int
-
-func (c *lineCounter) Write(text []byte) (int, error) {
-	*c += lineCounter(bytes.Count(text, []byte("\n")))
-	return len(text), nil
 }

@@ -43,12 +43,12 @@ func ReadModel(path string) (Model, error) {
 			return Model{}, errors.New("is a folder with no config.json")
 		}
 	}
-	file, _, err := infile.Open(path, maxConfigSize)
+	file, size, err := infile.Open(path, maxConfigSize)
 	if err != nil {
 		return Model{}, err
 	}
 	defer func() { _ = file.Close() }() // only read
-	model, err := parseModel(file)
+	model, err := parseModel(file, size)
 	model.Name = name
 	return model, err
 }
@@ -63,8 +63,8 @@ func quoteNonNumber(match []byte) []byte {
 	return fmt.Appendf(nil, "%q", match)
 }
 
-func parseModel(file io.Reader) (m Model, err error) {
-	text, err := io.ReadAll(infile.Text(file))
+func parseModel(file io.ReaderAt, size int64) (m Model, err error) {
+	text, err := infile.ReadText(file, size)
 	if err != nil {
 		return m, err
 	}
@@ -73,7 +73,7 @@ func parseModel(file io.Reader) (m Model, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	if err := decoder.Decode(&top); err != nil {
-		return m, infile.ExplainJSON(err, bytes.NewReader(text))
+		return m, infile.ExplainJSON(err, text)
 	}
 	if decoder.More() {
 		return m, errors.New("has more text after its JSON object")

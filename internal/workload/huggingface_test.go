@@ -38,7 +38,7 @@ var badConfigs = map[string]string{
 }
 
 func parseText(text string) (Model, error) {
-	return parseModel(strings.NewReader(text))
+	return parseModel(strings.NewReader(text), int64(len(text)))
 }
 
 func TestConfigs(t *testing.T) {

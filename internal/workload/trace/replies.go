@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/base64"
@@ -9,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"epbench/internal/infile"
 )
@@ -82,32 +82,48 @@ func (g *gathered) add(r *reply, tokens int64) {
 
 // parseJSON reads one reply, a list of them, or one after another as in JSON Lines.
 func parseJSON(file io.ReaderAt, size int64, expected Expected, progress func()) (*Trace, error) {
-	text := func() io.Reader {
-		return infile.Text(bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size, 1<<20))))
+	text, err := infile.ReadText(file, size)
+	if err != nil {
+		return nil, err
 	}
-	start, _ := io.ReadAll(io.LimitReader(text(), 4096)) // an error will come again
-	head := bytes.Join(bytes.Fields(start), nil)
-	if len(head) > 0 && head[0] != '{' && head[0] != '[' {
+	var replies []reply
+	switch start := bytes.TrimSpace(text); {
+	case bytes.HasPrefix(start, []byte("{")):
+		replies, err = decodeAll[reply](text, progress)
+	case !bytes.HasPrefix(start, []byte("[")):
 		return nil, fmt.Errorf("is neither a .npy file nor JSON: it starts with %.20q", start)
-	}
-	if bytes.HasPrefix(head, []byte("[[")) {
+	case bytes.HasPrefix(bytes.TrimSpace(start[1:]), []byte("[")):
 		return nil, errors.New(`is a bare list; say what it is, as {"routed_experts": LIST} or {"logical_count": LIST}`)
+	default:
+		var batches [][]reply
+		batches, err = decodeAll[[]reply](text, progress)
+		replies = slices.Concat(batches...)
+	}
+	if err != nil {
+		return nil, infile.ExplainJSON(err, text)
 	}
 	var found gathered
-	for decoder := json.NewDecoder(text()); ; {
-		replies := make([]reply, 1)
-		var into any = &replies[0]
-		if bytes.HasPrefix(head, []byte("[")) {
-			into = &replies
-		}
-		if err := decoder.Decode(into); errors.Is(err, io.EOF) {
-			return found.trace(expected, progress)
+	for i := range replies {
+		found.add(&replies[i], 0)
+	}
+	return found.trace(expected, progress)
+}
+
+func decodeAll[T any](text []byte, progress func()) (values []T, err error) {
+	// A lone value is decoded in place. A Decoder's copy of it would triple the memory.
+	var lone T
+	err = json.Unmarshal(text, &lone)
+	if _, notLone := errors.AsType[*json.SyntaxError](err); !notLone {
+		return []T{lone}, err
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; progress() {
+		var value T
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return values, nil
 		} else if err != nil {
-			return nil, infile.ExplainJSON(err, text())
+			return nil, err
 		}
-		for i := range replies {
-			found.add(&replies[i], 0)
-		}
+		values = append(values, value)
 	}
 }
 

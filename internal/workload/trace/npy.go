@@ -35,7 +35,7 @@ func parseNPY(file io.ReaderAt, size int64) (*array, error) {
 		return nil, fmt.Errorf("holds values of type %.20q, and expert ids must be integers", descr[1])
 	}
 	var shape []int64
-	for _, text := range strings.Fields(strings.ReplaceAll(string(dimensions[1]), ",", " ")) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(string(dimensions[1]), ",", " ")) {
 		length, err := strconv.ParseInt(text, 10, 64)
 		if err != nil || length < 0 {
 			return nil, fmt.Errorf("has a damaged .npy header, whose shape is %.80q", dimensions[1])

@@ -37,7 +37,7 @@ func forms() map[string]string {
 		"SGLang's OpenAI endpoint":     fmt.Sprintf(`{"usage": {"prompt_tokens": 20}, "choices": [{"sglext": {"routed_experts": %q}}]}`, inBase64(usual.data("<i4", false))),
 		"lists":                        `{"routed_experts": [` + strings.Join(tokens, ",") + "]}",
 	}
-	for _, descr := range strings.Fields("|i1 |u1 <i2 <u2 <i4 <u4 <i8 <u8 >i2 >u2 >i4 >u4 >i8 >u8") {
+	for descr := range strings.FieldsSeq("|i1 |u1 <i2 <u2 <i4 <u4 <i8 <u8 >i2 >u2 >i4 >u4 >i8 >u8") {
 		forms[descr], forms[descr+" in Fortran order"] = usual.npy(descr, false), usual.npy(descr, true)
 	}
 	return forms

@@ -97,19 +97,15 @@ func (s *sweepPlan) axesOf(entries []sweep.Entry) (axes []axis, err error) {
 // command line. It hands those for the whole run, such as output, to the context.
 func (s *sweepPlan) sharedAxes(c *cli.Context, entries []sweep.Entry) (axes []axis, err error) {
 	for _, entry := range entries {
-		var texts []string
-		for _, v := range entry.Values {
-			texts = append(texts, v.Text)
-		}
 		if f, known := caseFlag(entry.Flag); known {
 			axes = append(axes, newAxis(f))
-			err = axes[len(axes)-1].add(s.settingOf(f.name, sweep.Value{Text: strings.Join(texts, ","), Line: entry.Line}), false)
-			if err != nil && len(texts) > 1 && f.takes != many {
+			err = axes[len(axes)-1].add(s.settingOf(f.name, sweep.Value{Text: entry.Whole, Line: entry.Line}), false)
+			if err != nil && len(entry.Values) > 1 && f.takes != many {
 				err = fmt.Errorf("%w; to measure each of a list, put it under matrix", err)
 			}
 		} else if lookUp(c, entry.Flag, "").source == fromDefault {
-			for i := 0; i < len(texts) && err == nil; i++ {
-				err = c.Set(entry.Flag, texts[i])
+			for i := 0; i < len(entry.Values) && err == nil; i++ {
+				err = c.Set(entry.Flag, entry.Values[i].Text)
 			}
 		}
 		if err != nil {

@@ -34,9 +34,10 @@ type Entry struct {
 	Flag   string
 	Line   int
 	Values []Value
+	Whole  string // the list taken as one value
 }
 
-// A Value is spelt as on the command line. A list within a list has become a comma list.
+// A Value is spelt as on the command line.
 type Value struct {
 	Text string
 	Line int
@@ -130,34 +131,53 @@ func (d *document) entries(node *yaml.Node, flags []string) (entries []Entry, er
 		if !slices.Contains(flags, p.key) {
 			return nil, unknownKey(p, flags, "epbench --help lists the flags")
 		}
-		values, err := d.values(p)
+		entry, err := d.entry(p)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, Entry{p.key, p.line, values})
+		entries = append(entries, entry)
 	}
 	return entries, nil
 }
 
-func (d *document) values(p pair) (values []Value, err error) {
+func (d *document) entry(p pair) (Entry, error) {
+	e := Entry{Flag: p.key, Line: p.line}
 	for _, item := range d.items(p.value) {
-		var words []string
-		for _, part := range d.items(item) {
-			word, ok := d.scalar(part)
-			if !ok {
-				return nil, fmt.Errorf("line %d: %s must have a value or a list of values", part.Line, p.key)
-			}
-			words = append(words, word)
+		text, ok := d.spell(item, 0)
+		switch {
+		case d.visits > mostVisits:
+			return e, errTooManyValues
+		case !ok:
+			return e, fmt.Errorf("line %d: %s must have a value or a list of values", item.Line, p.key)
 		}
-		values = append(values, Value{strings.Join(words, ","), item.Line})
-		if d.visits > mostVisits {
-			return nil, errTooManyValues
+		e.Values = append(e.Values, Value{text, item.Line})
+	}
+	if e.Values == nil {
+		return e, fmt.Errorf("line %d: %s has an empty list", p.line, p.key)
+	}
+	e.Whole, _ = d.spell(p.value, 0) // whose items were fine
+	return e, nil
+}
+
+// spell writes a list as a comma list, and a list of lists as JSON, which --plan takes.
+func (d *document) spell(node *yaml.Node, depth int) (text string, ok bool) {
+	list := d.resolve(node)
+	if list.Kind != yaml.SequenceNode {
+		return d.scalar(node)
+	}
+	words := make([]string, len(list.Content))
+	for i, item := range list.Content {
+		if d.visits > mostVisits || depth > 2 {
+			return "", false
+		}
+		if words[i], ok = d.spell(item, depth+1); !ok {
+			return "", false
 		}
 	}
-	if values == nil {
-		return nil, fmt.Errorf("line %d: %s has an empty list", p.line, p.key)
+	if text = strings.Join(words, ","); depth > 0 || strings.HasPrefix(text, "[") {
+		text = "[" + text + "]"
 	}
-	return values, nil
+	return text, true
 }
 
 func unknownKey(p pair, known []string, otherwise string) error {

@@ -15,10 +15,11 @@ import (
 type document struct {
 	root   *yaml.Node
 	visits int
+	open   []*yaml.Node // the mappings that are being merged into
 }
 
-// mostVisits stops a small file from costing much, as aliases multiply nodes and can loop.
-const mostVisits = 200_000
+// mostVisits stops a small file from costing much, as aliases multiply nodes.
+const mostVisits = 500_000
 
 var errTooManyValues = fmt.Errorf("it has more than the limit of %d values, counting each use of an alias", mostVisits)
 
@@ -87,7 +88,11 @@ func (d *document) pairs(node *yaml.Node, expected string) (pairs []pair, err er
 		return nil, nil
 	case mapping.Kind != yaml.MappingNode:
 		return nil, fmt.Errorf("line %d: %s", node.Line, expected)
+	case slices.Contains(d.open, mapping):
+		return nil, fmt.Errorf("line %d: a mapping is merged into itself", node.Line)
 	}
+	d.open = append(d.open, mapping)
+	defer func() { d.open = d.open[:len(d.open)-1] }()
 	var merged []pair
 	lines := map[string]int{}
 	for both := range slices.Chunk(mapping.Content, 2) {

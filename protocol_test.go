@@ -148,3 +148,14 @@ func TestHTAlarmsRing(t *testing.T) {
 		matches(t, j.complaint(), `^rank 1 .*wrong data in `+want)
 	}
 }
+
+// On mpi the tasks are the ranks, and usually send no signs of life but their steps.
+func TestAMaskedTaskOutwaitsTheTimeout(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	for _, flags := range []string{"--mask=0 --inject=delay:1:20ms", "--mask=1 --inject=delay:0:20ms"} {
+		parallel(t, flags, func(t *testing.T) {
+			setup{&mpich, "mpi"}.ranks(t, 2).measure(t, small, "--timeout=3 --iters=160", flags)
+		})
+	}
+}

@@ -20,3 +20,11 @@ func (m *meter) sitOut() error {
 func unmasked(summaries []summary) []summary {
 	return slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return s.Rank.Masked })
 }
+
+// reassureMasked follows each step, outside the clock. A masked rank hears none
+// of the steps, and so cannot take them for signs of life.
+func (w *worker) reassureMasked() {
+	if w.Mask != nil {
+		w.group.Beat()
+	}
+}

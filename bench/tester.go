@@ -22,14 +22,14 @@ func (t Tester) Preview(c config.Case) (*report.Record, error) {
 	return p.newRecord(), nil
 }
 
-// Run measures a case, and keeps what its ranks printed even if it went well.
+// Run takes a case with no extra steps, and keeps what its ranks printed even if it went well.
 // Only task 0's record has the figures, and knows of wrong data.
 func (t Tester) Run(c config.Case) (*report.Record, error) {
 	p, err := t.surveys.plan(c)
 	if err != nil {
 		return nil, err
 	}
-	p.keepsOutput = true
+	p.keepsOutput, p.Trial = true, true
 	return p.measure(unwatched{}), nil
 }
 

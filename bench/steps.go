@@ -143,6 +143,7 @@ func (m *meter) lineUp() error {
 
 func (m *meter) note(step int, dispatch, combine time.Duration) {
 	m.group.Stepped()
+	m.reassureMasked()
 	m.noteIfFirst(dispatch, combine)
 	if step >= 0 {
 		m.dispatchTimes[step], m.combineTimes[step] = dispatch, combine

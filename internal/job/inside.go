@@ -30,6 +30,11 @@ func (s *session) performInside() {
 		}
 		return s.ended()
 	}
+	rank.beat = func() {
+		if time.Since(s.watch.lastLook) >= s.watch.tick {
+			s.attend()
+		}
+	}
 	rank.ask = func(r request) ([][]byte, error) {
 		s.onEvent(event{request: r})
 		s.waitUntil(func() bool {

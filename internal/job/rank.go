@@ -57,6 +57,7 @@ type Rank struct {
 	lossesSeen int64
 	ask        func(request) ([][]byte, error)
 	attend     func() error // does the task's duties, where the task is the rank
+	beat       func()       // does them even while steps keep coming; nil elsewhere
 }
 
 // Rank is this rank's number.
@@ -107,6 +108,14 @@ func (r *Rank) Loading(load func() error) error {
 // Stepped shows that the rank has finished a step in which it heard from every
 // peer. It is one addition, cheap enough for the timing loop.
 func (r *Rank) Stepped() { r.vitals.steps.Add(1) }
+
+// Beat lets a task that is the rank show that it is alive, to the tasks that
+// take no part in its steps.
+func (r *Rank) Beat() {
+	if r.beat != nil {
+		r.beat()
+	}
+}
 
 // A Body is what a rank does.
 type Body func(*Rank) (Outcome, error)

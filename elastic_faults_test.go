@@ -109,3 +109,13 @@ func TestCutLinkMasksNobody(t *testing.T) {
 		task.wantExit(1).wantNothingLeft()
 	}
 }
+
+// A connect that blocks shows no sign of life, though it only waits.
+func TestUnansweredConnectMasksNobody(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	nodes := newTwoNodes(t)
+	nodes.ip(0, "neighbour add 198.51.100.2 lladdr 02:00:00:00:00:01 dev data")
+	tasks := nodes.start(elastic, "--plan=[[0,1]] --num-processes=1", small, brief, shortTimeout)
+	matches(t, tasks[0].wantExit(1).complaint(), `every rank is alive|cannot be reached`)
+}

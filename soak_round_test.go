@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +41,9 @@ type soakRound struct {
 	plan              config.Phases
 	flags             string
 	// An endless round stays in its first phase until the mishap ends it.
-	endless        bool
+	endless bool
+	// An early mishap does not wait for NIXL to connect.
+	early          bool
 	target         int
 	delay, lasting time.Duration
 	cables         []string
@@ -52,7 +55,7 @@ func drawRound(seed uint64, number int) soakRound {
 	r := soakRound{transport: "shm", mishap: shmMishaps[number/2%len(shmMishaps)], plan: drawPlan(rng)}
 	window := 20 * time.Millisecond
 	if number%2 == 1 {
-		r.transport, r.mishap, window = "nixl", nixlMishaps[number/2%len(nixlMishaps)], 400*time.Millisecond
+		r.transport, r.mishap, window = "nixl", nixlMishaps[number/2%len(nixlMishaps)], 50*time.Millisecond
 	}
 	r.endless = slices.Contains([]string{killRank, stopRank, cutLink, killNode}, r.mishap) && rng.IntN(2) == 0
 	phase := r.plan[rng.IntN(len(r.plan))]
@@ -65,7 +68,8 @@ func drawRound(seed uint64, number int) soakRound {
 		phase, steps, window = r.plan[0], "--warmup=10000000", window+100*time.Millisecond
 	}
 	r.target = phase.Active[rng.IntN(len(phase.Active))]
-	r.delay, r.lasting = time.Duration(rng.Int64N(int64(window))), time.Duration(rng.Int64N(int64(timeout*3/2)))
+	r.early, r.delay = rng.IntN(4) == 0, time.Duration(rng.Int64N(int64(window)))
+	r.lasting = time.Duration(rng.Int64N(int64(timeout*3/2))) >> rng.IntN(3)
 	r.cables = strings.Fields(pick("data", "data", "data control"))
 
 	limit := shortTimeout
@@ -140,6 +144,9 @@ func (r soakRound) play(t *testing.T) (tasks []*job, struck bool) {
 	return tasks, true
 }
 
+// overDataCable matches an established connection in /proc/net/tcp.
+var overDataCable = regexp.MustCompile(`6433C6:\w{4} 01 `)
+
 // awaitTarget finds the target once it has memory to share. It is nil if the job ended first.
 func (r soakRound) awaitTarget(j *job) (target *os.Process) {
 	j.until("the target to start", func() bool {
@@ -150,6 +157,11 @@ func (r soakRound) awaitTarget(j *job) (target *os.Process) {
 		}
 		return target != nil || j.endsWithin(0)
 	})
+	if r.transport == "nixl" && !r.early {
+		j.until("NIXL to connect", func() bool {
+			return overDataCable.MatchString(readText("/proc", strconv.Itoa(j.cmd.Process.Pid), "net/tcp")) || j.endsWithin(0)
+		})
+	}
 	return target
 }
 

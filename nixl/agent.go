@@ -32,7 +32,7 @@ func (l *Library) NewAgent(config Config) (*Agent, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	if err := setDefaults(l.Path); err != nil {
+	if err := setDefaults(l.Path, config.NeverBlock); err != nil {
 		return nil, err
 	}
 	a := &Agent{

@@ -14,6 +14,9 @@ type Config struct {
 	// Etcd is needed for Publish and Fetch. If it is nil the agent contacts no
 	// etcd, whatever NIXL_ETCD_ENDPOINTS says.
 	Etcd *Etcd
+	// NeverBlock keeps a write to a peer that cannot be reached from blocking
+	// while TCP connects. UCX warns that it may cost resets in a large job.
+	NeverBlock bool
 }
 
 func (c Config) check() error {

@@ -9,13 +9,16 @@ import (
 )
 
 // setDefaults runs before the first backend is created, which loads UCX.
-func setDefaults(library string) error {
+func setDefaults(library string, neverBlock bool) error {
 	// UCX would log to standard output, among the results.
 	defaults := map[string]string{"UCX_LOG_FILE": "stderr"}
 	// NIXL wants to hear of dead peers. Unless shared memory offers that, UCX
 	// sends notifications by TCP even inside a node. Unused, it draws a warning.
 	if allowsSharedMemory(os.Getenv("UCX_TLS")) {
 		defaults["UCX_MM_ERROR_HANDLING"] = "y"
+	}
+	if neverBlock && allowsTCP(os.Getenv("UCX_TLS"), os.Getenv("UCX_NET_DEVICES")) {
+		defaults["UCX_TCP_CONN_NB"] = "y"
 	}
 	if site, wheel, ok := wheelOf(library); ok {
 		defaults["UCX_MODULE_DIR"] = filepath.Join(site, wheel+".libs", "ucx")
@@ -41,4 +44,11 @@ func allowsSharedMemory(transports string) bool {
 		return !group && (!has("posix") || !has("sysv"))
 	}
 	return group || has("posix") || has("sysv") || has("all") || transports == ""
+}
+
+// allowsTCP also reads a UCX_NET_DEVICES, in which only RDMA devices have a port.
+func allowsTCP(transports, devices string) bool {
+	list, avoid := strings.CutPrefix(transports, "^")
+	hasInterface := slices.ContainsFunc(strings.Split(devices, ","), func(name string) bool { return !strings.Contains(name, ":") })
+	return hasInterface && (list == "" || list == "all" || slices.Contains(strings.Split(list, ","), "tcp") != avoid)
 }

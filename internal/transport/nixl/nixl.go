@@ -17,6 +17,8 @@ type Options struct {
 	Backend nixl.Backend
 	Etcd    *nixl.Etcd // nil to exchange metadata through the job
 	GPU     int        // the ordinal of the device that holds GPU memory
+	// NeverBlock is for runs that would mask a rank stuck in connecting.
+	NeverBlock bool
 }
 
 type writer struct {
@@ -38,7 +40,7 @@ func Open(env transport.Env, options Options) (transport.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent, err := library.NewAgent(nixl.Config{Rank: env.Group.Rank(), Backend: options.Backend, Etcd: options.Etcd})
+	agent, err := library.NewAgent(nixl.Config{Rank: env.Group.Rank(), Backend: options.Backend, Etcd: options.Etcd, NeverBlock: options.NeverBlock})
 	if err != nil {
 		return nil, err
 	}

@@ -142,7 +142,7 @@ func (w *worker) chooseNICs() []string {
 // openFabric starts the transports.
 func (w *worker) openFabric() (err error) {
 	w.initializations++
-	settings := backends.Settings{World: w.world, Verbs: w.verbs, NIXL: nixltransport.Options{Backend: w.Backend, GPU: w.seat.GPU.Ordinal}}
+	settings := backends.Settings{World: w.world, Verbs: w.verbs, NIXL: nixltransport.Options{Backend: w.Backend, GPU: w.seat.GPU.Ordinal, NeverBlock: w.Mode == config.ModeElastic}}
 	if w.Etcd != nil {
 		// Keys of their own, so that no agent can fetch an earlier one's.
 		etcd := *w.Etcd

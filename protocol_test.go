@@ -68,9 +68,11 @@ func checkAgainstDumps(t *testing.T, r report.Record, dumps []dump) {
 	if !slices.Equal(received, picked) {
 		t.Errorf("experts received %v, but were picked %v times", received, picked)
 	}
-	const digits = "%+.7g"
-	equal(t, "bytes", fmt.Sprintf(digits, *r.Bytes), fmt.Sprintf(digits, bytes))
-	equal(t, "gb_per_s", fmt.Sprintf(digits, *r.GBPerSecond), fmt.Sprintf(digits, rate))
+	spell := func(t report.Traffic) string {
+		return fmt.Sprintf("%.7g", []float64{t.Logical, t.OffRank, t.OffNode, t.ByPick, t.ByRank, t.ByNode})
+	}
+	equal(t, "bytes", spell(*r.Bytes), spell(bytes))
+	equal(t, "gb_per_s", spell(*r.GBPerSecond), spell(rate))
 }
 
 // combineByRank rounds each rank's part, and adds those in rank order.

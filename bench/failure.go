@@ -22,7 +22,7 @@ func (c *cluster) unplanned(wanted config.Case, cause error) *report.Record {
 	}
 	p.Device = cmp.Or(p.Device, wanted.Device)
 	if len(p.Work.Tokens) == 0 {
-		p.Work.Tokens, p.Work.Experts = []int{wanted.Tokens}, cmp.Or(wanted.Experts, wanted.ExpertsPerRank*len(p.seats))
+		p.Work.Tokens, p.Work.Experts = []int{wanted.Tokens}, cmp.Or(p.Experts, wanted.ExpertsPerRank*len(p.seats))
 	}
 	record := p.newRecord()
 	if record.Ranks == nil {

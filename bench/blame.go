@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/dustin/go-humanize"
-
 	"epbench/internal/config"
 	"epbench/report"
 )
@@ -53,18 +51,24 @@ func (q inquiry) name(rank int) string {
 // A comparison has a figure for each witness, and the median of the others'.
 type comparison struct{ own, others []float64 }
 
-// compare takes the greater of two middle values, which blames less.
-func (q inquiry) compare(figure func(summary) float64) (c comparison) {
+// compare sets the witnesses below a rank beside each other, and the rest beside
+// themselves. It takes the greater of two middle values, which blames less.
+func (q inquiry) compare(below int, figure func(summary) float64) (c comparison) {
+	var sorted []float64
 	for _, w := range q.witnesses {
-		c.own = append(c.own, figure(w))
+		if c.own = append(c.own, figure(w)); w.Rank.Rank < below {
+			sorted = append(sorted, figure(w))
+		}
 	}
-	sorted := slices.Sorted(slices.Values(c.own))
+	slices.Sort(sorted)
+	c.others = slices.Clone(c.own)
+	if len(sorted) < 2 {
+		return c
+	}
 	middle := (len(sorted) - 1) / 2
-	for _, value := range c.own {
-		if value <= sorted[middle] {
-			c.others = append(c.others, sorted[middle+1])
-		} else {
-			c.others = append(c.others, sorted[middle])
+	for i, value := range c.own[:len(sorted)] {
+		if c.others[i] = sorted[middle]; value <= sorted[middle] {
+			c.others[i] = sorted[middle+1]
 		}
 	}
 	return c
@@ -72,17 +76,17 @@ func (q inquiry) compare(figure func(summary) float64) (c comparison) {
 
 func (c comparison) ratio(i int) float64 { return (c.own[i] + 1) / (c.others[i] + 1) }
 
-// loads are rows a step.
+// loads are rows a step. Where ranks outnumber experts, the last receive none.
 func (q inquiry) loads() (received, sent comparison) {
 	c := q.record.Config
-	return q.compare(func(s summary) float64 { return s.Rank.ReceivedRows }),
-		q.compare(func(s summary) float64 { return float64(q.tokens[s.Rank.Rank]*c.TopK) * (1 - c.Drop) })
+	return q.compare(c.Experts, func(s summary) float64 { return s.Rank.ReceivedRows }),
+		q.compare(len(q.tokens), func(s summary) float64 { return float64(q.tokens[s.Rank.Rank]*c.TopK) * (1 - c.Drop) })
 }
 
 // late finds the rank whose own work takes longest beyond what its rows explain.
 func (q inquiry) late(what string, factor float64, work func(*evidence) pace) (blame *report.Blame) {
 	received, sent := q.loads()
-	usual := q.compare(func(s summary) float64 { return work(s.Evidence).Usual })
+	usual := q.compare(len(q.tokens), func(s summary) float64 { return work(s.Evidence).Usual })
 	var worst float64
 	for i, w := range q.witnesses {
 		best, due := work(w.Evidence).Best, usual.others[i]*max(1, received.ratio(i), sent.ratio(i))
@@ -118,65 +122,6 @@ func (q inquiry) overloaded() (blame *report.Blame) {
 		}
 	}
 	return blame
-}
-
-// A slowLink is one that is far from its fellows' usual time.
-type slowLink struct {
-	report.Link
-	best, fellows float64
-}
-
-// slowLink names the rank that the most slow links share, or else the sender.
-func (q inquiry) slowLink() *report.Blame {
-	links := slices.Concat(q.slowLinks(true), q.slowLinks(false))
-	if len(links) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(links, func(a, b slowLink) int { return cmp.Compare(b.best-b.fellows, a.best-a.fellows) })
-	count := map[int]int{}
-	for _, l := range links {
-		count[l.From]++
-		count[l.To]++
-	}
-	worst, rank := links[0], links[0].From
-	if count[worst.To] > count[rank] {
-		rank = worst.To
-	}
-	sentence := fmt.Sprintf("the link from %s to %s is slow: %s take %s, against the median link's %s", q.name(worst.From), q.name(worst.To),
-		humanize.IBytes(uint64(q.witnesses[0].Evidence.Links.Size)), spellMicros(worst.best), spellMicros(worst.fellows))
-	switch {
-	case count[rank] == 2 && slices.ContainsFunc(links, func(l slowLink) bool { return l.From == worst.To && l.To == worst.From }):
-		sentence += ", and so is the way back"
-	case count[rank] > 1:
-		sentence += fmt.Sprintf(", and so are other links of rank %d", rank)
-	}
-	return &report.Blame{Cause: report.CauseSlowLink, Rank: rank, Link: &worst.Link, Sentence: sentence}
-}
-
-func (q inquiry) slowLinks(insideNode bool) (links []slowLink) {
-	class := func(s summary) linkClass {
-		if insideNode {
-			return s.Evidence.Links.Inside
-		}
-		return s.Evidence.Links.Between
-	}
-	var usual []float64
-	stalls := map[int]float64{}
-	for _, w := range q.witnesses {
-		if stalls[w.Rank.Rank] = w.Evidence.Links.Stall; class(w).Usual > 0 {
-			usual = append(usual, class(w).Usual)
-		}
-	}
-	fellows := median(usual)
-	for _, w := range q.witnesses {
-		for _, l := range class(w).Slowest {
-			far := report.FarSlower(l.Best, fellows, stalls[w.Rank.Rank]+stalls[l.To], insideNode || len(q.record.Degraded) > 0)
-			if far && q.matters((l.Best-fellows)*l.Messages) {
-				links = append(links, slowLink{report.Link{From: w.Rank.Rank, To: l.To}, l.Best, fellows})
-			}
-		}
-	}
-	return links
 }
 
 func spellMicros(value float64) string {

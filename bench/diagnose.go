@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"slices"
 	"time"
 
 	"epbench/internal/host"
@@ -125,9 +124,6 @@ func (d *diagnostician) watchSteps() error {
 	return nil
 }
 
-// ranksPerCell keeps the matrix of waits within 64 by 64.
-func ranksPerCell(ranks int) int { return (ranks + 63) / 64 }
-
 func (d *diagnostician) noteWaits(byStep [][]time.Duration) {
 	byPeer, samples := make([]float64, d.group.Size()), make([]time.Duration, len(byStep))
 	for peer := range byPeer {
@@ -136,9 +132,7 @@ func (d *diagnostician) noteWaits(byStep [][]time.Duration) {
 		}
 		byPeer[peer] = micros(median(samples))
 	}
-	for cell := range slices.Chunk(byPeer, ranksPerCell(len(byPeer))) {
-		d.evidence.Waits = append(d.evidence.Waits, slices.Max(cell))
-	}
+	d.evidence.Waits = foldWaits(byPeer)
 }
 
 // notePaces leaves out the time that other processes took.

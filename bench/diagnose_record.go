@@ -41,6 +41,17 @@ func meanSplit(witnesses []summary, half func(*report.Halves) *report.Split) *re
 	return &mean
 }
 
+// ranksPerCell keeps the matrix of waits within 64 by 64.
+func ranksPerCell(ranks int) int { return (ranks + 63) / 64 }
+
+// foldWaits runs on each rank, so that task 0 never holds a figure for every pair.
+func foldWaits(byPeer []float64) (cells []float64) {
+	for cell := range slices.Chunk(byPeer, ranksPerCell(len(byPeer))) {
+		cells = append(cells, slices.Max(cell))
+	}
+	return cells
+}
+
 func gatherWaits(witnesses []summary, ranks int) report.Waits {
 	waits, cells := report.Waits{RanksPerCell: ranksPerCell(ranks)}, len(witnesses[0].Evidence.Waits)
 	for range cells {

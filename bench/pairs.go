@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/host"
 	"epbench/report"
 )
 
@@ -78,9 +79,12 @@ func (t *pairTimer) timePath(peer int, size int64) error {
 	}
 	usualSignal, bestSignal := median(t.times)/2, slices.Min(t.times)/2
 
+	queue := host.WatchRunQueue()
+	defer queue.Close()
 	if err := t.roundTrips(size, t.Warmup, t.times, between); err != nil {
 		return err
 	}
+	lostALeg := queue.Lost() / time.Duration(4*t.Iters)
 	for i := range t.times {
 		t.times[i] /= 2
 	}
@@ -89,6 +93,9 @@ func (t *pairTimer) timePath(peer int, size int64) error {
 	stall, err := t.deliveries(size, t.Warmup, t.times, between)
 	if err != nil {
 		return err
+	}
+	if size < report.BulkSize { // and so judged by the round trips, which no observer may slow
+		stall = lostALeg
 	}
 	// The reply is no part of the way there, which is never the shorter of the two.
 	gbit := func(trip, reply time.Duration) float64 {

@@ -5,9 +5,10 @@ import (
 	"slices"
 )
 
+// BulkSize and larger messages are judged by bandwidth, and the rest by latency.
+const BulkSize = 16 << 10
+
 const (
-	// bulkSize and larger messages are judged by bandwidth, and the rest by latency.
-	bulkSize = 16 << 10
 	// leastExcessMicros is about what another switch or socket on the way adds.
 	leastExcessMicros = 2
 	// stallsAllowed is how often a message may have to wait for a rank's turn on its core.
@@ -65,16 +66,16 @@ func FarSlower(best, usual, stall float64, lenient bool) bool {
 // typicalMicros is a message's time one way, or 0 if it was not measured.
 func (p *Path) typicalMicros() float64 {
 	switch {
-	case p.Size >= bulkSize && p.GbitPerSecond > 0:
+	case p.Size >= BulkSize && p.GbitPerSecond > 0:
 		return p.overGbit(p.GbitPerSecond)
-	case p.Size < bulkSize && p.LatencyMicros != nil:
+	case p.Size < BulkSize && p.LatencyMicros != nil:
 		return p.LatencyMicros.P50
 	}
 	return 0
 }
 
 func (p *Path) bestMicros() float64 {
-	if p.Size < bulkSize {
+	if p.Size < BulkSize {
 		return p.LatencyMicros.Min
 	}
 	return p.overGbit(max(p.GbitPerSecond, p.PeakGbitPerSecond))
@@ -84,7 +85,7 @@ func (p *Path) bestMicros() float64 {
 func (p *Path) overGbit(value float64) float64 { return 8 * float64(p.Size) / 1000 / value }
 
 func (p *Path) contrast(usualMicros float64) string {
-	if p.Size < bulkSize {
+	if p.Size < BulkSize {
 		return fmt.Sprintf("latency is %s us, against its fellows' %s", short(p.LatencyMicros.P50), short(usualMicros))
 	}
 	return fmt.Sprintf("bandwidth is %s Gbit/s, against its fellows' %s", short(p.GbitPerSecond), short(p.overGbit(usualMicros)))

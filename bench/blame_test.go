@@ -1,0 +1,107 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"testing"
+
+	"epbench/internal/config"
+	"epbench/report"
+)
+
+// A scene is a healthy run of 1 ms steps, with a rank on each node, for a test to spoil.
+type scene struct {
+	*plan
+	ranks []summary
+}
+
+func newScene(ranks int) scene {
+	s := scene{plan: &plan{}}
+	s.Iters, s.Experts, s.Work.Tokens = 100, 8*ranks, slices.Repeat([]int{100}, ranks)
+	for rank := range ranks {
+		s.ranks = append(s.ranks, summary{
+			Rank: report.Rank{Rank: rank, Host: fmt.Sprint("n", rank), ReceivedRows: 800, Split: &report.Halves{Dispatch: &report.Split{}}},
+			Evidence: &evidence{
+				Waits: make([]float64, min(ranks, 64)), Host: pace{50, 60}, Kernels: pace{400, 450},
+				Links: linkEvidence{Size: 1 << 20, Between: linkClass{Usual: 100}},
+			},
+		})
+	}
+	return s
+}
+
+func (s scene) slowLink(from, to int, micros float64) {
+	links := &s.ranks[from].Evidence.Links.Between
+	links.Slowest = append(links.Slowest, probedLink{To: to, pace: pace{micros, micros}, Messages: 2})
+}
+
+func (s scene) diagnosis() *report.Diagnosis {
+	r := &report.Record{Mode: config.ModeE2E, Config: report.Config{TopK: 8, Experts: s.Experts}, StepMicros: &report.Summary{Min: 1000}}
+	for _, rank := range s.ranks {
+		r.Ranks = append(r.Ranks, rank.Rank)
+	}
+	fillDiagnosis(s.plan, r, s.ranks)
+	return r.Diagnosis
+}
+
+func TestBlameGoesToTheCauseOrToNobody(t *testing.T) {
+	for name, c := range map[string]struct {
+		ranks int
+		spoil func(scene)
+		want  string
+	}{
+		"healthy":          {4, func(scene) {}, ""},
+		"alone":            {1, func(scene) {}, ""},
+		"late":             {2, func(s scene) { s.ranks[1].Evidence.Host = pace{300, 310} }, "late 1"},
+		"late at times":    {2, func(s scene) { s.ranks[1].Evidence.Host.Usual = 9000 }, ""},
+		"late by a little": {2, func(s scene) { s.ranks[0].Evidence.Host, s.ranks[1].Evidence.Host = pace{5, 5}, pace{40, 40} }, ""},
+		"noisy peer":       {2, func(s scene) { s.ranks[0].Evidence.Host.Usual, s.ranks[1].Evidence.Host = 900, pace{300, 310} }, ""},
+		"one noisy peer":   {4, func(s scene) { s.ranks[0].Evidence.Host.Usual, s.ranks[1].Evidence.Host = 900, pace{300, 310} }, "late 1"},
+		"slow kernels":     {3, func(s scene) { s.ranks[2].Evidence.Kernels = pace{1000, 1100} }, "late 2 .*kernels take 1.0 ms"},
+		"a shared GPU":     {3, func(s scene) { s.sharesGPUs, s.ranks[2].Evidence.Kernels = true, pace{1000, 1100} }, ""},
+		"slow from its load": {2, func(s scene) {
+			s.ranks[0].Rank.ReceivedRows, s.ranks[0].Evidence.Host, s.ranks[0].Evidence.Kernels = 3200, pace{200, 240}, pace{1600, 1800}
+		}, "overloaded 0 .*receives 3200"},
+		"late beside a hot rank": {3, func(s scene) { s.ranks[0].Rank.ReceivedRows, s.ranks[1].Evidence.Host = 3200, pace{900, 900} }, "late 1"},
+		"more tokens":            {3, func(s scene) { s.Work.Tokens[1] = 400 }, "overloaded 1 .*sends 3200"},
+		"a few rows by chance":   {2, func(s scene) { s.ranks[0].Rank.ReceivedRows, s.ranks[1].Rank.ReceivedRows = 1.4, 0.6 }, ""},
+		"ranks with no experts":  {4, func(s scene) { s.Experts, s.ranks[2].Rank.ReceivedRows, s.ranks[3].Rank.ReceivedRows = 2, 0, 0 }, ""},
+		"half the rate":          {4, func(s scene) { s.slowLink(3, 1, 190) }, `slow_link 3 the link from rank 3 \(n3\) to rank 1 \(n1\)`},
+		"a stalled receiver":     {4, func(s scene) { s.slowLink(3, 1, 900); s.ranks[1].Evidence.Links.Stall = 400 }, ""},
+		"an idle link":           {4, func(s scene) { s.slowLink(3, 1, 900); s.ranks[3].Evidence.Links.Between.Slowest[0].Messages = 0 }, ""},
+		"a cable":                {4, func(s scene) { s.slowLink(3, 1, 900); s.slowLink(1, 3, 800) }, "slow_link 3 .*the way back"},
+		"a receiver":             {4, func(s scene) { s.slowLink(3, 1, 900); s.slowLink(0, 1, 800) }, "slow_link 1 .*other links of rank 1"},
+		"a link that slows kernels": {4, func(s scene) {
+			s.slowLink(3, 1, 900)
+			s.ranks[3].Evidence.Kernels = pace{2000, 2000}
+		}, "slow_link 3"},
+	} {
+		s := newScene(c.ranks)
+		c.spoil(s)
+		var got string
+		if b := s.diagnosis().Blame; b != nil {
+			got = fmt.Sprintln(b.Cause, b.Rank, b.Sentence)
+		}
+		if (got == "") != (c.want == "") || !regexp.MustCompile("^"+c.want).MatchString(got) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestTheWaitsOfALargeJobStaySmallAndShowOnePair(t *testing.T) {
+	const ranks, waiter, awaited = 2048, 1000, 77
+	s := newScene(ranks)
+	waits := make([]float64, ranks)
+	waits[awaited] = 500
+	s.ranks[waiter].Evidence.Waits = foldWaits(waits)
+	diagnosis := s.diagnosis()
+	per := diagnosis.Waits.RanksPerCell
+	if got := diagnosis.Waits.Micros[waiter/per][awaited/per]; got != 500 {
+		t.Errorf("the pair's cell holds %v", got)
+	}
+	if text, err := json.Marshal(diagnosis); err != nil || len(text) > 10_000 {
+		t.Errorf("the diagnosis has %d bytes: %v", len(text), err)
+	}
+}

@@ -8,8 +8,10 @@ func diagnosisLines(r *Record) (lines []string) {
 	if d == nil || r.Status != StatusOK {
 		return nil
 	}
+	var transfer, all float64
 	for i, s := range []*Split{d.Dispatch, d.Combine} {
 		if s != nil {
+			transfer, all = transfer+s.Transfer, all+s.Counting+s.Kernels+s.Transfer+s.Waiting
 			lines = append(lines, fmt.Sprintf("  %-8s us: counting %.1f, kernels %.1f, transfer %.1f, waiting %.1f; bare transfer %.1f",
 				[]string{"dispatch", "combine"}[i], s.Counting, s.Kernels, s.Transfer, s.Waiting, s.Bare))
 		}
@@ -23,6 +25,8 @@ func diagnosisLines(r *Record) (lines []string) {
 		return append(lines, first)
 	case d.Descheduled > enoughToHideOne:
 		return append(lines, fmt.Sprintf("%s; no straggler shows, but a rank waited for its core %.0f%% of the time", first, 100*d.Descheduled))
+	case transfer > all/2: // as when every link is slow
+		return append(lines, fmt.Sprintf("%s; no rank or link stands out, and transfer takes %.0f%% of a step", first, 100*transfer/all))
 	}
 	return append(lines, first+"; no rank or link stands out")
 }

@@ -34,11 +34,12 @@ tc -n "n$from" qdisc add dev eth0 root handle 1: htb
 tc -n "n$from" class add dev eth0 parent 1: classid 1:1 htb rate "$rate" quantum 1514
 tc -n "n$from" filter add dev eth0 parent 1: protocol ip u32 match ip dst "$(address "$to")" flowid 1:1
 
+export UCX_TLS=tcp UCX_NET_DEVICES=eth0 EPBENCH_NUM_PROCESSES=${EPBENCH_NUM_PROCESSES:-1}
 tasks=()
 for ((node = 0; node < nodes; node++)); do
 	# shellcheck disable=SC2016 # for the inner shell
-	UCX_TLS=tcp UCX_NET_DEVICES=eth0 ip netns exec "n$node" unshare --uts sh -c 'hostname "$0" && exec "$@"' "n$node" \
-		"$@" --num-processes=1 --world-size="$nodes" --rank="$node" --master-addr="$(address 0)" &
+	ip netns exec "n$node" unshare --uts sh -c 'hostname "$0" && exec "$@"' "n$node" \
+		"$@" --world-size="$nodes" --rank="$node" --master-addr="$(address 0)" &
 	tasks+=($!)
 done
 worst=0

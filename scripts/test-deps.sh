@@ -50,6 +50,7 @@ from_conda() {
 }
 
 debian_mpis() { from_apt openmpi-bin libopenmpi-dev mpich libmpich-dev; }
+netpipe() { from_apt netpipe-openmpi; }
 private_network() { from_apt iproute2; }
 shell_linter() { from_apt shellcheck; }
 mpich5() { from_conda mpich5 mpich 5.0.2; }
@@ -99,6 +100,7 @@ arm64_tools() {
 }
 
 debian_mpis
+netpipe
 private_network
 shell_linter
 arm64_tools

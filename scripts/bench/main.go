@@ -37,6 +37,8 @@ var groups = []struct {
 	{"selftest", selftestTargets},
 	{"elastic", elasticTargets},
 	{"trace", traceTargets},
+	{"pairs", pairsTargets},
+	{"blame", blameTargets},
 }
 
 func main() {

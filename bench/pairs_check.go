@@ -112,7 +112,7 @@ func (t *pairTimer) compare(size int64, what string) error {
 	}
 	// Only the first on a path, so that the list stays within a rank's paths.
 	if wrong := t.found.Wrong; len(wrong) == 0 || wrong[len(wrong)-1].From != t.peer || wrong[len(wrong)-1].Size != size {
-		t.found.Wrong = append(wrong, report.Path{From: t.peer, To: t.group.Rank(), Size: size, Status: status})
+		t.found.Wrong = append(t.found.Wrong, report.Path{From: t.peer, To: t.group.Rank(), Size: size, Status: status})
 	}
 	return err
 }

@@ -19,11 +19,14 @@ func (r *Result) match() {
 	}
 	healthy := map[string]bool{}
 	for _, group := range figures.Group(all) {
-		last := group.Records[len(group.Records)-1]
-		c := &Case{Group: group, Name: group.Name, Mode: last.Mode, Config: last.Config, World: last.World}
+		first := group.Records[0]
+		c := &Case{Group: group, Name: group.Name, Mode: first.Mode, Config: first.Config, World: first.World}
 		for _, record := range group.Records {
 			if !isOld[record] {
 				c.After = append(c.After, record)
+				if record.Status != report.StatusFailed {
+					c.Config, c.World = record.Config, record.World
+				}
 			} else if record.Status == report.StatusOK {
 				c.Before = append(c.Before, record)
 			}

@@ -1,6 +1,7 @@
 package figures
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -19,9 +20,9 @@ type Case struct {
 
 // Group sorts records into cases, in the order of their first good records. A
 // record that failed may not know its hardware, so it joins a case that asked
-// for the same.
+// for the same. One that could not even be planned is known only by its flags.
 func Group(records []*report.Record) (cases []*Case) {
-	byIdentity, byRequest := map[string]*Case{}, map[string]*Case{}
+	byIdentity, byRequest, byFlags := map[string]*Case{}, map[string]*Case{}, map[string]*Case{}
 	for _, failed := range []bool{false, true} {
 		for _, r := range records {
 			if failed != (r.Status == report.StatusFailed) {
@@ -32,11 +33,14 @@ func Group(records []*report.Record) (cases []*Case) {
 			identity := askedKey + Key(ranOn)
 			c := byIdentity[identity]
 			if c == nil && failed {
-				c = byRequest[askedKey]
+				c = cmp.Or(byRequest[askedKey], byFlags[r.Case])
 			}
 			if c == nil {
 				c = &Case{Settings: append(asked, ranOn...)}
 				cases, byIdentity[identity], byRequest[askedKey] = append(cases, c), c, c
+			}
+			if r.Case != "" && !failed {
+				byFlags[r.Case] = c
 			}
 			c.Records = append(c.Records, r)
 		}

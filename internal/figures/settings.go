@@ -59,6 +59,8 @@ func spell(value reflect.Value) string {
 	switch value.Kind() {
 	case reflect.String:
 		return value.String()
+	case reflect.Bool:
+		return strconv.FormatBool(value.Bool())
 	case reflect.Int:
 		return strconv.FormatInt(value.Int(), 10)
 	case reflect.Slice:

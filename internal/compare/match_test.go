@@ -1,0 +1,101 @@
+package compare
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"epbench/internal/figures/figurestest"
+	"epbench/report"
+)
+
+func against(change func(*report.Record)) *Result {
+	before, after := figurestest.Step(8, 100), figurestest.Step(8, 100)
+	before.Ranks[0].GPUInfo, after.Ranks[0].GPUInfo = &report.GPU{Model: "H100", Driver: "550"}, &report.GPU{Model: "H100", Driver: "550"}
+	change(after)
+	return Judge(records{before}, records{after}, usual)
+}
+
+// A field that joins the configuration later is held to this too.
+func TestEveryFieldOfTheConfigurationMakesACase(t *testing.T) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[report.Config]()) {
+		result := against(func(r *report.Record) {
+			switch value := reflect.ValueOf(&r.Config).Elem().FieldByIndex(field.Index); {
+			case value.CanInt():
+				value.SetInt(77)
+			case value.CanUint():
+				value.SetUint(77)
+			case value.CanFloat():
+				value.SetFloat(0.77)
+			case value.Kind() == reflect.Bool:
+				value.SetBool(true)
+			case value.Kind() == reflect.Slice:
+				value.Set(reflect.MakeSlice(value.Type(), 2, 2))
+			default:
+				value.SetString("other")
+			}
+		})
+		want := "1 missing, 1 new"
+		if slices.Contains([]string{"Seed", "Inject", "Model"}, field.Name) {
+			want = "1 same"
+		}
+		if result.Summary() != want {
+			t.Errorf("with another %s: %s", field.Name, result.Summary())
+		}
+	}
+}
+
+func TestOtherWorldsAndHardwareNeverMatch(t *testing.T) {
+	for hint, change := range map[string]func(*report.Record){
+		"ranks (2 -> 4)":              func(r *report.Record) { r.World.Ranks = 4 },
+		"nodes (2 -> 1)":              func(r *report.Record) { r.World.Nodes = 1 },
+		"mode (e2e -> combine)":       func(r *report.Record) { r.Mode = "combine" },
+		"cpu (a CPU -> another)":      func(r *report.Record) { r.System.CPU = "another" },
+		"gpu (H100 -> H200)":          func(r *report.Record) { r.Ranks[0].GPUInfo.Model = "H200" },
+		"nixl_backend (unset -> UCX)": func(r *report.Record) { r.System.NIXLBackend = "UCX" },
+		"degraded (unset -> true)":    func(r *report.Record) { r.Degraded = []string{"too few cores"} },
+		"emulated (unset -> true)":    func(r *report.Record) { r.System.Emulated = true },
+	} {
+		result := against(change)
+		if result.Summary() != "1 missing, 1 new" || !strings.HasSuffix(result.Cases[0].Reason, "differs only in "+hint) {
+			t.Errorf("%s: %s: %s", hint, result.Summary(), result.Cases[0].Reason)
+		}
+	}
+}
+
+func TestWhatDifferedIsListed(t *testing.T) {
+	c := only(t, against(func(r *report.Record) {
+		r.Ranks[0].GPUInfo.Driver, r.Ranks[1].Host, r.World.Launcher, r.World.SlurmJob = "560", "n9", "srun", "7"
+		r.System.Libraries, r.System.Settings = map[string]report.Library{"nixl": {Version: "1.1"}}, map[string]string{"UCX_TLS": "tcp"}
+	}))
+	want := []Difference{{"UCX_TLS", "", "tcp"}, {"driver", "550", "560"}, {"hosts", "n0, n1", "n0, n9"}, {"launcher", "", "srun"}, {"nixl library", "", "1.1"}}
+	if !slices.Equal(c.Differences, want) {
+		t.Errorf("got %v", c.Differences)
+	}
+}
+
+func TestATraceIsKnownByItsContents(t *testing.T) {
+	before, after := steps(8, 100), steps(8, 100)
+	before[0].Config.Routing, before[0].Config.TraceDigest = "trace:a.npy", "1234"
+	after[0].Config.Routing, after[0].Config.TraceDigest = "trace:/moved/a.npy", "1234"
+	only(t, Judge(before, after, usual))
+}
+
+func TestAFailureFindsItsBaseline(t *testing.T) {
+	before, died, unplanned := steps(8, 100), figurestest.Failed(8, "died"), figurestest.Failed(8, "no such transport")
+	before[0].Ranks[0].GPUInfo, before[0].Case = &report.GPU{Model: "H100"}, "--tokens=8"
+	unplanned.Config.Transport, unplanned.Case = "auto", "--tokens=8"
+	if c := only(t, Judge(before, records{died, unplanned}, usual)); c.Verdict != Failed || c.Old != 100 {
+		t.Errorf("got %s against %v", c.Verdict, c.Old)
+	}
+}
+
+func TestABaselinesMishapsAreNotMissedEveryNight(t *testing.T) {
+	before := append(steps(8, 100, 100, 300), figurestest.Failed(16, "died"))
+	before[2].Degraded = []string{"throttled"}
+	result := Judge(before, steps(8, 100, 100), usual)
+	if c := only(t, result); c.Verdict != Same || !strings.Contains(strings.Join(result.Notes(), "\n"), "in 2 cases the baseline holds only failures") {
+		t.Errorf("got %s with notes %q", c.Verdict, result.Notes())
+	}
+}

@@ -1,0 +1,24 @@
+package page
+
+import (
+	"strings"
+	"testing"
+
+	"epbench/internal/figures/figurestest"
+	"epbench/report"
+)
+
+func TestOddRecordsStillMakeAPage(t *testing.T) {
+	askew, lopsided, ring := figurestest.Pairs(2), figurestest.Step(4, 1e300), figurestest.Ring(report.VerdictOK, report.VerdictOK)
+	askew.Paths[0].To, askew.Paths[1].LatencyMicros, ring.Ranks = 9, nil, nil
+	lopsided.Samples, lopsided.Diagnosis = []float64{-1, 0, 5}, &report.Diagnosis{Waits: report.Waits{Micros: [][]float64{{1, 2, 3}, nil}}}
+	for name, records := range map[string][]*report.Record{
+		"none": nil, "no figures": {figurestest.Blank("e2e", 0)}, "no tokens": {figurestest.Step(0, 5)}, "one point": {figurestest.Step(1, 1)},
+		"ranks that do not exist": {askew}, "impossible figures": {lopsided}, "a ring with no ranks": {ring},
+	} {
+		var page strings.Builder
+		if err := Write(&page, records); err != nil || strings.Contains(page.String(), "NaN") || !strings.Contains(page.String(), "</html>") {
+			t.Errorf("%s: %v\n%s", name, err, page.String())
+		}
+	}
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"log"
+	"math"
+	"math/rand/v2"
+	"os/exec"
+	"slices"
+	"time"
+
+	"github.com/montanaflynn/stats"
+
+	"epbench/internal/compare"
+	"epbench/report"
+)
+
+// A night is six launches of one case, and between them six that a delay makes slower.
+type night struct{ plain, delayed []*report.Record }
+
+// alarmTargets measure how often compare cries wolf, and how often it misses a
+// case that is 20% slower, on a minute of real launches. Any night serves as the
+// baseline of any other, so the machine's drift over that minute counts.
+func alarmTargets() []target {
+	// A rank's delay partly hides behind its peer's work, so its length is found by trying.
+	delay := time.Duration(0.2 * 1e3 * launch().StepMicros.P50)
+	for range 2 {
+		delay = time.Duration(float64(delay) * min(max(0.2/slowdown([]night{measureNight(delay), measureNight(delay)}), 0.5), 2))
+	}
+	var nights []night
+	for start := time.Now(); len(nights) < 10 || time.Since(start) < 50*time.Second; {
+		nights = append(nights, measureNight(delay))
+	}
+	var logs []float64
+	for _, n := range nights {
+		for _, r := range n.plain {
+			logs = append(logs, math.Log(r.StepMicros.P50))
+		}
+	}
+	noise, _ := stats.StandardDeviationSample(logs) // there are some
+	about := fmt.Sprintf("%d nights of 6 launches; a step of %.0f us, %.1f%% noise", len(nights), math.Exp(median(logs)), 100*noise)
+	slower := fmt.Sprintf("a delay of %v made it %.0f%% slower", delay.Round(time.Microsecond), 100*slowdown(nights))
+	cried, missed := rates(nights, 1, 2000)
+	criedInSweep, missedInSweep := rates(nights, 100, 200)
+	return []target{
+		{"nights red for nothing, one case", about, cried, 0.05},
+		{"slower case missed, one case", slower, missed, 0.05},
+		{"nights red for nothing, 100 cases", "each case is another pair of those nights", criedInSweep, 0.05},
+		{"slower case missed, 100 cases", "one of them is the delayed one", missedInSweep, 0.05},
+	}
+}
+
+// rates judges sweeps in which each case is a pair of different nights, drawn at random.
+func rates(nights []night, cases, sweeps int) (cried, missed float64) {
+	random, options := rand.New(rand.NewPCG(1, 1)), compare.Options{Threshold: compare.DefaultThreshold}
+	for range sweeps {
+		var before, after, slowed []*report.Record
+		for id := range cases {
+			pair := random.Perm(len(nights))
+			before, after = append(before, asCase(id, nights[pair[0]].plain)...), append(after, asCase(id, nights[pair[1]].plain)...)
+			if id == 0 {
+				slowed = asCase(id, nights[pair[1]].delayed)
+			}
+		}
+		if compare.Judge(before, after, options).Red() {
+			cried++
+		}
+		if !slices.ContainsFunc(compare.Judge(before, append(slowed, after[len(slowed):]...), options).Cases,
+			func(c *compare.Case) bool { return c.Config.Tokens == 0 && c.Verdict == compare.Slower }) {
+			missed++
+		}
+	}
+	return cried / float64(sweeps), missed / float64(sweeps)
+}
+
+func asCase(id int, records []*report.Record) (copies []*report.Record) {
+	for i, r := range records {
+		copies = append(copies, new(*r))
+		copies[i].Config.Tokens = id
+	}
+	return copies
+}
+
+func measureNight(delay time.Duration) (n night) {
+	for range 6 {
+		n.plain, n.delayed = append(n.plain, launch()), append(n.delayed, launch(fmt.Sprintf("--inject=delay:0:%dns", delay)))
+	}
+	return n
+}
+
+func slowdown(nights []night) float64 {
+	var ratios []float64
+	for _, n := range nights {
+		for i := range n.plain {
+			ratios = append(ratios, n.delayed[i].StepMicros.P50/n.plain[i].StepMicros.P50)
+		}
+	}
+	return max(median(ratios)-1, 1e-3)
+}
+
+// launch uses no launcher, whose start would leave time for too few.
+func launch(flags ...string) (r *report.Record) {
+	output, err := exec.Command("./epbench", append(flags, "--format=json", "--device=cpu", "--tokens=32", "--hidden="+hidden, "--topk="+topK)...).Output()
+	if err == nil {
+		err = json.Unmarshal(output, &r)
+	}
+	if err != nil {
+		log.Fatalf("launch with %v: %v", flags, err)
+	}
+	return r
+}

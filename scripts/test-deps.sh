@@ -60,6 +60,7 @@ static_libraries() { from_apt libhwloc-dev libucx-dev libnuma-dev; }
 shells() { from_apt zsh fish; }
 
 etcd_server() { from_apt etcd-server; }
+browser() { from_apt chromium; }
 
 nixl_wheel() {
 	python3 -m pip --version >/dev/null 2>&1 || from_apt python3-pip
@@ -109,6 +110,7 @@ openmpi5
 static_libraries
 shells
 etcd_server
+browser
 nixl_wheel
 gpu_stand_ins
 slurm

@@ -39,6 +39,8 @@ var groups = []struct {
 	{"trace", traceTargets},
 	{"pairs", pairsTargets},
 	{"blame", blameTargets},
+	{"compare", compareTargets},
+	{"alarms", alarmTargets},
 }
 
 func main() {

@@ -89,6 +89,17 @@ set_up_ports() {
 	} | /sbin/ip -batch -
 }
 
+# A Spark relays only the queue pairs with flow label 16383, which RoCE turns
+# into this source port.
+relay_only_labelled() {
+	{
+		echo "rule add preference 1 ipproto udp sport 65535 lookup main"
+		for domain in 0 1; do
+			for port in 0 1; do netdev $domain $port && echo "rule add preference 2 iif $name blackhole"; done
+		done
+	} | /sbin/ip -batch -
+}
+
 forwarding() {
 	case $1 in
 	on) echo 1 ;;
@@ -142,6 +153,7 @@ start() {
 	ulimit -l unlimited
 	join_management
 	reset
+	relay_only_labelled
 	# What Open MPI takes for ssh.
 	cat >/run/rsh <<-'END'
 		#!/bin/bash

@@ -16,7 +16,8 @@
 #   roce-rig.sh reset                 undo all those, and changes to addresses, routes and MTUs
 #
 # Cable C joins port 0 of node C (10.10D.C.1/24 in domain D) to port 1 of the next
-# (10.10D.C.2). The guests have no route out. They share /tmp with this machine,
+# (10.10D.C.2). Like Sparks, nodes relay only flow label 16383.
+# The guests have no route out. They share /tmp with this machine,
 # and see the rest of its files read-only, as those were when first read.
 set -euo pipefail
 

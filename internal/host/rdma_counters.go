@@ -110,7 +110,7 @@ func (c Counters) ReceivedBytes() uint64 {
 
 // Errors are the counters of loss, damage, retries and links that dropped.
 func (c Counters) Errors() Counters {
-	return c.named("err", "discard", "drop", "out_of_", "duplicate", "retrans", "retry", "timeout", "nak",
+	return c.named("_err", "discard", "drop", "out_of_", "duplicate", "retrans", "retry", "timeout", "nak",
 		"link_downed", "carrier_changes")
 }
 

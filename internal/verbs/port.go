@@ -43,7 +43,7 @@ func Open(sysfs, id string, choice GIDChoice) (*Port, error) {
 		return nil, err
 	}
 	p := &Port{NIC: nic}
-	if choice.Index != nil {
+	if choice.Index != nil && nic.LinkLayer != host.InfiniBand {
 		p.GID, err = host.GIDAt(sysfs, nic, *choice.Index)
 	} else {
 		p.GID, err = host.ChooseGID(sysfs, nic, choice.Addr)

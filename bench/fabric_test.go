@@ -1,0 +1,93 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"epbench/internal/config"
+	"epbench/internal/host"
+	"epbench/ring"
+)
+
+// sparks is a cluster whose port 0 of each node, in both domains, is in the
+// subnet that the function gives, and whose port 1 is in the previous node's.
+func sparks(nodes int, subnet func(node int) int) *cluster {
+	c := &cluster{nodes: nodes}
+	for node := range nodes {
+		var s site
+		s.Name = fmt.Sprint("n", node)
+		for hca := range 4 {
+			bus, port := []string{"p1s0", "P2p1s0"}[hca/2], hca%2
+			device := fmt.Sprintf("roce%sf%d", bus, port)
+			s.NICs = append(s.NICs, host.NIC{Name: device, State: "ACTIVE", LinkLayer: host.Ethernet})
+			s.RingPorts = append(s.RingPorts, ring.Port{
+				Device: device, Netdev: fmt.Sprintf("en%sf%dnp%[2]d", bus, port), State: "ACTIVE",
+				IPv4: fmt.Sprintf("10.%d.%d.%d/24", hca/2, subnet((node+nodes-port)%nodes), 2*node+port+1),
+			})
+		}
+		c.sites, c.nodeOf = append(c.sites, s), append(c.nodeOf, node)
+	}
+	return c
+}
+
+func cabled(node int) int { return node }
+
+func TestChooseFabric(t *testing.T) {
+	switched := func(p *plan) { p.cluster = sparks(4, func(int) int { return 0 }) }
+	unplugged := func(p *plan) { s := &p.cluster.sites[2]; s.RingPorts = []ring.Port{s.RingPorts[0], s.RingPorts[2]} }
+	wantsRing := func(p *plan) { p.cluster.sites[1].RingEnv.Ring = "1" }
+	two := func(p *plan) { p.cluster = sparks(2, cabled) }
+	manyPorts := func(p *plan) { s := &p.cluster.sites[0]; s.NICs = append(s.NICs, s.NICs[0]) }
+	named := func(p *plan) { p.NICs = []string{"rocep1s0f0"} }
+	badMap := func(p *plan) { p.cluster.sites[0].RingEnv.Map = "1=1/3,2=0/3,3=1/3" }
+	type changes = []func(*plan)
+
+	for _, c := range []struct {
+		name, asked string
+		changes     changes
+		want, says  string
+	}{
+		{"a ring", "auto", nil, "ring, by verbs alone", ""},
+		{"a ring called switched", "switched", changes{wantsRing}, "switched", ""},
+		{"a switch", "auto", changes{switched}, "switched", ""},
+		{"a switch called a ring", "ring", changes{switched}, "", "--fabric=ring: "},
+		{"a switch under a ring's image", "auto", changes{switched, wantsRing}, "", "DSV41_ROCE_RING=1: "},
+		{"an open ring", "auto", changes{unplugged}, "switched", "if it is a ring, "},
+		{"two nodes", "auto", changes{two}, "ring", ""},
+		{"two nodes under a ring's image", "auto", changes{two, wantsRing}, "ring, by verbs alone", ""},
+		{"two nodes on rails", "auto", changes{two, manyPorts}, "switched", ""},
+		{"named NICs", "auto", changes{named}, "switched", ""},
+		{"named NICs on a ring", "ring", changes{named}, "", "--nic cannot go with --fabric=ring"},
+		{"a map against the cables", "auto", changes{badMap}, "", "do not fit the ring"},
+	} {
+		p := &plan{cluster: sparks(4, cabled)}
+		p.Transport, p.Fabric = config.Auto, c.asked
+		for _, change := range c.changes {
+			change(p)
+		}
+		err := p.chooseFabric()
+		got, said := p.Fabric, strings.Join(p.warnings, "\n")
+		if p.needsVerbs() {
+			got += ", by verbs alone"
+		}
+		if err != nil {
+			got, said = "", err.Error()
+		}
+		if got != c.want || !strings.Contains(said, c.says) || (said == "") != (c.says == "") {
+			t.Errorf("%s: got %q and %q, want %q and %q", c.name, got, said, c.want, c.says)
+		}
+	}
+}
+
+func TestOnlyRelayedPathsAreLabelled(t *testing.T) {
+	planned, err := sparks(4, cabled).ringPlan()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = "[[{rocep1s0f0 10.0.0.1 0}] [{rocep1s0f0 10.0.0.1 0} {roceP2p1s0f0 10.1.0.1 0}] " +
+		"[{rocep1s0f0 10.0.0.1 16383} {roceP2p1s0f1 10.1.3.2 16383}] [{rocep1s0f1 10.0.3.2 0} {roceP2p1s0f1 10.1.3.2 0}]]"
+	if got := fmt.Sprint(ringPaths(planned)[0]); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}

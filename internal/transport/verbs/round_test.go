@@ -1,0 +1,42 @@
+package verbs
+
+import (
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"epbench/internal/transport"
+)
+
+func TestStripesTileASendEvenly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size, unit := rapid.Int64Range(0, 1<<40).Draw(t, "size"), rapid.Int64Range(1, 1<<20).Draw(t, "unit")
+		paths := rapid.IntRange(1, 8).Draw(t, "paths")
+		var end int64
+		for i := range paths {
+			offset, length := stripe(size, unit, i, paths)
+			if offset != end || length < 0 || length > 0 && offset%unit != 0 || length > size/int64(paths)+2*unit {
+				t.Fatalf("stripe %d is %d bytes at %d", i, length, offset)
+			}
+			end += length
+		}
+		if end != size {
+			t.Fatalf("the stripes end at %d", end)
+		}
+	})
+}
+
+func TestAPeerHasArrivedOnlyWithEveryPathsSignal(t *testing.T) {
+	var first, second [transport.Channels]uint64
+	w := &writer{links: [][]link{nil, {{signals: &first}, {signals: &second}}}}
+	round := &transport.Round{Lane: transport.DispatchLane, Step: 3, Receives: []transport.Receive{{Peer: 1}}}
+	for _, c := range []struct {
+		first, second uint64
+		arrived       bool
+	}{{3, 1, false}, {1, 3, false}, {3, 3, true}} {
+		first[round.Channel()], second[round.Channel()] = c.first, c.second
+		if done, err := w.Poll(round); err != nil || done != c.arrived || round.Receives[0].Arrived != c.arrived {
+			t.Errorf("%+v: got %v, %v", c, done, err)
+		}
+	}
+}

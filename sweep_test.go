@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"epbench/internal/config"
 	"epbench/internal/testenv"
@@ -137,6 +138,29 @@ func TestKilledSweepResumes(t *testing.T) {
 			rest := alone.measure(t, words, "--resume --run-id="+other.Run)
 			equal(t, "what the other run lacked", len(rest), 4)
 		})
+	}
+}
+
+// Slurm signals a job's processes one by one, so a rank may die before its task hears.
+func TestACaseCutShortIsNotAFailure(t *testing.T) {
+	t.Parallel()
+	words, store := sweepOf(t, "matrix: [{tokens: 1}, {tokens: 2, inject: hang:1, timeout: 1h}]")
+	j := alone.start(t, words)
+	j.until("the first record", func() bool { return len(j.records()) == 1 })
+	j.untilRanks(2)
+	began := time.Now()
+	for _, p := range j.processes() {
+		if p.rank == 1 {
+			check(t, syscall.Kill(p.pid, syscall.SIGTERM))
+		}
+	}
+	j.until("the task to reap its ranks", func() bool { return len(j.processes()) <= 1 })
+	time.Sleep(50 * time.Millisecond)
+	check(t, j.cmd.Process.Signal(syscall.SIGTERM))
+	j.wait()
+	// On a machine so busy that the second signal came a second late, either is right.
+	if got := outline(storedIn(t, store)); got != "1/0" && time.Since(began) < time.Second {
+		t.Errorf("the store holds %s", got)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"epbench/internal/config"
 	"epbench/internal/job"
@@ -37,7 +39,7 @@ func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) e
 			return err
 		}
 	}
-	return s.measureAll(cases, nil, audience)
+	return s.measureAll(cases, nil, 0, audience)
 }
 
 // Sweep takes the measurements that are not stored yet, each in fresh ranks.
@@ -49,10 +51,15 @@ func Sweep(task *job.Task, cases []config.Case, stored config.Stored, sysfs stri
 	if _, err := s.clusterFor(config.Case{Device: config.DeviceCPU}); err != nil {
 		return err // which no case could get past
 	}
-	return s.measureAll(cases, stored, audience)
+	return s.measureAll(cases, stored, stopAllowance, audience)
 }
 
-func (s *surveys) measureAll(cases []config.Case, stored config.Stored, audience Audience) (unwritten error) {
+// stopAllowance is how much later than a rank, or another node, the reporting
+// task may get the signal that stops a job. A case which that cuts short has
+// not failed, and must stay unrecorded for --resume to measure it.
+const stopAllowance = time.Second
+
+func (s *surveys) measureAll(cases []config.Case, stored config.Stored, stopping time.Duration, audience Audience) (unwritten error) {
 	left := 0
 	for range config.Schedule(cases, stored) {
 		left++
@@ -72,6 +79,9 @@ func (s *surveys) measureAll(cases []config.Case, stored config.Stored, audience
 			record.Error += fmt.Sprintf("; the job cannot go on, so %d more measurements were not taken", left)
 		}
 		if s.task.Reports() {
+			if s.task.Broken() || strings.Contains(record.Error, "SIGTERM") {
+				time.Sleep(stopping)
+			}
 			if err := audience.Record(record); err != nil {
 				unwritten = fmt.Errorf("write the result: %w", err)
 			}

@@ -33,7 +33,7 @@ test: epbench
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run
-	shellcheck -x .ci/run scripts/*.sh
+	shellcheck -x .ci/run scripts/*.sh scripts/batch/*.sbatch
 	scripts/ptx.sh --check
 
 bench: epbench

@@ -10,7 +10,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"epbench/internal/figures"
 	"epbench/internal/formats"
 	"epbench/report"
 )
@@ -21,7 +20,8 @@ func (p *program) reportCommand() *cli.Command {
 		Description: "Each PATH is a file or a folder of records. With no --output, they are printed.\n" +
 			"With --baseline the report is of the last night's verdicts, and the nights before give the page its trends.",
 		Flags: append(judgingFlags("write this file"),
-			&cli.StringFlag{Name: "baseline", Usage: "judge the last night against this file or folder, as compare does"}),
+			&cli.StringFlag{Name: "baseline", Usage: "judge the last night against this file or folder, as compare does"},
+			&cli.StringFlag{Name: "run-id", Usage: "judge this run in place of the last night"}),
 	}
 }
 
@@ -45,7 +45,7 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	paths, baseline, checkName := c.Args().Slice(), lookUp(c, "baseline", ""), formats.CheckForComparison
 	if baseline.source == fromDefault {
 		checkName = formats.Check
-		for _, name := range []string{"threshold", "metric", "strict"} {
+		for _, name := range []string{"threshold", "metric", "strict", "run-id"} {
 			if c.IsSet(name) {
 				return nil, fmt.Errorf("--%s needs a --baseline to judge against", name)
 			}
@@ -70,12 +70,15 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	nights := figures.Nights(records)
-	result, err := j.judge(before, nights[len(nights)-1])
+	judged, earlier, err := chooseNight(records, lookUp(c, "run-id", ""))
 	if err != nil {
 		return nil, err
 	}
-	result.Earlier = slices.Concat(nights[:len(nights)-1]...)
+	result, err := j.judge(before, judged)
+	if err != nil {
+		return nil, err
+	}
+	result.Earlier = earlier
 	return func() error {
 		if prints {
 			return errors.Join(j.write(result), verdictPrinters[j.format](p.stdout, result))

@@ -10,8 +10,11 @@ import (
 	"epbench/report"
 )
 
-// patience is how long a silent rank is given, unless --timeout is shorter.
-const patience = 3 * time.Second
+// patience is how long a silent rank is given. It is short, to keep the checks
+// quick, and grows with --timeout for machines that are slow.
+func patience(timeout time.Duration) time.Duration {
+	return min(timeout, max(3*time.Second, timeout/20))
+}
 
 var changingMasks = drill(config.DrillMasks).unless(alone)
 
@@ -53,7 +56,7 @@ func allBut(rank int, all []int) []int { return slices.Delete(slices.Clone(all),
 // holdingUp plants a fault of its own, in place of any from --inject.
 func holdingUp(kind string) func(*config.Case, []int) config.Phases {
 	return func(c *config.Case, all []int) config.Phases {
-		c.Timeout, c.Warmup, c.Iters = min(c.Timeout, patience), 0, 1
+		c.Timeout, c.Warmup, c.Iters = patience(c.Timeout), 0, 1
 		c.Inject = config.Injection{Kind: kind, Rank: len(all) - 1, Delay: c.Timeout / 3}
 		return config.Phases{{Active: all}}
 	}

@@ -1,6 +1,6 @@
 package report
 
-// A Ring is what the ring mode finds, besides the record's Paths. A record has
+// A Ring is what the ring mode finds, besides the record's Paths and Ports. A record has
 // one even if its status is failed, as long as some paths could be tried.
 type Ring struct {
 	// Order lists the hosts clockwise, and Flipped those whose clockwise port is port 1.
@@ -12,8 +12,6 @@ type Ring struct {
 	Relays []Relay `json:"relays"`
 	// Loads has an entry for each size.
 	Loads []RingLoad `json:"loads"`
-	// Counters has an entry for each cabled port.
-	Counters []PortCounters `json:"counters"`
 }
 
 // The verdicts on a cable and its links, from best to worst.
@@ -76,14 +74,4 @@ type RingLoad struct {
 	AllAtOnceGbitPerSecond float64 `json:"all_at_once_gbit_per_s"`
 	// AllReduceMicros is over steps, of each step's slowest rank. It needs every path.
 	AllReduceMicros *Summary `json:"all_reduce_us,omitempty"`
-}
-
-// PortCounters say how far a port's counters moved during the run.
-type PortCounters struct {
-	Host          string            `json:"host"`
-	Device        string            `json:"device"`
-	SentBytes     uint64            `json:"sent_bytes"`
-	ReceivedBytes uint64            `json:"received_bytes"`
-	Errors        map[string]uint64 `json:"errors,omitempty"`
-	Congestion    map[string]uint64 `json:"congestion,omitempty"`
 }

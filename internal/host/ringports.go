@@ -3,7 +3,6 @@ package host
 import (
 	"net"
 	"net/netip"
-	"slices"
 
 	"epbench/ring"
 )
@@ -17,7 +16,7 @@ func RingPorts(sysfs string) (ports []ring.Port, err error) {
 		}
 		port := ring.Port{Netdev: nic.Netdev, Device: nic.ID(), PCI: nic.PCI, Rate: nic.Rate, State: nic.State}
 		port.MTU = int(number(sysfsText(sysfs, "class", "net", nic.Netdev, "mtu")))
-		port.IPv4, port.GIDIndex = chooseAddress(addressesOf(nic.Netdev), GIDs(sysfs, nic))
+		port.IPv4, port.GIDIndex = chooseAddress(sysfs, nic)
 		ports = append(ports, port)
 	}
 	return ports, err
@@ -45,18 +44,18 @@ func addressesOf(netdev string) []netip.Prefix {
 
 // chooseAddress takes the netdev's first address that has a GID. Only the
 // netdev knows the prefix, and a container may not see it.
-func chooseAddress(own []netip.Prefix, gids []GID) (ipv4 string, gidIndex int) {
-	gids = slices.DeleteFunc(gids, func(g GID) bool { return !g.Routed() || !g.Addr.Is4() })
+func chooseAddress(sysfs string, nic NIC) (ipv4 string, gidIndex int) {
+	own := addressesOf(nic.Netdev)
 	for _, prefix := range own {
-		if at := slices.IndexFunc(gids, func(g GID) bool { return g.Addr == prefix.Addr() }); at >= 0 {
-			return prefix.String(), gids[at].Index
+		if gid, err := ChooseGID(sysfs, nic, prefix.Addr()); err == nil {
+			return prefix.String(), gid.Index
 		}
 	}
-	switch {
-	case len(own) > 0:
+	if own != nil {
 		return own[0].String(), 0
-	case len(gids) > 0:
-		return gids[0].Addr.String(), gids[0].Index
+	}
+	if gid, err := ChooseGID(sysfs, nic, netip.Addr{}); err == nil && gid.Addr.Is4() {
+		return gid.Addr.String(), gid.Index
 	}
 	return "", 0
 }

@@ -139,11 +139,7 @@ func (m *meter) open(e *end, stations map[int]station) (g greeting, err error) {
 }
 
 func (m *meter) openStation(port ring.End) (s station, err error) {
-	choice := verbs.GIDChoice{Addr: port.Addr()}
-	if index, pinned, _ := m.Envs[m.rank].GID(); pinned { // Lay has checked it
-		choice.Index = &index
-	}
-	if s.port, err = verbs.Open(m.Sysfs, port.Device, choice); err != nil {
+	if s.port, err = verbs.Open(m.Sysfs, port.Device, verbs.GIDChoice{Index: m.GIDIndex, Addr: port.Addr()}); err != nil {
 		return s, err
 	}
 	// Every path would fail, and a cable would be blamed.
@@ -166,7 +162,9 @@ func (m *meter) register(port *verbs.Port, region *device.Region, ordered bool) 
 }
 
 func (m *meter) join(e *end, peer greeting) {
-	route := verbs.Route{FlowLabel: m.lanes[e.lane].FlowLabel()}
+	// The shortest patience, as perftest has it: it is also what a lost packet may cost.
+	route := m.Route
+	route.FlowLabel, route.Patience = m.lanes[e.lane].FlowLabel(), 0
 	if m.Emulated {
 		route.Patience = emulatedPatience
 	}

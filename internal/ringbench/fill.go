@@ -55,7 +55,8 @@ func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.D
 		return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
 	})
 
-	r.Ring = &report.Ring{Order: l.Plan.RingOrder(), Flipped: l.Plan.Flipped(), Cables: t.cables(), Relays: t.relays(), Counters: t.counters()}
+	r.Ring = &report.Ring{Order: l.Plan.RingOrder(), Flipped: l.Plan.Flipped(), Cables: t.cables(), Relays: t.relays()}
+	r.Ports = t.counters()
 	failed := 2 * len(slices.DeleteFunc(slices.Clone(t.failures), func(f Failure) bool { return f.Cause == 0 }))
 	for i, size := range l.Sizes {
 		load := report.RingLoad{Size: size}
@@ -64,7 +65,7 @@ func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.D
 				load.AllAtOnceGbitPerSecond += p.AllAtOnceGbitPerSecond
 			}
 		}
-		if i < len(allReduce) && failed == 0 {
+		if allReduce != nil && failed == 0 {
 			load.AllReduceMicros = report.Summarize(allReduce[i], time.Microsecond)
 		}
 		r.Ring.Loads = append(r.Ring.Loads, load)
@@ -122,12 +123,12 @@ func (t *trial) shortfall(lane int, p *report.Path) string {
 	return ""
 }
 
-func (t *trial) counters() (all []report.PortCounters) {
+func (t *trial) counters() (all []report.Port) {
 	for rank, outcome := range t.outcomes {
 		for _, port := range t.ports(rank) {
 			moved := outcome.Ports[port.HCA()].Moved
-			all = append(all, report.PortCounters{
-				Host: port.Host, Device: port.Device, SentBytes: moved.SentBytes(), ReceivedBytes: moved.ReceivedBytes(),
+			all = append(all, report.Port{
+				Host: port.Host, Device: port.Device, Sent: moved.SentBytes(), Received: moved.ReceivedBytes(),
 				Errors: moved.Errors(), Congestion: moved.Congestion(),
 			})
 		}

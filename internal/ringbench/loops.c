@@ -14,10 +14,16 @@ static void dawdle(const ring_run *run) {
 	for (int64_t end = now() + run->delay; now() < end;) {}
 }
 
+// give_way lets an emulated device have the core, and in a long wait the core's own host.
+static void give_way(const ring_run *run) {
+	if (run->spins < 4096) sched_yield();
+	else nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
+}
+
 // patient is one turn of a wait, and is false once the slice is over.
 static bool patient(ring_run *run) {
 	if (++run->spins % 256) return true;
-	if (run->yields) sched_yield();
+	if (run->yields) give_way(run);
 	return now() < run->until;
 }
 
@@ -65,6 +71,7 @@ bool ring_steps(ring_run *run, int64_t slice) {
 		for (int i = 0; i < run->count; i++) run->flows[i]->heard++;
 		run->progress++;
 		run->begun = false;
+		run->spins = 0;
 		if (end >= run->until) return false;
 	}
 	return await(run, acknowledged);
@@ -84,6 +91,7 @@ static void feed(ring_run *run, ring_flow *flow) {
 			flow->pending.signal.address = 0;
 			flow->pending.quiet = ++flow->messages % between_completions != 0;
 			run->progress++;
+			run->spins = 0;
 		} else {
 			return;
 		}

@@ -38,7 +38,7 @@ typedef struct {
 	uint64_t progress; // steps, or messages
 	bool begun, closing;
 	int64_t began, until;
-	unsigned spins;
+	uint64_t spins; // since the last progress
 } ring_run;
 
 // Both loops say whether they have finished. If not, their slice of time is

@@ -7,12 +7,11 @@ import (
 	"time"
 
 	"epbench/internal/device"
+	"epbench/internal/verbs"
 	"epbench/report"
 )
 
 const (
-	// A rate is the median of some bursts, so that one hiccup does not set it.
-	bursts    = 3
 	burstSpan = 10 * time.Millisecond
 	// stripeUnit is RoCEnante's.
 	stripeUnit = 16
@@ -29,7 +28,11 @@ type Group interface {
 
 // Local is what differs from rank to rank.
 type Local struct {
-	Sysfs string
+	Sysfs    string
+	Route    verbs.Route // for its traffic class and service level
+	GIDIndex *int
+	// Connected is called before the first message.
+	Connected func()
 	// Delay comes before each message, and Corrupt spoils one payload.
 	Delay   time.Duration
 	Corrupt bool
@@ -63,6 +66,7 @@ func (l *Layout) Measure(group Group, local Local) (_ Outcome, allReduce [][]tim
 	for _, e := range m.ends {
 		m.outcome.Figures[e.lane] = make([]Figures, len(l.Sizes))
 	}
+	local.Connected()
 	if err := m.eachLaneAlone(); err != nil {
 		return m.outcome, nil, err
 	}
@@ -121,6 +125,12 @@ func (m *meter) alone(e *end, size int) (err error) {
 // streams returns the rate of each burst that each end sent.
 func (m *meter) streams(r *round, ends []*end, sends, receives bool) (map[*end][]float64, error) {
 	rates := map[*end][]float64{}
+	// A rate is the median of some bursts, so that one hiccup does not set it. An
+	// emulator's is not worth the time.
+	bursts := 3
+	if m.Emulated {
+		bursts = 1
+	}
 	for range bursts {
 		if err := m.checked(r, ends, receives, m.whole(r.size), func() error {
 			return m.stream(ends, m.Sizes[r.size], (m.Iters+bursts-1)/bursts, burstSpan, sends, receives)

@@ -15,15 +15,20 @@ import (
 
 // ringPlan works out the ring from the nodes' subnets, and follows their peer maps.
 func (c *cluster) ringPlan() (*ring.Plan, error) {
-	inventory, envs := make(ring.Inventory, c.nodes), make([]ring.Env, c.nodes)
-	for task, s := range slices.Backward(c.sites) {
-		inventory[c.nodeOf[task]], envs[c.nodeOf[task]] = ring.Node{Host: s.Name, Ports: s.RingPorts}, s.RingEnv
-	}
+	inventory, envs := c.ringInventory()
 	cabled, err := ring.New(inventory)
 	if err != nil {
 		return nil, noRing{err}
 	}
 	return cabled.Follow(envs)
+}
+
+func (c *cluster) ringInventory() (ring.Inventory, []ring.Env) {
+	inventory, envs := make(ring.Inventory, c.nodes), make([]ring.Env, c.nodes)
+	for task, s := range slices.Backward(c.sites) {
+		inventory[c.nodeOf[task]], envs[c.nodeOf[task]] = ring.Node{Host: s.Name, Ports: s.RingPorts}, s.RingEnv
+	}
+	return inventory, envs
 }
 
 // noRing is an error in the cabling, which a switched fabric would also give.

@@ -31,6 +31,9 @@ func modeNamed(name string) mode {
 	if name == config.ModeControl {
 		return mode{measure: withMeter((*meter).measureControl), fill: fillControl}
 	}
+	if name == config.ModeRing {
+		return mode{measure: measureRing, fill: fillRing}
+	}
 	if name == config.ModePairs {
 		return mode{prepare: preparePairs, measure: measurePairs, fill: fillPairs}
 	}

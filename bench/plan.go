@@ -7,6 +7,7 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/job"
+	"epbench/internal/ringbench"
 	verbstransport "epbench/internal/transport/verbs"
 	"epbench/internal/workload"
 	"epbench/nixl"
@@ -23,6 +24,7 @@ type common struct {
 	Etcd    *nixl.Etcd
 	// RingPaths are from each node to each, on a ring.
 	RingPaths [][][]verbstransport.Path
+	Ring      *ringbench.Setup // for that mode
 	// Trial ranks only show that their paths work.
 	Trial bool
 }
@@ -48,6 +50,13 @@ type plan struct {
 // plan is called by all tasks together, since it may try paths out.
 func (c *cluster) plan(wanted config.Case) (*plan, error) {
 	p := &plan{common: common{Case: wanted}, cluster: c}
+	if p.Mode == config.ModeRing {
+		if err := p.planRing(); err != nil {
+			return nil, refusal{err}
+		}
+		p.warnOfFlags()
+		return p, nil
+	}
 	if err := p.seatRanks(); err != nil {
 		return nil, refusal{err}
 	}
@@ -62,7 +71,15 @@ func (c *cluster) plan(wanted config.Case) (*plan, error) {
 	if err := p.checkMemory(); err != nil {
 		return nil, refusal{err}
 	}
+	p.warnOfFlags()
+	return p, nil
+}
+
+func (p *plan) warnOfFlags() {
 	p.warn(report.TooFewSamples(p.Samples()))
+	if p.Mode != config.ModeRing && p.Hops != 0 {
+		p.warn("--hops has no effect without --mode=ring")
+	}
 	if p.Mode != config.ModeControl && p.Test != config.TestCycle {
 		p.warn("--test has no effect without --mode=control")
 	}
@@ -75,7 +92,6 @@ func (c *cluster) plan(wanted config.Case) (*plan, error) {
 	if p.Inject.Kind == config.Corrupt && p.Verify == config.VerifyOff {
 		p.warn("--inject=corrupt proves nothing with --verify=off")
 	}
-	return p, nil
 }
 
 // mostNotes keeps a large job from saying the same of every node.

@@ -24,7 +24,7 @@ type portCount struct {
 func (w *worker) countsForNode() bool {
 	for rank, node := range w.NodeOf {
 		if node == w.NodeOf[w.group.Rank()] && !slices.Contains(w.Mask, rank) {
-			return rank == w.group.Rank() && !w.Trial && slices.Max(w.NodeOf) > 0
+			return rank == w.group.Rank() && !w.Trial && slices.Max(w.NodeOf) > 0 && w.Ring == nil // which counts for itself
 		}
 	}
 	return false

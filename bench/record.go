@@ -58,6 +58,9 @@ func (p *plan) resolved() report.Config {
 		Fabric: p.Fabric, Require: p.Require,
 	}
 	p.describeWork(&c)
+	if p.Mode == config.ModeRing {
+		c.Sizes, c.Hops = p.Sizes, p.Hops
+	}
 	if p.Mode == config.ModePairs {
 		c.Sizes = p.Sizes
 	}

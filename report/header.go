@@ -92,7 +92,7 @@ func stepsLine(r *Record) string {
 	c := r.Config
 	line := fmt.Sprintf("%s after %d to warm up, protocol %s, routing %s, drop %g, sync %s, cache %s, verify %s",
 		count(c.Iters, "step"), c.Warmup, c.Protocol, c.Routing, c.Drop, c.Sync, c.Cache, c.Verify)
-	if r.Mode == pairsMode {
+	if r.Mode == pairsMode || r.Mode == ringMode {
 		line = pairsStepsLine(c)
 	}
 	if c.Test != "" {

@@ -126,6 +126,8 @@ type Config struct {
 
 	// Sizes are of the messages that time a path.
 	Sizes []int64 `json:"sizes,omitempty"`
+	// Hops limits the paths of a ring, unless it is 0.
+	Hops int `json:"hops,omitempty"`
 
 	// Test and Rounds are set in the control mode.
 	Test   string `json:"test,omitempty"`

@@ -61,6 +61,9 @@ func columnsOf(r *Record) []column {
 	if r.Config.Plan != "" {
 		return slices.Concat(caseColumns, elasticColumns)
 	}
+	if r.Mode == ringMode {
+		return ringColumns
+	}
 	if r.Mode == pairsMode {
 		return pairsColumns
 	}
@@ -145,6 +148,7 @@ func (t *Table) Write(r *Record) error {
 	out.WriteString(comment(phaseLines(r)...))
 	out.WriteString(comment(diagnosisLines(r)...))
 	out.WriteString(comment(pairsLines(r)...))
+	out.WriteString(comment(ringLines(r)...))
 	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))
 	_, err := io.WriteString(t.w, out.String())
 	return err

@@ -7,6 +7,7 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
+	"epbench/ring"
 )
 
 // A flag sets part of a case.
@@ -62,6 +63,8 @@ var runFlags = []flag{
 		into(config.ReadPhases, func(c *config.Case) *config.Phases { return &c.Plan })},
 	{"sizes", "8,4K,1M", "for pairs and ring: the sizes of messages, each at most 256M", one,
 		into(listOf(byteSize(config.MaxMessage)), func(c *config.Case) *[]int64 { return &c.Sizes })},
+	{"hops", "", "for --mode=ring: the most cables on a path to try; 1 needs no forwarding (default: every path)", one,
+		into(whole(1, ring.MaxHosts), func(c *config.Case) *int { return &c.Hops })},
 	{"timeout", timeoutFallback, timeoutUsage, one,
 		into(duration(config.MinTimeout), func(c *config.Case) *time.Duration { return &c.Timeout })},
 	{"inject", "", "prove an alarm: corrupt:RANK, kill:RANK, hang:RANK or delay:RANK:DURATION", one,

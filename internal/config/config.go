@@ -32,6 +32,7 @@ const (
 	ModeCombine  = "combine"
 	ModeE2E      = "e2e"
 	ModeControl  = "control"
+	ModeRing     = "ring"
 	ModePairs    = "pairs"
 
 	DeviceCPU  = "cpu"
@@ -60,7 +61,7 @@ const (
 )
 
 // Modes are the values of --mode.
-var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl, ModePairs, ModeElastic}
+var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl, ModePairs, ModeRing, ModeElastic}
 
 // A Case is one combination of the flags' values.
 type Case struct {
@@ -99,6 +100,7 @@ type Case struct {
 	Plan   Phases // for ModeElastic
 
 	Sizes []int64 // of the messages that time a path
+	Hops  int     // of the longest path that ModeRing tries; 0 for all
 
 	Timeout time.Duration
 	Inject  Injection

@@ -8,6 +8,6 @@ settings:
   repeat: 3
 
 matrix:
-  transport: [nixl, nccl]
+  transport: [nixl, verbs, nccl]
   mode: [dispatch, combine]
   tokens: 1..4096x4

@@ -21,25 +21,28 @@ func Span(records []*report.Record) (first, last time.Time) {
 }
 
 // Nights sorts records into sittings, the earliest first. Runs that follow one
-// another are one night, until there is a long pause or a run with repeats of its
-// own measures one of the night's cases again.
+// another are one night, until there is a long pause or one of its cases is
+// measured afresh: by another Slurm job, or by a run with repeats of its own.
 func Nights(records []*report.Record) (nights [][]*report.Record) {
 	const longestPause, longestNight = 6 * time.Hour, 20 * time.Hour
 	var start, end time.Time
-	var measured map[string]bool
+	var jobOf map[string]string
 	for _, run := range runs(records) {
 		first, last := Span(run)
 		var cases []string
 		for _, r := range run {
 			cases = append(cases, Key(request(r)))
 		}
-		again := run[0].Run != "" && slices.ContainsFunc(run, func(r *report.Record) bool { return r.Repeat > 0 }) &&
-			slices.ContainsFunc(cases, func(key string) bool { return measured[key] })
+		job, repeats := run[0].World.SlurmJob, run[0].Run != "" && slices.ContainsFunc(run, func(r *report.Record) bool { return r.Repeat > 0 })
+		again := slices.ContainsFunc(cases, func(key string) bool {
+			earlierJob, measured := jobOf[key]
+			return measured && (repeats || earlierJob != job)
+		})
 		if nights == nil || again || first.Sub(end) > longestPause || first.Sub(start) > longestNight {
-			nights, start, end, measured = append(nights, nil), first, last, map[string]bool{}
+			nights, start, end, jobOf = append(nights, nil), first, last, map[string]string{}
 		}
 		for _, key := range cases {
-			measured[key] = true
+			jobOf[key] = job
 		}
 		if last.After(end) {
 			end = last

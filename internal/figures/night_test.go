@@ -18,6 +18,8 @@ func run(id string, hours float64, tokens, repeats int) []*report.Record {
 }
 
 func TestNights(t *testing.T) {
+	otherJob := run("b", 1, 8, 1)
+	otherJob[0].World.SlurmJob = "2"
 	for _, test := range []struct {
 		name    string
 		records []*report.Record
@@ -27,6 +29,7 @@ func TestNights(t *testing.T) {
 		{"other cases after a sweep", slices.Concat(run("a", 0, 8, 2), run("b", 1, 16, 3)), []int{5}},
 		{"the same sweep again at once", slices.Concat(run("a", 0, 8, 2), run("b", 0.1, 8, 3)), []int{2, 3}},
 		{"single launches in a loop", slices.Concat(run("a", 0, 8, 1), run("b", 0.1, 8, 1), run("c", 7, 8, 1)), []int{2, 1}},
+		{"another job", slices.Concat(run("a", 0, 8, 1), otherJob), []int{1, 1}},
 		{"a run resumed the next day", slices.Concat(run("a", 0, 8, 2), run("a", 24, 16, 3)), []int{5}},
 		{"no ids", slices.Concat(run("", 0, 8, 2), run("", 24, 8, 3)), []int{2, 3}},
 		{"no pause", slices.Concat(run("a", 0, 1, 1), run("b", 6, 2, 1), run("c", 12, 3, 1), run("d", 18, 4, 1), run("e", 24, 5, 1)), []int{4, 1}},

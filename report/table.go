@@ -37,13 +37,13 @@ var caseColumns = []column{
 }
 
 var stepColumns = []column{
-	{"step", "p50 us", 10, figure(func(r *Record) float64 { return r.StepMicros.P50 })},
-	{"step", "p99 us", 10, figure(func(r *Record) float64 { return r.StepMicros.P99 })},
+	{"step", "p50 us", 10, func(r *Record) any { return median(r, r.StepMicros) }},
+	{"step", "p99 us", 10, func(r *Record) any { return pick(r, r.StepMicros, func(s *Summary) float64 { return s.P99 }) }},
 	{"dispatch", "p50 us", 10, func(r *Record) any { return median(r, r.DispatchMicros) }},
 	{"combine", "p50 us", 10, func(r *Record) any { return median(r, r.CombineMicros) }},
-	{"logical", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.Logical })},
-	{"off-rank", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.OffRank })},
-	{"off-node", "GB/s", 9, figure(func(r *Record) float64 { return r.GBPerSecond.OffNode })},
+	{"logical", "GB/s", 9, rate(func(t *Traffic) float64 { return t.Logical })},
+	{"off-rank", "GB/s", 9, rate(func(t *Traffic) float64 { return t.OffRank })},
+	{"off-node", "GB/s", 9, rate(func(t *Traffic) float64 { return t.OffNode })},
 }
 
 var controlColumns = func() (columns []column) {
@@ -98,6 +98,16 @@ func pick(r *Record, s *Summary, value func(*Summary) float64) any {
 		return "-"
 	}
 	return figure(func(*Record) float64 { return value(s) })(r)
+}
+
+// rate shows a bandwidth, which a stored record may lack.
+func rate(value func(*Traffic) float64) func(*Record) any {
+	return func(r *Record) any {
+		if r.GBPerSecond == nil {
+			return "-"
+		}
+		return figure(func(*Record) float64 { return value(r.GBPerSecond) })(r)
+	}
 }
 
 func tokensCell(c Config) any {

@@ -90,14 +90,11 @@ set_up_ports() {
 }
 
 # A Spark relays only the queue pairs with flow label 16383, which RoCE turns
-# into this source port.
+# into source port 65535.
 relay_only_labelled() {
-	{
-		echo "rule add preference 1 ipproto udp sport 65535 lookup main"
-		for domain in 0 1; do
-			for port in 0 1; do netdev $domain $port && echo "rule add preference 2 iif $name blackhole"; done
-		done
-	} | /sbin/ip -batch -
+	for domain in 0 1; do
+		for port in 0 1; do netdev $domain $port && echo "rule add iif $name ipproto 17 sport 1-65534 blackhole"; done
+	done | /sbin/ip -batch -
 }
 
 forwarding() {

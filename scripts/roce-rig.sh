@@ -124,7 +124,7 @@ boot() {
 	until [[ $(cat n?.log | grep -c 'guest is up') == "${#nodes[@]}" ]]; do
 		for guest in "${guests[@]}"; do
 			if ! kill -0 "$guest" 2>/dev/null || ((SECONDS > deadline)); then
-				tail -n 10 n?.log n?.err >&2
+				head -n 20 n?.log n?.err >&2
 				stop_guests
 				return 1
 			fi

@@ -55,7 +55,7 @@ func (p *plan) resolved() report.Config {
 		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
 		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
 		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,
-		Fabric: p.Fabric, Require: p.Require,
+		Fabric: p.Fabric,
 	}
 	p.describeWork(&c)
 	if p.Mode == config.ModeRing {

@@ -109,7 +109,6 @@ type Config struct {
 
 	// Fabric is "ring" or "switched" where verbs carries traffic.
 	Fabric        string   `json:"fabric,omitempty"`
-	Require       string   `json:"require,omitempty"`
 	NVLinkBackend string   `json:"nvlink_backend,omitempty"`
 	RowsPerWrite  int      `json:"rows_per_write"`
 	UseEtcd       bool     `json:"use_etcd"`

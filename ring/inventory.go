@@ -17,7 +17,7 @@ import (
 )
 
 // MaxHosts is the largest ring that is planned.
-const MaxHosts = 256
+const MaxHosts = 64
 
 var errTooManyHosts = fmt.Errorf("there are more than the limit of %d hosts", MaxHosts)
 

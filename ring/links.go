@@ -80,7 +80,9 @@ func explainLonely(lonely []End, anyLink bool, hosts int) error {
 	}
 	names := make([]string, len(lonely))
 	for i, e := range lonely {
-		names[i] = fmt.Sprintf("%v (%s)", e, e.IPv4)
+		if names[i] = fmt.Sprintf("%v (%s)", e, e.IPv4); e.Down() {
+			names[i] += ", which is down"
+		}
 	}
 	text := fmt.Sprintf("no partner for %s; give the two ends of each cable addresses in one subnet, and list every host", list(names))
 	if !anyLink {

@@ -163,6 +163,8 @@ func checkPlaces(node Node, placed, others []End) error {
 	switch {
 	case slices.ContainsFunc(placed, End.addressed):
 		return nil
+	case len(placed) > 0 && len(filter(placed, End.Down)) == len(placed):
+		return noRing("%s are down; check their cables", list(placed))
 	case len(others) > 0:
 		return noRing(`%v: neither a "pci_address" nor its name says which port of which domain it is`, others[0])
 	}

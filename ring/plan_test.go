@@ -41,6 +41,9 @@ func TestMiscablingNamesHostsPortsAndTheFix(t *testing.T) {
 				v[rank].Ports = []Port{{Netdev: sparkNetdevs[0], IPv4: fmt.Sprintf("10.0.%d.0/31", rank)}}
 			}
 		}, noRing: true, want: []string{"no partner"}},
+		"no cables": {spoil: func(v Inventory) {
+			v[2].Ports = []Port{{Netdev: sparkNetdevs[0], State: "DOWN"}, {Netdev: sparkNetdevs[1], State: "DOWN"}}
+		}, noRing: true, want: []string{"n2 enp1s0f0np0 and n2 enp1s0f1np1 are down"}},
 		"no ports":      {spoil: func(v Inventory) { v[2].Ports = nil }, noRing: true, want: []string{"n2 has no RoCE port"}},
 		"unknown names": {spoil: func(v Inventory) { v[2].Ports = []Port{{Netdev: "eth1", IPv4: "10.0.2.1/24"}} }, noRing: true, want: []string{"n2 eth1", "pci_address"}},
 	} {

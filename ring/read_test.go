@@ -49,7 +49,7 @@ func TestBadInventories(t *testing.T) {
 		{`{"a":{"ports":{"p":{"mtu":"9000"}}}}`, `"mtu" cannot be a JSON string`},
 		{`{"a\nb":{"ports":{}}}`, "no name for a host"},
 		{`{"a":{"ports":{"p":{"rdma_device":"a\nb"}}}}`, "control character"},
-		{string(large), "limit of 256 hosts"},
+		{string(large), "limit of 64 hosts"},
 		{strings.Repeat(" ", largestInventory+1), "limit of 4 MiB"},
 	} {
 		_, err := ReadInventory(strings.NewReader(c[0]))

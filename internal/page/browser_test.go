@@ -93,9 +93,11 @@ func TestOtherVerdicts(t *testing.T) {
 	b.expect(`texts('h1')`, "Fail 4 of 4 cases missing")
 
 	missed, deadPath := figurestest.Step(32, 100), figurestest.Pairs(200)
+	missed.Degraded = []string{"too few cores"}
 	missed.Missed, deadPath.Paths[3].Status = []string{"p99 is over 150 us"}, "timed out"
 	b.open(plain(figurestest.Step(8, 100), missed, deadPath, figurestest.Control(5), figurestest.Elastic(1, 2)))
 	b.expect(`texts('h1')`, "Fail 2 of 5 cases failed or past a limit", `all('#ranks .cells')[0].querySelectorAll('i').length`, "2500",
+		`texts('header .degraded')`, "1 degraded: not the hardware's own figures", `texts('#cases li').includes('control_ms.connect.p50: 5.00 ms')`, "true",
 		`all('#ranks .broken')[0].title`, "0 to 4 on mlx5_0: timed out")
 }
 

@@ -51,7 +51,7 @@ func (h *heatMap) paint(row, column int, share, value float64, tip string) *cell
 	return c
 }
 
-// heatMaps start with the paths between pairs, and then the steps that have someone to blame.
+// heatMaps start with some of each kind. Among steps, those with someone to blame come first.
 func heatMaps(cases []*compare.Case) section {
 	var paths, blamed, others []func() card
 	largest := 1
@@ -73,11 +73,12 @@ func heatMaps(cases []*compare.Case) section {
 			others = append(others, makeCard)
 		}
 	}
-	first := min(len(paths), 4)
+	waits := slices.Concat(blamed, others)
+	first, some := min(len(paths), 2), min(len(waits), 3)
 	return fill(section{
 		ID: "ranks", Title: "Rank by rank",
 		Lead: "From each case's last record. Darker is worse: a dark column is a rank that the others wait for, and a lone dark cell is a link.",
-	}, slices.Concat(paths[:first], blamed, paths[first:], others), 3, min(18, mostCells/(largest*largest)), func(makeCard func() card) card { return makeCard() })
+	}, slices.Concat(paths[:first], waits[:some], paths[first:], waits[some:]), 3, min(18, mostCells/(largest*largest)), func(makeCard func() card) card { return makeCard() })
 }
 
 func lastWith(c *compare.Case, has func(*report.Record) bool) *report.Record {

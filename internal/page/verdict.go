@@ -3,7 +3,6 @@ package page
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -31,22 +30,6 @@ type verdict struct {
 	Differences, Notes []string
 }
 
-type table struct {
-	Compared, Trends bool
-	Rows             []row
-	Omitted          int
-}
-
-type row struct {
-	*compare.Case
-	Word, Was, Is, Said, Rerun string
-	Bar                        *bar
-	Sparkline                  string
-}
-
-// A bar is a change and its interval, in a box 100 wide with no change at 50.
-type bar struct{ At, From, To, ThresholdFrom, ThresholdWidth float64 }
-
 func newVerdict(result *compare.Result, past *history) verdict {
 	compared := len(result.Old) > 0
 	v := verdict{Facts: facts(result), Notes: figures.Doubts(result.New)}
@@ -59,6 +42,11 @@ func newVerdict(result *compare.Result, past *history) verdict {
 		}
 	}
 	v.count(result, counts)
+	for _, doubt := range []string{"degraded", "emulated"} {
+		if n := len(slices.DeleteFunc(slices.Clone(result.Cases), func(c *compare.Case) bool { return c.Group.Setting(doubt) == "" })); n > 0 {
+			v.Counts = append(v.Counts, key{doubt, fmt.Sprintf("%d %s: not the hardware's own figures", n, doubt)})
+		}
+	}
 	if compared {
 		v.Notes = append(result.Notes(), v.Notes...)
 	}
@@ -145,28 +133,4 @@ func facts(result *compare.Result) (facts []figures.Setting) {
 		add("Baseline", "none, so speed is not judged")
 	}
 	return facts
-}
-
-func newTable(result *compare.Result, cases []*compare.Case, most int, past *history) table {
-	t := table{Compared: len(result.Old) > 0, Omitted: max(0, len(cases)-most)}
-	cases = cases[:len(cases)-t.Omitted]
-	logOf := func(percent float64) float64 { return math.Log1p(max(percent, -99.9) / 100) }
-	reach := max(4*math.Log1p(result.Threshold), 0.1)
-	for _, c := range cases {
-		if c.Percent != nil {
-			reach = max(reach, 1.4*math.Abs(logOf(*c.Percent)))
-		}
-	}
-	place := func(percent float64) float64 { return tenths(50 + 48*min(max(logOf(percent)/reach, -1), 1)) }
-	for _, c := range cases {
-		r := row{Case: c, Word: wordFor(c, t.Compared), Was: typeset(c.Value(c.Old)), Is: typeset(c.Value(c.New)),
-			Said: cmp.Or(c.Remark(), figures.Trouble(c.After)), Rerun: figures.LastBad(c.After).Rerun, Sparkline: sparkline(past.levels(c))}
-		if c.Percent != nil {
-			interval := cmp.Or(c.Interval, &[2]float64{*c.Percent, *c.Percent})
-			from, to := place(-100*result.Threshold), place(100*result.Threshold)
-			r.Bar = &bar{place(*c.Percent), place(interval[0]), place(interval[1]), from, tenths(to - from)}
-		}
-		t.Rows, t.Trends = append(t.Rows, r), t.Trends || r.Sparkline != ""
-	}
-	return t
 }

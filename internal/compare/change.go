@@ -13,7 +13,7 @@ import (
 )
 
 // risk is the chance that any unchanged figure is found significant, in either
-// direction. Each test gets an equal share of it (Bonferroni).
+// direction. Each case gets an equal share of it (Bonferroni).
 const risk = 0.05
 
 // A Change is how one figure moved.
@@ -63,14 +63,11 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 	case !c.ThresholdOnly && *c.P >= alpha:
 		c.RepeatsNeeded = c.repeatsNeeded(alpha)
 		return Unclear
-	case c.Worse():
+	case c.shift > 0 != isRate(c.Unit):
 		return Slower
 	}
 	return Faster
 }
-
-// Worse says whether the figure moved the wrong way, by however little.
-func (c Change) Worse() bool { return c.shift != 0 && c.shift > 0 != isRate(c.Unit) }
 
 func geometricMean(logs []float64) float64 {
 	if logs == nil {

@@ -85,6 +85,10 @@ func TestMoreCasesAskForMoreEvidence(t *testing.T) {
 	if c := only(t, Judge(before, after, usual)); c.Verdict != Slower || c.Interval[0] <= 0 {
 		t.Fatalf("alone it is %s: %s", c.Verdict, c.Reason)
 	}
+	paths := records{figurestest.Pairs(12)}
+	if c := Judge(append(paths, before...), append(paths, after...), usual).Cases[0]; c.Verdict != Slower {
+		t.Errorf("beside one case of many paths it is %s: %s", c.Verdict, c.Reason)
+	}
 	for tokens := 2; tokens <= 100; tokens++ {
 		before, after = append(before, steps(tokens, 99, 100, 101)...), append(after, steps(tokens, 99, 100, 101)...)
 	}

@@ -90,7 +90,7 @@ func (r *Result) Notes() (notes []string) {
 	}
 	if slices.ContainsFunc(r.Cases, func(c *Case) bool { return c.P != nil }) {
 		notes = append(notes, fmt.Sprintf("slower means worse by over %.4g%% and significant over the repeats (Welch's test on logarithms, allowing for %s); "+
-			"the intervals all hold together 19 times in 20", 100*r.Threshold, figures.Count(r.Tests, "figure")))
+			"the intervals all hold together 19 times in 20", 100*r.Threshold, figures.Count(r.compared, "case")))
 	}
 	note := func(cases int, text string) {
 		if cases > 0 {

@@ -16,11 +16,10 @@ import (
 
 // compareTargets time compare and report on copies of a real record.
 func compareTargets() []target {
-	folder, err := os.MkdirTemp("build", "stores")
-	if err != nil {
+	const folder = "build/stores"
+	if err := os.MkdirAll(folder, 0o777); err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(folder)
 	baseline, before, after, page := folder+"/baseline.jsonl", folder+"/old.jsonl", folder+"/new.jsonl", folder+"/page.html"
 	original := epbench("--tokens=8")
 	measure := func(cases, nights, tries int) (comparing, reporting float64) {
@@ -35,6 +34,9 @@ func compareTargets() []target {
 		log.Fatal(err)
 	}
 	moreComparing, moreReporting := measure(1000, 20, 1)
+	if err := os.RemoveAll(folder); err != nil {
+		log.Fatal(err)
+	}
 	return []target{
 		{"compare 10,000 records, seconds", "200 cases on 10 nights, half a side", comparing, 2},
 		{"report on them, seconds", "with the first night as the baseline", reporting, 5},

@@ -5,15 +5,13 @@ package sweep
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/xrash/smetrics"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"epbench/internal/infile"
 )
 
 const (
@@ -47,14 +45,14 @@ var sections = []string{"settings", "matrix", "exclude"}
 
 // Read takes the names of the flags that the file may set.
 func Read(path string, flags []string) (*File, error) {
-	file, err := os.Open(path)
+	file, size, err := infile.Open(path, largestFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), largestFile+1))
+	text, err := infile.ReadText(file, size)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s %w", path, err)
 	}
 	f, err := parse(text, flags)
 	if err != nil {
@@ -64,9 +62,6 @@ func Read(path string, flags []string) (*File, error) {
 }
 
 func parse(text []byte, flags []string) (*File, error) {
-	if len(text) > largestFile {
-		return nil, fmt.Errorf("it is larger than the limit of %d KiB; ranges such as 1..4096x2 are shorter than lists", largestFile>>10)
-	}
 	doc, err := parseYAML(string(text))
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 	"epbench/internal/testenv"
 )
 
-var freeze = flag.String("freeze", "", "keep the records of TestRealRecordsFitTheSchema in this file, as a new schema's first release does once")
+var freeze = flag.String("freeze", "", "add the records of the ...FitTheSchema tests to this file, as a schema's first release does once")
 
 // misfit says why a line does not fit the published schema.
 func misfit(t *testing.T) func(line string) error {
@@ -27,6 +27,28 @@ func misfit(t *testing.T) func(line string) error {
 		check(t, json.Unmarshal([]byte(line), &record))
 		return resolved.Validate(record)
 	}
+}
+
+func wantFit(t *testing.T, records string) {
+	t.Helper()
+	fit := misfit(t)
+	for line := range strings.Lines(records) {
+		if err := fit(line); err != nil {
+			t.Errorf("%v\n%s", err, line)
+		}
+	}
+}
+
+// keep adds records to the file that -freeze names, without this machine's paths.
+func keep(t *testing.T, records string) {
+	t.Helper()
+	if *freeze == "" {
+		return
+	}
+	built, err := filepath.EvalSymlinks(filepath.Join(testenv.Root(), "build"))
+	check(t, err)
+	elsewhere := strings.NewReplacer(binary, "epbench", built, "/opt/epbench/build", testenv.Root(), "/opt/epbench")
+	check(t, os.WriteFile(*freeze, []byte(readText(*freeze)+elsewhere.Replace(records)), 0o666))
 }
 
 func TestRealRecordsFitTheSchema(t *testing.T) {
@@ -44,18 +66,9 @@ func TestRealRecordsFitTheSchema(t *testing.T) {
 		mpirun(t, mpich, 2).behind("env", "EPBENCH_NIXL_LIB="+testenv.NIXL(t)).run(t, small, brief, "--transport=mpi,nixl").wantExit(0).stdout()
 	equal(t, "records", strings.Count(text, "\n"), 15)
 	equal(t, "good records", strings.Count(text, `","status":"ok","time"`), 12)
-	if *freeze != "" {
-		built, err := filepath.EvalSymlinks(filepath.Join(testenv.Root(), "build"))
-		check(t, err)
-		elsewhere := strings.NewReplacer(binary, "epbench", filepath.Dir(store)+"/", "", built, "/opt/epbench/build", testenv.Root(), "/opt/epbench")
-		check(t, os.WriteFile(*freeze, []byte(elsewhere.Replace(text)), 0o666))
-	}
+	keep(t, strings.ReplaceAll(text, filepath.Dir(store)+"/", ""))
+	wantFit(t, text+readText(testenv.Root(), "report", "testdata", "schema1.jsonl"))
 	fit := misfit(t)
-	for line := range strings.Lines(text + readText(testenv.Root(), "report", "testdata", "schema1.jsonl")) {
-		if err := fit(line); err != nil {
-			t.Errorf("%v\n%s", err, line)
-		}
-	}
 	good, _, _ := strings.Cut(text, "\n")
 	for from, to := range map[string]string{
 		`"schema":1`: `"schema":2`, `"status":"ok"`: `"status":"failed"`, `"tokens":4`: `"tokens":"4"`, `"p99":`: `"p98":`, `"launcher":`: `"by":`,

@@ -56,7 +56,7 @@ func wantPlanFollowed(t *testing.T, r report.Record, plan config.Phases) {
 		kills := len(p.Killed) > 0
 		equal(t, fmt.Sprint("the times that phase ", i, " has"),
 			[4]bool{positive(p.ConnectMillis), p.DisconnectMillis != nil, positive(p.DetectMillis), positive(p.RecoverMillis)}, [4]bool{joins, leaves, kills, kills})
-		if kills && *p.RecoverMillis < *p.DetectMillis {
+		if !t.Failed() && kills && *p.RecoverMillis < *p.DetectMillis {
 			t.Errorf("a good step after %v ms, before the detection at %v", *p.RecoverMillis, *p.DetectMillis)
 		}
 	}

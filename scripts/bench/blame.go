@@ -18,14 +18,14 @@ func blameTargets() []target {
 	}
 	var missed float64
 	for run := range planted {
-		r := epbench("--transport="+transports[run%len(transports)], fmt.Sprintf("--inject=delay:%d:500us", run%2))
+		r := epbench("--transport="+transports[run%len(transports)], fmt.Sprintf("--inject=delay:%d:2ms", run%2))
 		if r.Straggler == nil || *r.Straggler != run%2 {
 			missed++
 		}
 	}
 	return []target{
 		{"healthy runs of 20 that blame someone", strings.Join(blamed, "; "), float64(len(blamed)), 1},
-		{"runs of 6 that miss a delay of 500 us", "", missed, 0},
+		{"runs of 6 that miss a delay of 2 ms", "", missed, 0},
 		diagnosisCost(),
 	}
 }

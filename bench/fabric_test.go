@@ -38,6 +38,7 @@ func TestChooseFabric(t *testing.T) {
 	unplugged := func(p *plan) { s := &p.cluster.sites[2]; s.RingPorts = []ring.Port{s.RingPorts[0], s.RingPorts[2]} }
 	wantsRing := func(p *plan) { p.cluster.sites[1].RingEnv.Ring = "1" }
 	two := func(p *plan) { p.cluster = sparks(2, cabled) }
+	neighbours := func(p *plan) { c := p.cluster; c.nodes, c.sites, c.nodeOf = 2, c.sites[:2], c.nodeOf[:2] }
 	manyPorts := func(p *plan) { s := &p.cluster.sites[0]; s.NICs = append(s.NICs, s.NICs[0]) }
 	named := func(p *plan) { p.NICs = []string{"rocep1s0f0"} }
 	badMap := func(p *plan) { p.cluster.sites[0].RingEnv.Map = "1=1/3,2=0/3,3=1/3" }
@@ -56,6 +57,7 @@ func TestChooseFabric(t *testing.T) {
 		{"an open ring", "auto", changes{unplugged}, "switched", "if it is a ring, "},
 		{"two nodes", "auto", changes{two}, "ring", ""},
 		{"two nodes under a ring's image", "auto", changes{two, wantsRing}, "ring, by verbs alone", ""},
+		{"two neighbours of a larger ring", "auto", changes{neighbours}, "ring", "only the ports that share a subnet"},
 		{"two nodes on rails", "auto", changes{two, manyPorts}, "switched", ""},
 		{"named NICs", "auto", changes{named}, "switched", ""},
 		{"named NICs on a ring", "ring", changes{named}, "", "--nic cannot go with --fabric=ring"},
@@ -67,7 +69,7 @@ func TestChooseFabric(t *testing.T) {
 			change(p)
 		}
 		err := p.chooseFabric()
-		got, said := p.Fabric, strings.Join(p.warnings, "\n")
+		got, said := p.Fabric, strings.Join(append(p.warnings, p.ringWarnings...), "\n")
 		if p.needsVerbs() {
 			got += ", by verbs alone"
 		}

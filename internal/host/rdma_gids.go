@@ -32,10 +32,8 @@ func (n NIC) folder(sysfs string) string {
 	return filepath.Join(rdmaClass(sysfs), n.Name, "ports", strconv.Itoa(n.Port))
 }
 
-// GIDs lists the entries that are in use, in order.
-func GIDs(sysfs string, nic NIC) []GID { return slices.Collect(eachGID(sysfs, nic)) }
-
-// eachGID reads no further than it must: a table has up to 1024 entries.
+// eachGID yields the entries in use, in order. It reads no further than it must:
+// a table has up to 1024.
 func eachGID(sysfs string, nic NIC) iter.Seq[GID] {
 	var indices []int
 	entries, _ := os.ReadDir(filepath.Join(nic.folder(sysfs), "gids"))

@@ -1,11 +1,15 @@
 package host
 
 import (
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // cgroupsOf lists the folder of each cgroup that a process is in, and of their
@@ -83,3 +87,32 @@ func CurrentUsage() Usage {
 
 // ForgetPeak starts Usage.Peak afresh, where the kernel allows it.
 func ForgetPeak() { _ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) }
+
+// LockLimit is the bytes that this process may pin, or unix.RLIM_INFINITY.
+func LockLimit() uint64 {
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // it fails only for an unknown resource
+	return limit.Cur
+}
+
+// PassesLockLimit says whether this process is privileged to pin more than a
+// limit. It tries, as a capability counts for nothing inside a user namespace.
+func PassesLockLimit(limit uint64) bool {
+	const onFault = 1 // MLOCK_ONFAULT: no page is touched
+	pages, err := unix.Mmap(-1, 0, int(limit)+os.Getpagesize(), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Munmap(pages) }()
+	_, _, errno := unix.Syscall(unix.SYS_MLOCK2, uintptr(unsafe.Pointer(&pages[0])), uintptr(len(pages)), onFault)
+	return errno == 0
+}
+
+// CheckCMA looks in a file such as /proc/meminfo for a kernel fault that fails
+// registrations whatever the limits.
+func CheckCMA(meminfo string) error {
+	if number(field(meminfo, "CmaFree")) > number(field(meminfo, "CmaTotal")) {
+		return errors.New("the kernel cannot pin memory, and /proc/meminfo shows its fault as CmaFree above CmaTotal; try another kernel")
+	}
+	return nil
+}

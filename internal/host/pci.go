@@ -1,7 +1,6 @@
 package host
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -106,18 +105,4 @@ func (p pciPlace) nearness(q pciPlace) pciNearness {
 
 func (n pciNearness) String() string {
 	return [...]string{"elsewhere", "same NUMA node", "same host bridge", "same switch"}[min(n, pciSameSwitch)]
-}
-
-// sysfsText returns an attribute, or "" if it cannot be read, which is normal:
-// a port that is down may refuse to give its rate.
-func sysfsText(path ...string) string {
-	name := filepath.Join(path...)
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return "" // a pipe would block
-	}
-	data, err := os.ReadFile(name)
-	if err != nil {
-		return ""
-	}
-	return strings.TrimSpace(string(data))
 }

@@ -48,3 +48,13 @@ func (l *Library) Inspect(uuid string) (GPU, error) {
 	gpu.MaxMemoryClockMHz = clock("max_memory_clock_mhz", "nvmlDeviceGetMaxClockInfo", whole.GetMaxClockInfo, gonvml.CLOCK_MEM)
 	return gpu, nil
 }
+
+// Firmware returns the version of a GPU's VBIOS, or "" if unknown.
+func (l *Library) Firmware(uuid string) string {
+	_, whole, err := l.find(uuid)
+	if err != nil {
+		return ""
+	}
+	version, _ := call(l, "nvmlDeviceGetVbiosVersion", whole.GetVbiosVersion)
+	return version
+}

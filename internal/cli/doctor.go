@@ -31,7 +31,7 @@ func (p *program) doctor(c *cli.Context) error {
 	}
 	r.agreed = []any{c.Command.Name, r.timeout}
 	p.code = p.inJob(func(task *job.Task) int {
-		findings, err := doctor.Examine(task, r.sysfs)
+		findings, err := doctor.Examine(task, r.sysfs, r.timeout)
 		if err == nil && task.Index == 0 {
 			if format == formatJSON {
 				err = json.NewEncoder(p.stdout).Encode(findings)

@@ -1,22 +1,18 @@
-// Package doctor says what each node of a job has, and what will hurt.
+// Package doctor says what each node of a job has, and what will hurt. It sends
+// no traffic over the devices that it looks at.
 package doctor
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 
 	"epbench/internal/backends"
 	"epbench/internal/host"
-	"epbench/internal/job"
 	"epbench/nixl"
 )
 
-// Role marks the ranks that look at a node.
-const Role = "doctor"
-
-// The severities of a Finding.
+// The severities of a Finding. With an error, something will fail; with a
+// warning, it will be slow or may fail.
 const (
 	Info    = "info"
 	Warning = "warning"
@@ -26,25 +22,58 @@ const (
 // A Report covers every node once.
 type Report struct {
 	Nodes []Node `json:"nodes"`
+	// Ring lists the hosts in the order of the cables, if they make one.
+	Ring []string `json:"ring,omitempty"`
 }
 
 // A Node is what was found on one.
 type Node struct {
 	Host         string             `json:"host"`
 	Libraries    backends.Libraries `json:"libraries"`
+	Drivers      map[string]string  `json:"drivers"` // versions, with the kernel's
 	NIXLBackend  nixl.Backend       `json:"nixl_backend"`
 	NIXLEvidence string             `json:"nixl_backend_evidence"`
-	GPUs         []GPU              `json:"gpus"`
-	NICs         []host.NIC         `json:"nics"`
-	Findings     []Finding          `json:"findings"`
+	// CPUs are those that some task's ranks may use, and CPUQuota is a cgroup's limit on them.
+	CPUs     []int   `json:"cpus"`
+	CPUQuota float64 `json:"cpu_quota,omitempty"`
+	// LockLimit is the bytes that a rank may pin, or nil for no limit.
+	LockLimit *uint64   `json:"locked_memory_limit_bytes"`
+	PeerMem   bool      `json:"peermem"`
+	GPUs      []GPU     `json:"gpus"`
+	NICs      []NIC     `json:"nics"`
+	Findings  []Finding `json:"findings"`
 }
 
 // A GPU is one that some task of the node can see.
 type GPU struct {
-	UUID       string `json:"uuid"`
-	Model      string `json:"model"`
-	PCIAddress string `json:"pci_address"`
-	GPUDirect  bool   `json:"gpudirect_rdma"`
+	UUID       string          `json:"uuid"`
+	Model      string          `json:"model"`
+	PCIAddress string          `json:"pci_address"`
+	Firmware   string          `json:"firmware,omitempty"`
+	Integrated bool            `json:"integrated"`
+	GPUDirect  bool            `json:"gpudirect_rdma"`
+	DMABuf     bool            `json:"dma_buf"`
+	PCIe       []host.PCIeLink `json:"pcie,omitempty"`
+	Pairing    host.Pairing    `json:"pairing,omitzero"`
+}
+
+// A NIC is one port of an RDMA device.
+type NIC struct {
+	host.NIC
+	Firmware string `json:"firmware,omitempty"`
+	Board    string `json:"board,omitempty"`
+	// MTU is the netdev's, on RoCE, and RDMAMTU the largest payload of a packet.
+	MTU      int             `json:"mtu,omitempty"`
+	RDMAMTU  int             `json:"rdma_mtu,omitempty"`
+	GID      *GID            `json:"gid,omitempty"`
+	PCIe     []host.PCIeLink `json:"pcie,omitempty"`
+	Counters host.Counters   `json:"counters,omitempty"` // of errors and congestion, if not zero
+}
+
+// A GID is the one that a port would connect with.
+type GID struct {
+	Index   int    `json:"index"`
+	Address string `json:"address"`
 }
 
 // A Finding is something to know about a node, with what to do.
@@ -55,60 +84,19 @@ type Finding struct {
 }
 
 func (n *Node) find(severity, check, format string, args ...any) {
-	n.Findings = append(n.Findings, Finding{severity, check, fmt.Sprintf(format, args...)})
+	n.add(Finding{severity, check, fmt.Sprintf(format, args...)})
 }
 
-// A brief is what a task tells its rank.
-type brief struct {
-	Sysfs string
-	MPI   backends.Library
-}
-
-// Examine looks at every task's node, and returns the report on task 0. A rank
-// does the looking, since NIXL cannot start in a process that holds MPI.
-func Examine(task *job.Task, sysfs string) (Report, error) {
-	input := job.Encode(brief{sysfs, backends.FindMPI(task.Launch)})
-	results, err := task.Run(job.Run{Ranks: slices.Repeat([]int{1}, task.Count), Inputs: [][]byte{input}, Role: Role})
-	var report Report
-	for _, summary := range results.Summaries {
-		var node Node
-		if err := json.Unmarshal(summary, &node); err != nil {
-			return report, err
-		}
-		report.add(node)
-	}
-	report.compareBackends()
-	return report, err
-}
-
-// add merges the tasks of one node, which may each see other GPUs and other trouble.
-func (r *Report) add(node Node) {
-	i := slices.IndexFunc(r.Nodes, func(n Node) bool { return n.Host == node.Host })
-	if i < 0 {
-		r.Nodes = append(r.Nodes, node)
-		return
-	}
-	known := &r.Nodes[i]
-	known.GPUs, known.Findings = union(known.GPUs, node.GPUs), union(known.Findings, node.Findings)
-}
-
-func union[T comparable](items, more []T) []T {
-	for _, item := range more {
-		if !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
-func (r *Report) compareBackends() {
-	for i := range r.Nodes {
-		if node, first := &r.Nodes[i], &r.Nodes[0]; node.NIXLBackend != first.NIXLBackend {
-			node.find(Error, "nixl-backend", "this node takes %s and %s takes %s, and mixed backends cannot talk; run on like nodes, or choose with --nixl-backend",
-				node.NIXLBackend, first.Host, first.NIXLBackend)
-		}
+func (n *Node) add(f Finding) {
+	if !slices.Contains(n.Findings, f) {
+		n.Findings = append(n.Findings, f)
 	}
 }
+
+func (n *Node) activeNICs() []NIC { return filter(n.NICs, NIC.Active) }
+
+// carriesRoCE says whether the port is up, and has an address to connect with.
+func (n NIC) carriesRoCE() bool { return n.Active() && n.LinkLayer == host.Ethernet && n.GID != nil }
 
 // HasError says whether any finding is one.
 func (r Report) HasError() bool {
@@ -117,22 +105,6 @@ func (r Report) HasError() bool {
 	})
 }
 
-// Serve is the work of a rank with this package's Role.
-func Serve(rank *job.Rank) (outcome job.Outcome, err error) {
-	b, err := job.Decode[brief](rank.Input)
-	if err != nil {
-		return outcome, err
-	}
-	node := Node{GPUs: []GPU{}, NICs: []host.NIC{}, Findings: []Finding{}}
-	if node.Host, err = os.Hostname(); err != nil {
-		return outcome, err
-	}
-	for _, check := range []func(*Node, brief){checkLibraries, checkNICs, checkGPUs, checkNIXL} {
-		check(&node, b)
-		if err := rank.Working(); err != nil {
-			return outcome, err
-		}
-	}
-	outcome.Summary, err = json.Marshal(node)
-	return outcome, err
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }

@@ -1,0 +1,50 @@
+package doctor
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"epbench/internal/ranges"
+)
+
+var (
+	numberedHost = regexp.MustCompile(`^(.*?)(\d{1,9})(\D*)$`)
+	digits       = regexp.MustCompile(`\d+`)
+)
+
+// hostlist spells hosts as Slurm does, "gpu[001-004,009],login", so that the
+// list can be given to sbatch --exclude.
+func hostlist(hosts []string) string {
+	type family struct {
+		prefix, suffix string
+		width          int
+	}
+	var families []family
+	numbers := map[family][]int{}
+	for _, host := range hosts {
+		f, number := family{prefix: host}, 0
+		if parts := numberedHost.FindStringSubmatch(host); parts != nil {
+			f = family{parts[1], parts[3], len(parts[2])}
+			number, _ = strconv.Atoi(parts[2])
+		}
+		if numbers[f] == nil {
+			families = append(families, f)
+		}
+		numbers[f] = append(numbers[f], number)
+	}
+	var names []string
+	for _, f := range families {
+		slices.Sort(numbers[f])
+		middle := digits.ReplaceAllStringFunc(ranges.Spell(numbers[f]), func(number string) string { return fmt.Sprintf("%0*s", f.width, number) })
+		if f.width == 0 {
+			middle = ""
+		} else if len(numbers[f]) > 1 {
+			middle = "[" + middle + "]"
+		}
+		names = append(names, f.prefix+middle+f.suffix)
+	}
+	return strings.Join(names, ",")
+}

@@ -46,6 +46,15 @@ func isLitterOr(more string) func(rune) bool {
 
 func clean(text string) string { return strings.TrimFunc(text, isLitterOr("")) }
 
+// Devices returns those that the list of HCAs chooses, or all if there is none.
+// A name that matches no device is kept.
+func (e Env) Devices(present []string) []string {
+	if e.HCAs == "" {
+		return present
+	}
+	return selectDevices(e.HCAs, present)
+}
+
 // WantsRing reports whether the environment asks for the ring transport.
 func (e Env) WantsRing() bool { return e.Ring == "1" }
 

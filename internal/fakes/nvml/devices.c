@@ -105,6 +105,11 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size) {
 	return give_text(name, size, describe(device).name);
 }
 
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char *version, unsigned size) {
+	ENTER(check_whole(device));
+	return give_text(version, size, fake_fault("old-vbios") ? "96.00.74.00.01" : "96.00.99.00.01");
+}
+
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci) {
 	ENTER(check_whole(device));
 	*pci = (nvmlPciInfo_t){.bus = describe(device).pci_bus};

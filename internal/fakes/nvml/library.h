@@ -12,6 +12,7 @@
 //   corrected-ecc, uncorrected-ecc
 //                    there are new errors each time someone looks
 //   counter-reset    the counters are back at zero
+//   old-vbios        the GPUs have older firmware
 //   nvml-init        NVML fails to start, though CUDA works
 //   nvml-unsupported every query about a GPU answers NOT_SUPPORTED
 //   gpu-lost         every query about a GPU answers GPU_IS_LOST

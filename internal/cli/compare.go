@@ -25,7 +25,7 @@ func (p *program) compareCommand() *cli.Command {
 	return &cli.Command{
 		Name: "compare", Usage: "judge new results against a baseline", ArgsUsage: "OLD NEW", Action: p.compare,
 		Description: "Each side is a file or a folder of records, and each record is one sample.\nA slower, failed or missing case exits 3.",
-		Flags:       judgingFlags("also write the verdicts to this file, of any kind but .jsonl"),
+		Flags:       judgingFlags("also write the verdicts to this file, of any kind that report writes but .jsonl"),
 	}
 }
 
@@ -35,7 +35,7 @@ func judgingFlags(outputUsage string) []cli.Flag {
 		&cli.StringFlag{Name: "metric", Usage: "the figure to judge: " + compare.MetricHelp, DefaultText: "p50"},
 		&cli.BoolFlag{Name: "strict", Usage: "an unclear case fails too", DisableDefaultText: true},
 		&cli.StringFlag{Name: "format", Usage: "table, json or csv", DefaultText: formatTable},
-		&cli.StringSliceFlag{Name: "output", Usage: outputUsage + ": " + formats.Extensions() + "; may repeat", KeepSpace: true},
+		&cli.StringSliceFlag{Name: "output", Usage: outputUsage + "; may repeat", KeepSpace: true},
 	}
 }
 

@@ -19,7 +19,7 @@ func (p *program) reportCommand() *cli.Command {
 		Name: "report", Usage: "turn stored results into a page, or another format", ArgsUsage: "PATH...", Action: p.report,
 		Description: "Each PATH is a file or a folder of records. With no --output, they are printed.\n" +
 			"With --baseline the report is of the last night's verdicts, and the nights before give the page its trends.",
-		Flags: append(judgingFlags("write this file"),
+		Flags: append(judgingFlags("write this file, as "+formats.Extensions()),
 			&cli.StringFlag{Name: "baseline", Usage: "judge the last night against this file or folder, as compare does"},
 			&cli.StringFlag{Name: "run-id", Usage: "judge this run in place of the last night"}),
 	}

@@ -10,7 +10,9 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"epbench/internal/config"
 	"epbench/internal/testenv"
+	"epbench/report"
 )
 
 var freeze = flag.String("freeze", "", "add the records of the ...FitTheSchema tests to this file, as a schema's first release does once")
@@ -75,4 +77,25 @@ func TestRealRecordsFitTheSchema(t *testing.T) {
 	} {
 		equal(t, "fitting with "+to, fit(strings.Replace(good, from, to, 1)) == nil, false)
 	}
+}
+
+// The guests have no Slurm, so the rig's own launcher takes the place of srun.
+func TestRigRingCheckRecordsFitTheSchema(t *testing.T) {
+	rig, tools := testenv.RoCERig(t), t.TempDir()
+	check(t, os.WriteFile(filepath.Join(tools, "srun"), []byte("#!/bin/sh\nexec "+config.ShellLine(rig.Each(ringOfFour))+` "$@"`), 0o755))
+	const script = `EPBENCH=$1 "$0" --sizes=1K --warmup=1 --iters=3`
+	j := command{
+		prefix: []string{"sh", "-c", script, filepath.Join(batchScripts, "ring-check.sbatch")}, deadline: 4 * patience,
+		// All maps but the first are for the ring the other way round, which must fail the job and not stop it.
+		env: []string{"PATH=" + tools + ":" + os.Getenv("PATH"), "SLURM_JOB_ID=7",
+			"B12X_ROCE_PEER_HCA_MAPS=1=0/2,2=0/3,3=1/3;0=0/2,2=1/3,3=1/2;0=1/2,1=0/2,3=1/3;0=1/3,1=0/3,2=0/2"},
+	}.run(t).wantExit(1)
+	found := filepath.Join(j.dir, "ring-7")
+	r := only(t, storedIn(t, filepath.Join(found, "ring.jsonl")))
+	equal(t, "the ring's status", r.Status, report.StatusOK)
+	equal(t, "its paths", len(r.Paths), 24)
+	matches(t, readText(found, "peer-maps.env"), "B12X_ROCE_PEER_HCA_MAPS=.?1=0/2,2=0/3,3=1/3;0=1/3,")
+	equal(t, "having a page", strings.Contains(readText(found, "ring.html"), "<svg"), true)
+	keep(t, readText(found, "ring.jsonl"))
+	wantFit(t, readText(found, "ring.jsonl"))
 }

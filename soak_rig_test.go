@@ -80,7 +80,7 @@ func (n twoNodes) start(flags ...string) (tasks []*job) {
 	n.t.Helper()
 	for node, name := range []string{"a", "b"} {
 		// Its own /sys, where UCX looks for interfaces.
-		c := alone.behind(n.enter(node)...).behind("unshare", "--uts", "--mount").behind(afterShell("hostname "+name+" && mount -t sysfs sysfs /sys")...)
+		c := alone.behind(n.enter(node)...).behind("unshare", "--uts", "--mount").behind(afterShell("hostname " + name + " && mount -t sysfs sysfs /sys")...)
 		meeting := fmt.Sprintf("--world-size=2 --rank=%d --master-addr=192.0.2.1", node)
 		tasks = append(tasks, c.withNIXL(n.t, "UCX_NET_DEVICES=data", "UCX_TLS=tcp").start(n.t, slices.Concat(flags, []string{overNIXL, meeting})...))
 	}

@@ -96,7 +96,8 @@ func parsePhase(list json.RawMessage) (phase Phase, err error) {
 
 // checkKills looks at the phase that would follow the plan so far.
 func (p Phases) checkKills(next Phase) error {
-	for _, rank := range without(next.Killed, p.active(len(p)-1)) {
+	if absent := without(next.Killed, p.active(len(p)-1)); len(absent) > 0 {
+		rank := absent[0]
 		if slices.ContainsFunc(p, func(earlier Phase) bool { return holds(earlier.Active, rank) }) {
 			return fmt.Errorf("it kills rank %d, which has gone and not joined again", rank)
 		}

@@ -31,8 +31,8 @@ type event struct {
 }
 
 // startChild runs this program again as a rank. It must be called on a thread
-// that outlives the rank, which dies with it.
-func startChild(brief briefing, prefix string, events chan<- event) (*child, error) {
+// that outlives the rank, which dies with it. The knell may be nil.
+func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*child, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("make a socket pair: %w", err)
@@ -62,13 +62,22 @@ func startChild(brief briefing, prefix string, events chan<- event) (*child, err
 	}()
 	go c.tell(socket, brief)
 	go c.listen(socket, brief.Local, events)
+	died := func(status syscall.WaitStatus) {
+		events <- event{child: c, local: brief.Local, death: describeDeath(status)}
+	}
+	stopListening := func() {}
+	if k != nil {
+		stopListening = k.listen(cmd.Process.Pid, died)
+	}
 	go func() {
 		_ = cmd.Wait() // the state says more
+		stopListening()
 		_ = chatter.Close()
 		<-relayed
 		_ = socket.Close()
 		close(c.reaped)
-		events <- event{child: c, local: brief.Local, death: describeDeath(cmd.ProcessState)}
+		status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus)
+		died(status)
 	}()
 	return c, nil
 }
@@ -110,8 +119,7 @@ func relay(output io.Reader, prefix string) {
 	}
 }
 
-func describeDeath(state *os.ProcessState) string {
-	status, _ := state.Sys().(syscall.WaitStatus)
+func describeDeath(status syscall.WaitStatus) string {
 	if !status.Signaled() {
 		return fmt.Sprintf("exited with status %d before it had finished", status.ExitStatus())
 	}

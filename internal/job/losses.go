@@ -11,8 +11,8 @@ import (
 	"epbench/internal/device"
 )
 
-// A Loss is a rank that a stage goes on without. Its process has been reaped or
-// sent SIGKILL, so it will not wake up.
+// A Loss is a rank that a stage goes on without. Its process is dying or has
+// been sent SIGKILL, so it will not wake up.
 type Loss struct {
 	Rank int
 	// Steps is how often it called Stepped in this stage.

@@ -38,6 +38,8 @@ func TestMain(m *testing.M) {
 			}
 			return bodies[string(r.Input)](r)
 		}))
+	case len(os.Args) > 1 && os.Args[1] == knellArgument:
+		armAndDie()
 	case len(os.Args) > 2 && os.Args[1] == stagesArgument:
 		serveStages(os.Args[2])
 	case len(os.Args) > 2 && os.Args[1] == taskArgument:

@@ -33,6 +33,7 @@ type vitals struct {
 	loading            atomic.Bool
 	awaited            atomic.Int64 // plus one, so that zeroed memory says nobody
 
+	knell  knell
 	doomed atomic.Bool // see Die
 	note   atomic.Int64
 }
@@ -124,6 +125,7 @@ type Body func(*Rank) (Outcome, error)
 type briefing struct {
 	Rank, Size, Local, Stage int
 	Role                     string
+	Elastic                  bool
 	Page, Input              []byte
 }
 
@@ -155,6 +157,9 @@ func ServeRank(body Body) error {
 			err = decoder.Decode(&parts)
 			return parts, err
 		},
+	}
+	if brief.Elastic {
+		rank.vitals.knell.arm()
 	}
 	if err := encoder.Encode(rank.perform(body)); err != nil {
 		return fmt.Errorf("report to the task: %w", err)

@@ -94,8 +94,12 @@ func (s *session) startRanks() {
 			m.child.replies <- nil
 		default:
 			brief := briefing{Rank: rank, Size: s.size(), Local: local, Stage: s.stage, Role: s.Role, Page: s.page.Handle(), Input: s.Inputs[local]}
+			var k *knell
+			if brief.Elastic = s.elastic(); brief.Elastic {
+				k = &m.knell
+			}
 			var err error
-			if m.child, err = startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events); err != nil {
+			if m.child, err = startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events, k); err != nil {
 				s.fail(local, failed, err.Error())
 				return
 			}

@@ -44,10 +44,10 @@ func EndOnSignal() {
 	}()
 }
 
-func startRank(brief briefing, prefix string, events chan<- event) (*child, error) {
+func startRank(brief briefing, prefix string, events chan<- event, k *knell) (*child, error) {
 	running.Lock()
 	defer running.Unlock()
-	c, err := startChild(brief, prefix, events)
+	c, err := startChild(brief, prefix, events, k)
 	if err == nil {
 		running.children = append(running.children, c)
 	}

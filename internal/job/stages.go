@@ -30,7 +30,7 @@ func (t *Task) newCrew(run Run) (*crew, error) {
 	}
 	c := &crew{
 		page: page, members: make([]member, local), board: boardAt(page, size),
-		events: make(chan event, 3*local), // a call, a last word and a death
+		events: make(chan event, 4*local), // a call, a last word, and a death told twice
 	}
 	for i := range c.members {
 		c.members[i].vitals = vitalsAt(page, i)

@@ -1,7 +1,9 @@
 package job
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"epbench/internal/device/hostmem"
 	"epbench/internal/testenv"
 )
 
@@ -97,5 +100,41 @@ func TestStages(t *testing.T) {
 				t.Errorf("got %v and\n%s\nwant\n%s", err, got, want)
 			}
 		})
+	}
+}
+
+// The process is not reaped meanwhile, so only the kernel can have told.
+func TestKnellRingsBeforeReaping(t *testing.T) {
+	t.Parallel()
+	page, err := hostmem.AllocShared(vitalsStride)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = page.Free() }()
+	cmd, k := taskCommand(t, 0), &vitalsAt(page, 0).knell
+	cmd.Args, cmd.Stdin = []string{cmd.Args[0], knellArgument}, bytes.NewReader(page.Handle())
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = cmd.Wait() }()
+	heard := make(chan string, 1)
+	defer k.listen(cmd.Process.Pid, func(status syscall.WaitStatus) { heard <- describeDeath(status) })()
+	select {
+	case death := <-heard:
+		if !strings.HasPrefix(death, "was killed by SIGKILL") {
+			t.Errorf("the process %s", death)
+		}
+	case <-time.After(long / 3):
+		t.Error("the knell never rang")
+	}
+}
+
+const knellArgument = "__knell"
+
+func armAndDie() {
+	handle, _ := io.ReadAll(os.Stdin)
+	if page, err := hostmem.Import(handle); err == nil {
+		vitalsAt(page, 0).knell.arm()
+		_ = raise(syscall.SIGKILL)(nil)
 	}
 }

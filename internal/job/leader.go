@@ -48,7 +48,7 @@ func newLeader(s *session) *leader {
 }
 
 func (l *leader) onMessage(m message) {
-	now, task, first := l.s.watch.now, &l.tasks[m.From], l.s.first[m.From]
+	now, task, first := l.s.watch.now, &l.tasks[m.from], l.s.first[m.from]
 	task.lastHeard, task.begun = now, true
 	if m.Beat == nil || m.Beat.Work != task.Work {
 		l.lastProgress = now
@@ -59,7 +59,7 @@ func (l *leader) onMessage(m message) {
 	case m.Fault != nil:
 		l.note(*m.Fault)
 	case m.Casualty != nil:
-		l.onCasualty(m.From, *m.Casualty)
+		l.onCasualty(m.from, *m.Casualty)
 	case m.Results != nil:
 		copy(l.results.Summaries[first:], m.Results.Summaries)
 		l.results.fold(m.Results.Slowest)

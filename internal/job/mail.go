@@ -8,7 +8,7 @@ import (
 
 // send delivers a message at once if it is for this task.
 func (s *session) send(to int, m message) {
-	m.Session, m.From = s.id, s.Index
+	m.Session, m.from = s.id, s.Index
 	if to == s.Index {
 		s.deliver(m)
 	} else if err := s.link.Send(to, Encode(m)); err != nil {
@@ -31,6 +31,7 @@ func (s *session) receive() (message, bool) {
 		var m message
 		if err == nil {
 			m, err = Decode[message](encoded)
+			m.from = from
 		}
 		switch {
 		case err != nil:

@@ -60,7 +60,8 @@ type ending struct {
 
 // A message passes between task 0 and another. One of its pointers is set.
 type message struct {
-	Session, From int
+	Session int
+	from    int // as the link says
 
 	Calls    []call // by local rank
 	Reply    *reply

@@ -139,7 +139,7 @@ func TestRigRingNamesALinkPulledDuring(t *testing.T) {
 		return rig.Do("on", "n1", "cat", "/sys/class/infiniband/rocep1s0f0/ports/1/hw_counters/sent_pkts")
 	}
 	before := sent()
-	j := onRing(rig).start(t, briefRing, "--inject=delay:3:10ms")
+	j := onRing(rig).start(t, briefRing, "--inject=delay:3:100ms") // which leaves seconds for the pull
 	j.until("traffic on the link", func() bool { return sent() != before })
 	rig.Break("pull", "1", "0")
 	wantVerdicts(t, failedRing(t, j, acrossOneLink...), "ok down ok ok")

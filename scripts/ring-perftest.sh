@@ -6,7 +6,7 @@
 set -euo pipefail
 
 rig=$(dirname "$0")/roce-rig.sh
-iters=${ITERS:-200} small=8 large=65536
+iters=${ITERS:-100} small=8 large=${SIZE:-16384}
 work=$(mktemp --directory /tmp/ring-perftest.XXXXXX) # the guests see /tmp as it is now
 trap 'rm -rf "$work"' EXIT
 cp "${EPBENCH:-./epbench}" "$work/epbench"

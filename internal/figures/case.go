@@ -113,6 +113,10 @@ func name(cases []*Case) {
 	telling := slices.DeleteFunc(Varying(cases), func(name string) bool { return name != "transport" })
 	for mode, fellows := range byMode {
 		label := slices.Concat(Varying(fellows), telling, []string{"mode"})
+		// The transport says that NIXL was used, so its backend matters only if there are several.
+		if !slices.Contains(Varying(slices.DeleteFunc(slices.Clone(fellows), func(c *Case) bool { return c.Setting("nixl_backend") == "" })), "nixl_backend") {
+			label = slices.DeleteFunc(label, func(name string) bool { return name == "nixl_backend" })
+		}
 		full := append([]string{"transport", "ranks", "emulated", "degraded"}, label...)
 		if mode != "pairs" && mode != "ring" {
 			full = append(full, "tokens", "hidden", "topk", "experts", "dtype")

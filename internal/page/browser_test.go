@@ -89,6 +89,14 @@ func TestOtherVerdicts(t *testing.T) {
 	b.open(judged(week))
 	b.expect(`texts('h1')`, "Pass with 1 of 4 cases unclear", `hue(styles('.word', 'color')[0])`, "amber", `texts('#changes .said')[0].includes('repeats a side')`, "true")
 
+	noisy := nights(2, 8, 2)
+	for tokens := 1; tokens < 8; tokens++ {
+		figurestest.Slow(noisy[1][:8], tokens, 3)
+	}
+	figurestest.Slow(noisy[1][:40], 8, 2)
+	b.open(judged(noisy))
+	b.expect(`texts('#changes .pill')`, "unclear,unclear,unclear,slower", `texts('#changes .lead')`, "And 4 more, under All cases.")
+
 	b.open(judged([][]*report.Record{week[0], nil}))
 	b.expect(`texts('h1')`, "Fail 4 of 4 cases missing")
 

@@ -12,7 +12,9 @@ import (
 type table struct {
 	Compared, Trends bool
 	Rows             []row
-	Omitted          int
+	// Rest says where the Omitted cases are.
+	Rest    string
+	Omitted int
 }
 
 type row struct {

@@ -14,9 +14,10 @@ import (
 const (
 	stamp = "2006-01-02 15:04 UTC"
 
-	mostRowsFirst = 12
-	mostRowsInAll = 500
-	mostLines     = 12
+	mostUnclearFirst = 3
+	mostRowsFirst    = 12
+	mostRowsInAll    = 500
+	mostLines        = 12
 )
 
 // A verdict is what the page says in words: at its top, and in its list of cases.
@@ -55,12 +56,10 @@ func newVerdict(result *compare.Result, past *history) verdict {
 	}
 	v.Differences, v.Notes = shortList(v.Differences), shortList(v.Notes)
 	// No number of unclear cases may push those that fail out of sight.
-	if extra := len(news) - mostRowsFirst; extra > 0 {
-		unclear := result.Count(compare.Unclear)
-		kept := max(unclear-extra, min(unclear, mostRowsFirst/3))
-		news = slices.Concat(news[:kept], news[unclear:], news[kept:unclear])
-	}
-	v.News, v.All = newTable(result, news, mostRowsFirst, past), newTable(result, result.Cases, mostRowsInAll, past)
+	unclear := result.Count(compare.Unclear)
+	shown := slices.Concat(news[:min(unclear, mostUnclearFirst)], news[unclear:])
+	v.News, v.All = newTable(result, shown, mostRowsFirst, past), newTable(result, result.Cases, mostRowsInAll, past)
+	v.News.Omitted, v.News.Rest, v.All.Rest = len(news)-len(v.News.Rows), "under All cases", "in a .csv report"
 	return v
 }
 

@@ -99,7 +99,7 @@ func TestSelftestOnOtherClusters(t *testing.T) {
 func TestSelftestLeavesEtcdClean(t *testing.T) {
 	t.Parallel()
 	s := newStore(t)
-	equal(t, "checks passed", len(s.serving(alone).passSelftest(t, "^$", overEtcd, "--run=etcd|at-once")), 2)
+	equal(t, "checks passed", len(s.serving(alone).passSelftest(t, "with etcd NIXL has this fault", overEtcd, "--run=etcd|at-once|recreate")), 2)
 	s.wantUsedAndClean()
 }
 

@@ -22,20 +22,17 @@ type mode struct {
 }
 
 func modeNamed(name string) mode {
-	if name == config.ModeElastic {
-		return mode{prepare: prepareElastic, measure: measureElastic, fill: fillElastic}
-	}
-	if name == config.ModeDrill {
-		return drillMode
-	}
-	if name == config.ModeControl {
+	switch name {
+	case config.ModeControl:
 		return mode{measure: withMeter((*meter).measureControl), fill: fillControl}
-	}
-	if name == config.ModeRing {
-		return mode{measure: measureRing, fill: fillRing}
-	}
-	if name == config.ModePairs {
+	case config.ModePairs:
 		return mode{prepare: preparePairs, measure: measurePairs, fill: fillPairs}
+	case config.ModeRing:
+		return mode{measure: measureRing, fill: fillRing}
+	case config.ModeElastic:
+		return mode{prepare: prepareElastic, measure: measureElastic, fill: fillElastic}
+	case config.ModeDrill:
+		return drillMode
 	}
 	return mode{measure: withMeter((*meter).measureSteps), fill: fillSteps}
 }

@@ -33,6 +33,7 @@ var groups = []struct {
 	measure func() []target
 }{
 	{"speed", speedTargets},
+	{"launch", launchTargets},
 	{"control", controlTargets},
 	{"selftest", selftestTargets},
 	{"elastic", elasticTargets},
@@ -81,7 +82,11 @@ func epbench(flags ...string) (r report.Record) {
 }
 
 func mpirun(argv ...string) []byte {
-	cmd := exec.Command("mpirun.openmpi", append([]string{"--allow-run-as-root", "-np", "2"}, argv...)...)
+	return outputOf(append([]string{"mpirun.openmpi", "--allow-run-as-root", "-np", "2"}, argv...)...)
+}
+
+func outputOf(argv ...string) []byte {
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()
 	if err != nil {

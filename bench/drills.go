@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"epbench/internal/config"
-	"epbench/internal/workload"
 	"epbench/report"
 )
 
@@ -79,32 +78,21 @@ func (m *meter) changeMasks() error {
 		if got := m.exchange.Masked(); !slices.Equal(got, mask) {
 			return fmt.Errorf("the masks of ranks %v were set, and those of %v were found", mask, got)
 		}
-		if err := inOrder(func() error { return m.stepWithout(mask) }, m.meet); err != nil {
+		others := slices.DeleteFunc(slices.Clone(all), func(rank int) bool { return slices.Contains(mask, rank) })
+		if err := inOrder(func() error { return m.stepAmong(others) }, m.meet); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// stepWithout takes a checked step, and counts its rows apart from the checker,
-// which takes the exchange's word for who was masked.
-func (m *meter) stepWithout(masked []int) error {
+// stepAmong takes a checked step, in which only these ranks' rows may come.
+func (m *meter) stepAmong(sources []int) error {
 	if err := m.extraCheckedStep(); err != nil {
 		return err
 	}
-	var want int64
-	for source := range m.group.Size() {
-		if slices.Contains(masked, source) {
-			continue
-		}
-		for _, expert := range m.Work.Route(source, m.exchange.Routing()).Picks {
-			if expert != workload.Dropped && m.Work.Owner(int(expert)) == m.group.Rank() {
-				want++
-			}
-		}
-	}
-	if got := m.exchange.RowsReceived(); got != want {
-		return fmt.Errorf("with ranks %v masked, %d rows came, and the others sent %d", masked, got, want)
+	if got, want := m.exchange.RowsReceived(), m.rowsDueFrom(sources); got != want {
+		return fmt.Errorf("with ranks %v masked, %d rows came, and the others sent %d", m.exchange.Masked(), got, want)
 	}
 	return nil
 }

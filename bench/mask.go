@@ -1,6 +1,10 @@
 package bench
 
-import "slices"
+import (
+	"slices"
+
+	"epbench/internal/workload"
+)
 
 // sitsOut says whether --mask names this rank.
 func (w *worker) sitsOut() bool { return slices.Contains(w.Mask, w.group.Rank()) }
@@ -27,4 +31,17 @@ func (w *worker) reassureMasked() {
 	if w.Mask != nil {
 		w.group.Beat()
 	}
+}
+
+// rowsDueFrom counts the latest dispatch's rows apart from the checker, which
+// takes the exchange's word for who was masked.
+func (m *meter) rowsDueFrom(sources []int) (rows int64) {
+	for _, source := range sources {
+		for _, expert := range m.Work.Route(source, m.exchange.Routing()).Picks {
+			if expert != workload.Dropped && m.Work.Owner(int(expert)) == m.group.Rank() {
+				rows++
+			}
+		}
+	}
+	return rows
 }

@@ -75,6 +75,7 @@ func switched(nodes int) (c cluster) {
 func sparks(nodes int, address func(node, domain, port int) string) (c cluster) {
 	for n := range nodes {
 		s := healthy(fmt.Sprint("n", n))
+		s.GPUs = nil
 		for hca := range 4 {
 			s.plug(fmt.Sprint("hca", hca), fmt.Sprintf("%04d:01:00.%d", hca/2*2, hca%2), address(n, hca/2, hca%2))
 		}

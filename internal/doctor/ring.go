@@ -50,9 +50,11 @@ func (c cluster) judgeRing() []string {
 
 func (s *site) asksForRing() bool { return s.Env.WantsRing() || s.Env.Map != "" || s.Env.Maps != "" }
 
-// isSpark goes by the second view that a Spark has of its NIC.
+// isSpark goes by the second view that a Spark has of its NIC. Grace servers
+// may have a NIC at that address too, but their GPUs have memory of their own.
 func (s *site) isSpark() bool {
-	return len(s.NICs) <= 4 && slices.ContainsFunc(s.Ports, func(p ring.Port) bool {
+	discrete := slices.ContainsFunc(s.GPUs, func(g GPU) bool { return !g.Integrated })
+	return !discrete && len(s.NICs) <= 4 && slices.ContainsFunc(s.Ports, func(p ring.Port) bool {
 		return strings.HasPrefix(p.PCI, "0002:01:00.") || strings.HasPrefix(p.Netdev, "enP2p1s0f")
 	})
 }

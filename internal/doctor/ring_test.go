@@ -94,3 +94,13 @@ func TestSparksWithOneCable(t *testing.T) {
 	wantFindings(t, onSwitch, spare, `n. info \(ring\): the fabric is taken to be switched`)
 	wantFindings(t, asking, spare, `n. error \(ring\): .*as on a switch`)
 }
+
+// Their subnets, one for each rack, would be a miscabled ring on Sparks.
+func TestServersWithASparksPCIAddressesAreNotHeldToARing(t *testing.T) {
+	c := sparks(4, func(node, domain, port int) string { return fmt.Sprintf("10.%d.%d.%d/24", 2*domain+port, node/2, 1+node) })
+	for _, s := range c {
+		s.GPUs = healthy(s.Host).GPUs
+	}
+	c.judge()
+	wantFindings(t, c, `n. info \(ring\): the fabric is taken to be switched`)
+}

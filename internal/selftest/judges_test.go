@@ -16,6 +16,10 @@ func TestJudgesFailWhatTheirChecksLookFor(t *testing.T) {
 	printing := func(line string) report.Record {
 		return report.Record{Status: report.StatusOK, Verified: exactly, Stderr: []string{"[n1 rank 0] " + line}}
 	}
+	withEtcd := func(r report.Record) report.Record {
+		r.Config.UseEtcd = true
+		return r
+	}
 	losing := func(lost, active []int, v report.Verified) report.Record {
 		return report.Record{Status: report.StatusFailed, Phases: []report.Phase{{Active: active, Lost: lost, Verified: v}}}
 	}
@@ -29,6 +33,8 @@ func TestJudgesFailWhatTheirChecksLookFor(t *testing.T) {
 		{"leftover", printing("mpool.c:40 UCX WARN object 0x219fafc0 was not returned to mpool ucp_requests"), "a library complained"},
 		{"leftover", printing("UCX WARN unused environment variable: UCX_TYPO"), "<nil>"},
 		{"at-once", printing("invalidateRemoteMD: error invalidating remote metadata for agent 'rank5'"), "a library complained"},
+		{"at-once", withEtcd(printing("error invalidating remote metadata")), "<nil>"},
+		{"at-once", withEtcd(report.Record{Status: report.StatusFailed, Error: "SIGSEGV"}), "SIGSEGV"},
 		{"etcd", printing(""), "rank 2 was to be killed"},
 		{"etcd", report.Record{Error: "killed by SIGKILL", Warnings: []string{"keys may be left under /epbench/"}}, "keys may be left"},
 		{"silent-peer/host", losing([]int{2}, []int{0, 1}, exactly), "<nil>"},

@@ -19,7 +19,7 @@ var regressions = group{"regressions", false, []Check{
 	check("leftover-registrations", "destroying leaves no pinned memory, mapping or descriptor behind",
 		drill(config.DrillLeftovers).judged(silentOn(stillRegistered))),
 	check("destroy-at-once", "all ranks destroy at once, and none complains of missing metadata",
-		drill(config.DrillStampede).unless(withEtcd).judged(silentOn(missingMetadata))),
+		drill(config.DrillStampede).unless(alone).judged(survivedStampede)),
 	check("back-to-back", "three runs follow each other with no pause, and each connects", stepping, stepping, stepping),
 	check("stale-etcd-keys", "a run connects through etcd straight after one that was killed",
 		stepping.with(killLast).unless(withoutEtcd).judged(killedAndCleared), stepping.judged(soundAndCleared)),
@@ -41,13 +41,13 @@ func silentOn(complaint *regexp.Regexp) func(config.Case, *report.Record) error 
 	}
 }
 
-// withEtcd spares a check that would fail by chance: NIXL's watcher complains
-// whenever a key is withdrawn whose peer has been disconnected already.
-func withEtcd(r *report.Record) string {
+// survivedStampede forgives the complaint under etcd, where NIXL's watcher makes
+// it by chance: whenever a key is withdrawn whose peer has been disconnected already.
+func survivedStampede(c config.Case, r *report.Record) error {
 	if r.Config.UseEtcd {
-		return "with etcd NIXL has this fault on any cluster, now and then and harmlessly; run it without --use-etcd"
+		return soundAndCleared(c, r)
 	}
-	return alone(r)
+	return silentOn(missingMetadata)(c, r)
 }
 
 func withoutEtcd(r *report.Record) string {

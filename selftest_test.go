@@ -125,6 +125,15 @@ func TestAPlantedFaultTurnsEachGroupRed(t *testing.T) {
 	}
 }
 
+// The loader's error stands in for a library's. Every rank prints one, and only the last two matter.
+func TestSelftestHearsAComplaintOfAnyRank(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	c := mpirun(t, mpich, 5).withEach("LD_PRELOAD", "/absent", "/absent", "/absent", "/absent", "/dereg")
+	j := c.run(t, "selftest --device=cpu --num-processes=2 --run=registration-cache").wantExit(1)
+	matches(t, only(t, j.results()).Error, `a library complained: .* rank [89]\] .*/dereg`)
+}
+
 // junit is what a CI server reads of a report.
 type junit struct {
 	Tests    int `xml:"tests,attr"`

@@ -60,6 +60,9 @@ func New(task *job.Task, flags config.Case, sysfs string) (s *Suite, err error) 
 	return s, err
 }
 
+// mostLines keeps a report short, where a run has the output of all its ranks.
+const mostLines = 200
+
 // A skip is why a check cannot run here.
 type skip struct{ error }
 
@@ -110,7 +113,7 @@ func (s *Suite) run(r run, result *Result) error {
 		return nil
 	}
 	if err = r.verdict(c, record); err != nil && result.Stderr == nil {
-		result.Stderr = record.Stderr
+		result.Stderr = record.Stderr[:min(len(record.Stderr), mostLines)]
 	}
 	return err
 }

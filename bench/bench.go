@@ -105,8 +105,10 @@ func (p *plan) measure(audience Audience) *report.Record {
 	record := p.newRecord()
 	job.TakeTails() // what trials said is not this case's
 	results, err := p.launch(watch)
-	if err != nil || p.keepsOutput {
+	if err != nil {
 		record.Stderr = p.cluster.lastWords(err)
+	} else if p.keepsOutput {
+		record.Stderr = linesOf(p.cluster.gatherTails(), len(p.seats))
 	}
 	if results.Summaries != nil { // on task 0; an elastic run has some even if it failed
 		err = cmp.Or(err, p.fill(record, results))
@@ -116,7 +118,7 @@ func (p *plan) measure(audience Audience) *report.Record {
 	}
 	// Only task 0 knows of wrong data, so it has only its own ranks' output for that.
 	if tails := job.TakeTails(); record.Status != report.StatusOK && record.Stderr == nil {
-		record.Stderr = linesOf(tails)
+		record.Stderr = linesOf(tails, mostNotes)
 	}
 	if err := p.cluster.clearEtcd(); err != nil {
 		record.Warnings = append(record.Warnings, err.Error())

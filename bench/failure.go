@@ -34,30 +34,35 @@ func (c *cluster) unplanned(wanted config.Case, cause error) *report.Record {
 
 var blamedRank = regexp.MustCompile(`\branks? (\d+)`)
 
-// lastWords gathers the end of the ranks' output, with that of the rank which
-// the error names first. All tasks call it together.
-func (c *cluster) lastWords(cause error) (lines []string) {
+// gatherTails collects the end of every rank's output. All tasks call it together.
+func (c *cluster) gatherTails() []job.Tail {
 	tails := job.TakeTails()
 	if !c.task.Broken() {
 		if all, err := job.Allgather(c.task, tails); err == nil {
-			tails = slices.Concat(all...)
+			return slices.Concat(all...)
 		}
 	}
+	return tails
+}
+
+// lastWords keeps a few of those, with that of the rank which the error names first.
+func (c *cluster) lastWords(cause error) (lines []string) {
+	tails := c.gatherTails()
 	if blamed := blamedRank.FindStringSubmatch(fmt.Sprint(cause)); blamed != nil {
 		if i := slices.IndexFunc(tails, func(t job.Tail) bool { return strings.HasSuffix(t.Prefix, " rank "+blamed[1]+"] ") }); i > 0 {
 			tails[0], tails[i] = tails[i], tails[0]
 		}
 	}
-	return linesOf(tails)
+	return linesOf(tails, mostNotes)
 }
 
-func linesOf(tails []job.Tail) (lines []string) {
-	for _, tail := range tails[:min(len(tails), mostNotes)] {
+func linesOf(tails []job.Tail, most int) (lines []string) {
+	for _, tail := range tails[:min(len(tails), most)] {
 		for _, line := range tail.Lines {
 			lines = append(lines, tail.Prefix+line)
 		}
 	}
-	if more := len(tails) - mostNotes; more > 0 {
+	if more := len(tails) - most; more > 0 {
 		lines = append(lines, fmt.Sprintf("the job's log has the output of %d more", more))
 	}
 	return lines

@@ -94,6 +94,28 @@ finish $job
 	matches(t, records[2].Rerun, `^srun --nodes=2 --ntasks=2 '--nodelist=n\[1-2\]' .*--gpus-per-node=1 /.*/epbench .*--tokens=3 `)
 }
 
+// srun exits as its worst task did. This one's first task is killed in its second case.
+func TestNightlyBatchScriptGoesOnPastALostTask(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	j := alone.behind("sh", "-c", `export EPBENCH=$1 SLURM_JOB_ID=7
+cases() { echo "{settings: {hidden: 200, warmup: 0, iters: 1, timeout: 1h, num-processes: 1}, matrix: [{tokens: 1}, $1]}"; }
+cases '{tokens: 2, inject: hang:0}' >sweep.yaml
+cases '{tokens: 2}' >mended.yaml
+cat >srun <<'END'
+#!/bin/sh
+[ -e mended.yaml ] || exec "$@"
+"$@" &
+until grep -qs schema results/nights/*; do sleep 0.1; done
+mv mended.yaml sweep.yaml
+kill -KILL $!
+wait $!
+END
+chmod +x srun
+PATH=$PWD:$PATH `+batchScripts+"/nightly.sbatch sweep.yaml results", "sh").run(t).wantExit(0)
+	equal(t, "the night", outline(storedIn(t, filepath.Join(j.dir, "results", "nights"))), "1/0 2/0")
+}
+
 func TestOtherBatchScripts(t *testing.T) {
 	t.Parallel()
 	j := onLoginNode(t, `

@@ -45,7 +45,7 @@ report=$results/reports/$run
 touch "$night"
 
 # A lost task ends a launch, and so does a failure on the mpi transport. Launch
-# again for what is left, as long as that gets anywhere.
+# again for what is left, as long as that gets anywhere and nobody said to stop.
 sweep=("$epbench" sweep "$1" --run-id="$run" --resume --output="$night" "${@:3}")
 while :; do
 	before=$(wc -l <"$night")
@@ -55,8 +55,10 @@ while :; do
 		rm -f "$unfinished"
 		break
 	fi
-	((status == 1 && $(wc -l <"$night") > before)) || break
+	((status != 130 && status != 143 && $(wc -l <"$night") > before)) || break
 done
+# srun exits as its worst task did, which may be of SIGKILL.
+((status <= 3 || status == 130 || status == 143)) || status=1
 
 # attempt COMMAND... goes on past a failure, and keeps the first one's code.
 attempt() { "$@" || status=$((status ? status : $?)); }
@@ -64,7 +66,7 @@ attempt() { "$@" || status=$((status ? status : $?)); }
 outputs=(--output="$report.md" --output="$report.xml" --output="$results/epbench.prom" --output="$report.html")
 judging=()
 if [[ -e $baseline || -L $baseline ]]; then
-	judging=(--baseline="$baseline" --run-id="$run")
+	judging=(--baseline="$baseline")
 	attempt "$epbench" compare "$baseline" "$night" "${outputs[@]}"
 else
 	attempt "$epbench" report "$night" "${outputs[@]}"
@@ -73,7 +75,7 @@ else
 fi
 # The page again, with the earlier nights for its trends.
 if [[ -s $night ]]; then
-	attempt "$epbench" report "$results/nights" "${judging[@]}" --output="$report.html"
+	attempt "$epbench" report "$results/nights" --run-id="$run" "${judging[@]}" --output="$report.html"
 fi
 ln -sfn "reports/$run.html" "$results/latest.html"
 exit "$status"

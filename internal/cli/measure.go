@@ -47,8 +47,8 @@ func (p *program) newMeasuring(c *cli.Context, cases []config.Case) (m *measurin
 	}
 	for _, c := range cases {
 		m.timeout = max(m.timeout, c.Timeout)
-		if c.Mode == config.ModeControl && c.MinBandwidth.GBPerSecond > 0 {
-			return nil, errors.New("--min-bandwidth has nothing to judge in --mode=control")
+		if (c.Mode == config.ModeControl || c.Mode == config.ModeElastic) && c.MinBandwidth.GBPerSecond > 0 {
+			return nil, fmt.Errorf("--min-bandwidth has nothing to judge in --mode=%s", c.Mode)
 		}
 	}
 	return m, nil

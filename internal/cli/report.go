@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"epbench/internal/compare"
 	"epbench/internal/formats"
 	"epbench/report"
 )
@@ -21,7 +23,7 @@ func (p *program) reportCommand() *cli.Command {
 			"With --baseline the report is of the last night's verdicts, and the nights before give the page its trends.",
 		Flags: append(judgingFlags("write this file, as "+formats.Extensions()),
 			&cli.StringFlag{Name: "baseline", Usage: "judge the last night against this file or folder, as compare does"},
-			&cli.StringFlag{Name: "run-id", Usage: "judge this run in place of the last night"}),
+			&cli.StringFlag{Name: "run-id", Usage: "report on this run alone; earlier ones only give the page its trends"}),
 	}
 }
 
@@ -45,7 +47,7 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	paths, baseline, checkName := c.Args().Slice(), lookUp(c, "baseline", ""), formats.CheckForComparison
 	if baseline.source == fromDefault {
 		checkName = formats.Check
-		for _, name := range []string{"threshold", "metric", "strict", "run-id"} {
+		for _, name := range []string{"threshold", "metric", "strict"} {
 			if c.IsSet(name) {
 				return nil, fmt.Errorf("--%s needs a --baseline to judge against", name)
 			}
@@ -63,18 +65,21 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 		return nil, fmt.Errorf("there are no records in %s", strings.Join(paths, ", "))
 	}
 	prints := j.files == nil || lookUp(c, "format", "").source != fromDefault
+	run := lookUp(c, "run-id", "")
+	var earlier []*report.Record
+	if baseline.source != fromDefault || run.value != "" {
+		if records, earlier, err = chooseNight(records, run); err != nil {
+			return nil, err
+		}
+	}
 	if baseline.source == fromDefault {
-		return func() error { return p.convert(j, paths, records, prints) }, nil
+		return func() error { return p.convert(j, selection{paths, run.value, records, earlier}, prints) }, nil
 	}
 	before, err := readBaseline(baseline.value)
 	if err != nil {
 		return nil, err
 	}
-	judged, earlier, err := chooseNight(records, lookUp(c, "run-id", ""))
-	if err != nil {
-		return nil, err
-	}
-	result, err := j.judge(before, judged)
+	result, err := j.judge(before, records)
 	if err != nil {
 		return nil, err
 	}
@@ -87,19 +92,31 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	}, nil
 }
 
-func (p *program) convert(j judging, paths []string, records []*report.Record, prints bool) (err error) {
+// A selection is the records of some paths, or of one run in them and what came before it.
+type selection struct {
+	paths            []string
+	run              string
+	records, earlier []*report.Record
+}
+
+func (p *program) convert(j judging, s selection, prints bool) (err error) {
 	for _, file := range j.files {
-		if formats.IsStore(file.value) {
-			err = errors.Join(err, merge(file.value, paths, records))
-		} else {
-			err = errors.Join(err, formats.Write(file.value, records))
+		switch {
+		case formats.IsStore(file.value):
+			err = errors.Join(err, s.mergeInto(file.value))
+		case s.earlier != nil && strings.EqualFold(filepath.Ext(file.value), ".html"):
+			unjudged := compare.Judge(nil, s.records, j.Options)
+			unjudged.Earlier = s.earlier
+			err = errors.Join(err, formats.WriteComparison(file.value, unjudged))
+		default:
+			err = errors.Join(err, formats.Write(file.value, s.records))
 		}
 	}
 	if !prints {
 		return err
 	}
 	printRecord := recordPrinter(j.format, p.stdout)
-	for _, r := range records {
+	for _, r := range s.records {
 		if failure := printRecord(r); failure != nil {
 			return errors.Join(err, failure)
 		}
@@ -107,20 +124,23 @@ func (p *program) convert(j judging, paths []string, records []*report.Record, p
 	return err
 }
 
-// merge appends the records that a store lacks. Twice stored, one would pass for two samples.
-func merge(store string, paths []string, records []*report.Record) error {
+// mergeInto appends the records that a store lacks. Twice stored, one would pass for two samples.
+func (s selection) mergeInto(store string) error {
 	if _, err := os.Stat(store); errors.Is(err, fs.ErrNotExist) {
-		return formats.Write(store, records)
+		return formats.Write(store, s.records)
 	}
 	held, _, err := report.Read(store)
 	if err != nil {
 		return err
 	}
-	all, _, err := report.Read(append([]string{store}, paths...)...)
+	all, _, err := report.Read(append([]string{store}, s.paths...)...)
 	if err != nil {
 		return err
 	}
 	for _, r := range all[len(held):] {
+		if s.run != "" && r.Run != s.run {
+			continue
+		}
 		if err := report.Append(store, r); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"epbench/internal/compare"
 	"epbench/internal/formats"
 	"epbench/report"
 )
@@ -25,8 +26,9 @@ func readRecords(paths ...string) ([]*report.Record, error) {
 // readBaseline refuses one that nothing could be slower than.
 func readBaseline(path string) ([]*report.Record, error) {
 	records, err := readRecords(path)
-	if err == nil && !slices.ContainsFunc(records, func(r *report.Record) bool { return r.Status == report.StatusOK }) {
-		err = fmt.Errorf("the baseline %s holds no good record to compare with", path)
+	serves := func(r *report.Record) bool { return r.Status == report.StatusOK && compare.Metric{}.In(r) }
+	if err == nil && !slices.ContainsFunc(records, serves) {
+		err = fmt.Errorf("the baseline %s holds no good record with a figure to compare with", path)
 	}
 	return records, err
 }

@@ -80,6 +80,8 @@ func (c *Case) decide() {
 		c.Verdict, c.Reason = Failed, failure
 	case len(c.After) == 0:
 		c.Verdict, c.Reason = Missing, "it is in the baseline, and was not measured"
+	case c.MissedLimit() && c.Verdict != Slower:
+		c.Verdict, c.Reason = Failed, figures.Trouble(c.After)
 	case len(c.Before) == 0:
 		c.Verdict, c.Reason = New, "the baseline has no result for it"
 	case len(c.Parts) == 0:
@@ -91,6 +93,11 @@ func (c *Case) decide() {
 	if len(c.Parts) == 1 {
 		c.Parts = nil
 	}
+}
+
+// MissedLimit says that the new records are sound, but for a limit that was set when they were measured.
+func (c *Case) MissedLimit() bool {
+	return figures.Failure(c.After) == "" && figures.Trouble(c.After) != ""
 }
 
 // EachPart gives the parts, the gravest first, even if there is only one.

@@ -28,6 +28,11 @@ func only(t *testing.T, result *Result) *Case {
 
 func TestVerdicts(t *testing.T) {
 	calm, died := steps(8, 99, 100, 101, 99, 100, 101), records{figurestest.Failed(8, "rank 1 died")}
+	missed := func(micros float64) records {
+		r := figurestest.Step(8, micros)
+		r.Missed = []string{"above --max-p99"}
+		return records{r}
+	}
 	for _, test := range []struct {
 		name          string
 		before, after records
@@ -47,6 +52,10 @@ func TestVerdicts(t *testing.T) {
 		{"repeats that agree exactly", steps(8, 100, 100), steps(8, 120, 120), Slower, true, "+20.0% to +20.0%"},
 		{"an interval past any float", steps(8, 1, 1.0001), steps(8, 1e-3, 1e60), Unclear, false, "to any"},
 		{"one repeat failed", calm, slices.Concat(calm, died), Failed, true, "1 of 7 records: rank 1 died"},
+		{"past a limit", calm, missed(100), Failed, true, "above --max-p99"},
+		{"past a limit, and new", nil, missed(100), Failed, true, "above --max-p99"},
+		{"past a limit, and slower", calm, missed(200), Slower, true, "+100.0%"},
+		{"past a limit only in the baseline", missed(100), calm, Same, false, "1+6"},
 		{"a failure in the baseline", slices.Concat(calm, died), calm, Same, false, "6+6"},
 		{"only failures in the baseline", died, calm, New, false, "no result"},
 		{"not measured", calm, nil, Missing, true, "not measured"},

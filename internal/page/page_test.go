@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"epbench/internal/compare"
 	"epbench/internal/figures/figurestest"
 	"epbench/report"
 )
@@ -19,6 +20,17 @@ func TestOddRecordsStillMakeAPage(t *testing.T) {
 		var page strings.Builder
 		if err := Write(&page, records); err != nil || strings.Contains(page.String(), "NaN") || !strings.Contains(page.String(), "</html>") {
 			t.Errorf("%s: %v\n%s", name, err, page.String())
+		}
+	}
+}
+
+func TestAMissedLimitIsRedWithABaselineOrWithout(t *testing.T) {
+	night := figurestest.Steps(8, 100)
+	night[0].Missed = []string{"above --max-p99"}
+	for _, baseline := range [][]*report.Record{nil, figurestest.Steps(8, 100)} {
+		v := newVerdict(compare.Judge(baseline, night, compare.Options{}), newHistory(nil))
+		if v.Light != "red" || v.Headline != "1 of 1 case past a limit" {
+			t.Errorf("against %d records it is %s: %s", len(baseline), v.Light, v.Headline)
 		}
 	}
 }

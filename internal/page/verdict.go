@@ -92,10 +92,10 @@ func (v *verdict) count(result *compare.Result, counts map[string]int) {
 // wordFor is a case's verdict, or with no baseline just how it went.
 func wordFor(c *compare.Case, compared bool) string {
 	switch {
+	case c.Verdict == compare.Failed && c.MissedLimit():
+		return "missed"
 	case compared || c.Verdict == compare.Failed:
 		return string(c.Verdict)
-	case figures.Trouble(c.After) != "":
-		return "missed"
 	}
 	return "ok"
 }

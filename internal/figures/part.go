@@ -102,6 +102,7 @@ var Statistics = []Statistic{
 }
 
 // Typical gives each part of the good records its median figures over them.
+// A figure that none of them has is 0.
 func Typical(records []*report.Record) (typical []Part) {
 	samples := map[string][]Part{}
 	good, _ := Split(records)
@@ -119,11 +120,20 @@ func Typical(records []*report.Record) (typical []Part) {
 		parts := samples[typical[i].Name]
 		s := new(report.Summary)
 		for j, into := range []*float64{&s.Min, &s.Mean, &s.P50, &s.P90, &s.P99, &s.P999, &s.Max} {
-			*into = Median(parts, func(p Part) float64 { return Statistics[j].Of(p.Micros) })
+			*into = medianOfKnown(parts, func(p Part) float64 { return Statistics[j].Of(p.Micros) })
 		}
-		typical[i].Micros, typical[i].GBPerSecond = s, Median(parts, func(p Part) float64 { return p.GBPerSecond })
+		typical[i].Micros, typical[i].GBPerSecond = s, medianOfKnown(parts, func(p Part) float64 { return p.GBPerSecond })
 	}
 	return typical
+}
+
+// medianOfKnown passes over zeros, which is how a null in a stored record reads.
+func medianOfKnown(parts []Part, figure func(Part) float64) float64 {
+	known := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool { return figure(p) <= 0 })
+	if len(known) == 0 {
+		return 0
+	}
+	return Median(known, figure)
 }
 
 // Median is of a figure of each item. There must be at least one.

@@ -113,7 +113,8 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 
 	out.text("part", part.Name)
 	summary := func(title string, s *report.Summary, of func(*report.Summary) float64) {
-		out.number(title, of(cmp.Or(s, &report.Summary{})), trusted && s != nil)
+		micros := of(cmp.Or(s, &report.Summary{}))
+		out.number(title, micros, trusted && micros > 0)
 	}
 	for _, s := range figures.Statistics {
 		summary(s.Name+"_us", part.Micros, s.Of)
@@ -123,9 +124,9 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.number("gb_per_s", part.GBPerSecond, trusted && part.GBPerSecond > 0)
 	isStep := trusted && part.Name == figures.Step
 	rate, bytes := cmp.Or(r.GBPerSecond, &report.Traffic{}), cmp.Or(r.Bytes, &report.Traffic{})
-	out.number("off_rank_gb_per_s", rate.OffRank, isStep)
-	out.number("off_node_gb_per_s", rate.OffNode, isStep)
-	out.number("logical_bytes", bytes.Logical, isStep)
+	out.number("off_rank_gb_per_s", rate.OffRank, isStep && rate.Logical > 0)
+	out.number("off_node_gb_per_s", rate.OffNode, isStep && rate.Logical > 0)
+	out.number("logical_bytes", bytes.Logical, isStep && r.Bytes != nil)
 
 	out.number("imbalance", r.Imbalance, r.Imbalance > 0)
 

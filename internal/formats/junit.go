@@ -82,7 +82,7 @@ func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 	for _, c := range figures.Present(records) {
 		t := Test{Class: "epbench." + c.Setting("mode"), Name: c.Name, Failure: figures.Trouble(c.Records) + evidence(c.Records)}
 		for _, p := range figures.Typical(c.Records) {
-			t.Output += fmt.Sprintf("%s: p50 %s, p99 %s", p.Name, figures.Time(p.Micros.P50), figures.Time(p.Micros.P99))
+			t.Output += fmt.Sprintf("%s: p50 %s, p99 %s", p.Name, timeOrDash(p.Micros.P50), timeOrDash(p.Micros.P99))
 			if p.GBPerSecond > 0 {
 				t.Output += ", " + figures.Number(p.GBPerSecond) + " GB/s"
 			}

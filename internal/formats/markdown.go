@@ -23,6 +23,13 @@ func oneLine(text string) string {
 	}, text)
 }
 
+func timeOrDash(micros float64) string {
+	if micros == 0 {
+		return "-"
+	}
+	return figures.Time(micros)
+}
+
 var markdownEscaper = func() *strings.Replacer {
 	pairs := []string{"<", "&lt;", ">", "&gt;", "&", "&amp;", "://", `\://`, "www.", `www\.`}
 	for _, c := range "\\`*_[]|~$@#!" {
@@ -79,7 +86,7 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 			if p.GBPerSecond > 0 {
 				bandwidth = figures.Number(p.GBPerSecond)
 			}
-			table.row(c.Name, p.Name, figures.Time(p.Micros.P50), figures.Time(p.Micros.P99), bandwidth, strconv.Itoa(len(c.Records)), result)
+			table.row(c.Name, p.Name, timeOrDash(p.Micros.P50), timeOrDash(p.Micros.P99), bandwidth, strconv.Itoa(len(c.Records)), result)
 		}
 	}
 	page.line("## ", fmt.Sprintf("epbench: %s, %d failed", figures.Count(len(cases), "case"), len(failures)))

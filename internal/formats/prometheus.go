@@ -81,7 +81,9 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 		}
 		for _, p := range figures.Typical(c.Records) {
 			for _, s := range figures.Statistics {
-				latency.set(labels+label("part", p.Name)+label("stat", s.Name), s.Of(p.Micros)/1e6)
+				if micros := s.Of(p.Micros); micros > 0 {
+					latency.set(labels+label("part", p.Name)+label("stat", s.Name), micros/1e6)
+				}
 			}
 			if p.GBPerSecond > 0 {
 				bandwidth.set(labels+label("part", p.Name), p.GBPerSecond*1e9)
@@ -91,6 +93,7 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 	return writeGauges(w, ok, count, when, latency, bandwidth, straggler)
 }
 
+// writeComparisonAsPrometheus gives the new records' gauges too, so that pinning a baseline ends no series.
 func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
 	red := &gauge{name: "epbench_compare_failed", help: "Whether the comparison as a whole fails."}
 	counts := &gauge{name: "epbench_compare_cases", help: "How many cases have each verdict."}
@@ -113,5 +116,8 @@ func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
 			}
 		}
 	}
-	return writeGauges(w, red, counts, when, fails, ratios)
+	if err := writeGauges(w, red, counts, when, fails, ratios); err != nil {
+		return err
+	}
+	return writePrometheus(w, result.New)
 }

@@ -59,6 +59,7 @@ func TestPrometheus(t *testing.T) {
 		{records("epbench_case_ok", "tokens=32"), 0},
 		{records("epbench_case_timestamp_seconds", "tokens=8"), float64(figurestest.Start.Unix())},
 		{verdicts("epbench_compare_failed"), 1},
+		{math.Round(1e6 * verdicts("epbench_latency_seconds", "tokens=1", "stat=p50")), 36},
 		{verdicts("epbench_compare_cases", "verdict=missing"), 1},
 		{verdicts("epbench_compare_case_failed", "tokens=1"), 1},
 		{verdicts("epbench_compare_case_failed", "tokens=2"), 0},

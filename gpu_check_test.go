@@ -32,7 +32,7 @@ func TestGPUCheckPasses(t *testing.T) {
 	j := gpuCheck(t, "EPBENCH_NIXL_LIB="+testenv.NIXL(t), "UCX_NET_DEVICES=lo", "EPBENCH_FORMAT=json").run(t).wantExit(0)
 	for _, line := range []string{
 		"ok +shm, 1 ranks: steps", "ok +shm, 4 ranks: control plane", "ok +nccl, 2 ranks: steps",
-		"skipped +nccl, 4 ranks", "STAGED +nixl, 4 ranks: control plane: NIXL cannot use", "skipped +the kernels' target",
+		"skipped +nccl, 4 ranks", "STAGED +nixl, 4 ranks: control plane: .*emulated GPU", "skipped +the kernels' target",
 	} {
 		matches(t, j.checkSummary(), "(?m)^"+line)
 	}

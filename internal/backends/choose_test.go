@@ -23,8 +23,8 @@ func TestChoose(t *testing.T) {
 	for _, top := range []*Topology{&oneEach, &twoEach, &local, &gpus, &shared} {
 		top.NoVerbs = "n1 has no RDMA device"
 	}
-	brokenRing, tcpOnly := oneEach, rdmaGPUs
-	brokenRing.Ring, tcpOnly.NoRDMAForUCX = true, "UCX_TLS=tcp"
+	brokenRing, tcpOnly, emulated := oneEach, rdmaGPUs, rdmaGPUs
+	brokenRing.Ring, tcpOnly.NoRDMAForUCX, emulated.Emulated = true, "UCX_TLS=tcp", true
 
 	for _, c := range []struct {
 		asked  string // transport, nvlink backend and mode
@@ -69,6 +69,7 @@ func TestChoose(t *testing.T) {
 		{"verbs", rdmaGPUs, "direct", "verbs/verbs/verbs", "a trial on device memory failed"},
 		{"verbs/nixl", spark, "", "nixl/verbs/verbs", "no GPUDirect"},
 		{"verbs/nixl", rdmaGPUs, "direct", "nixl/verbs/nixl+verbs", "a trial on device memory failed"},
+		{"verbs/nixl", emulated, "", "nixl/verbs/nixl+verbs", "emulated GPU"},
 		{"verbs", tcpOnly, "", "verbs/verbs/", ""},
 		{"nixl", tcpOnly, "", "nixl/nixl/nixl", "UCX_TLS=tcp"},
 		{"auto", sparks, "", "shm/verbs/verbs", "no GPUDirect"},

@@ -117,7 +117,7 @@ func ringPaths(planned *ring.Plan) [][][]verbstransport.Path {
 		paths[from] = make([][]verbstransport.Path, nodes)
 		for to := range nodes {
 			for _, path := range planned.Paths(from, to) {
-				paths[from][to] = append(paths[from][to], verbstransport.Path{Device: path.From().Device, Addr: path.From().Addr(), FlowLabel: path.FlowLabel()})
+				paths[from][to] = append(paths[from][to], verbstransport.Path{Device: path.From().Device, Addr: path.From().Addr(), FlowLabel: path.FlowLabel(), Hops: path.Hops()})
 			}
 		}
 		own := paths[from][(from+1)%nodes][0]

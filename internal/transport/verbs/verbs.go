@@ -19,6 +19,7 @@ type Path struct {
 	Addr   netip.Addr // picks its GID; the zero value leaves that to the device's table
 	// FlowLabel must be the same at the other end.
 	FlowLabel uint32
+	Hops      int // cables crossed, on a ring
 }
 
 // Options say how a rank uses verbs.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding/unicode"
@@ -20,6 +21,8 @@ import (
 func Open(path string, limit int64) (file *os.File, size int64, err error) {
 	info, err := os.Stat(path)
 	switch {
+	case errors.Is(err, os.ErrNotExist) && strings.HasPrefix(path, "~/"):
+		return nil, 0, errors.New("cannot be found, since the shell leaves ~ alone inside a word; write $HOME")
 	case err != nil:
 	case !info.Mode().IsRegular():
 		return nil, 0, errors.New("is not a plain file")

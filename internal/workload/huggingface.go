@@ -22,7 +22,7 @@ const maxConfigSize = 16 << 20
 var (
 	expertsKeys = []string{"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"}
 	topKKeys    = []string{"num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts", "moe_top_k", "moe_topk", "moe_k"}
-	latentKeys  = []string{"routed_expert_hidden_size", "moe_latent_size"}
+	latentKeys  = []string{"routed_expert_hidden_size", "moe_latent_size", "moe_hidden_size"}
 	hiddenKeys  = []string{"hidden_size", "d_model"}
 	groupsKeys  = []string{"n_group", "num_expert_group"}
 	chosenKeys  = []string{"topk_group"}
@@ -35,7 +35,7 @@ var (
 // ReadModel reads a Hugging Face config.json, or the one in a folder.
 func ReadModel(path string) (Model, error) {
 	name := path
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && !strings.HasPrefix(path, "~/") {
 		return Model{}, errors.New("is neither a preset nor a file; epbench models lists the presets")
 	} else if err == nil && info.IsDir() {
 		path = filepath.Join(path, "config.json")
@@ -96,8 +96,8 @@ func parseModel(file io.ReaderAt, size int64) (m Model, err error) {
 	if m.Groups.Chosen == 0 || m.Groups.Chosen >= m.Groups.Count { // which limits nothing
 		m.Groups = Groups{}
 	}
-	if m.Experts == 0 {
-		return m, fmt.Errorf("has no experts, so it is not a mixture-of-experts model: it sets none of %s", strings.Join(expertsKeys, ", "))
+	if m.Experts < 2 { // dense members of a family have one
+		return m, fmt.Errorf("has no experts, so it is not a mixture-of-experts model: none of %s is above 1", strings.Join(expertsKeys, ", "))
 	}
 	return m, nil
 }
@@ -112,7 +112,7 @@ func sectionsOf(object map[string]any) (sections []map[string]any) {
 	return append(sections, object)
 }
 
-// findFigure passes over null and 0, which configs use for what does not apply.
+// findFigure passes over null, false and 0, which configs use for what does not apply.
 func findFigure(sections []map[string]any, keys []string) (int, error) {
 	for _, section := range sections {
 		for _, key := range keys {
@@ -120,7 +120,7 @@ func findFigure(sections []map[string]any, keys []string) (int, error) {
 			if byLayer, ok := value.([]any); ok && len(byLayer) > 0 && allAlike(byLayer) {
 				value = byLayer[0]
 			}
-			if value == nil {
+			if value == nil || value == false {
 				continue
 			}
 			number, _ := value.(json.Number)

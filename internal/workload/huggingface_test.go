@@ -17,7 +17,9 @@ var configs = map[string]Model{
 	`{"text_config": {"hidden_size": 7168, "routed_expert_hidden_size": 3584, "num_experts": 896, "num_experts_per_token": 16, "num_expert_group": 4, "topk_group": 2}}`: {
 		Hidden: 3584, Experts: 896, TopK: 16, Groups: Groups{4, 2}},
 	`{"thinker_config": {"text_config": {"hidden_size": 32, "num_experts": 64, "moe_topk": [8, 8]}}}`: {Hidden: 32, Experts: 64, TopK: 8},
-	"\ufeff{\r\n\"num_experts\": 4}\r\n": {Experts: 4},
+	`{"num_experts": 64, "moe_topk": [8, 8], "n_group": false, "topk_group": false}`:                  {Experts: 64, TopK: 8},
+	`{"hidden_size": 64, "moe_hidden_size": 32, "num_local_experts": 8}`:                              {Hidden: 32, Experts: 8},
+	"\ufeff{\r\n\"num_experts\": 4}\r\n":                                                              {Experts: 4},
 }
 
 var badConfigs = map[string]string{
@@ -25,6 +27,7 @@ var badConfigs = map[string]string{
 	`{"hidden_size": 4096}`:                      "has no experts",
 	`{"num_local_experts": 0}`:                   "has no experts",
 	`{"vision_config": {"num_experts": 8}}`:      "has no experts",
+	`{"num_experts": 1, "moe_topk": [1, 1]}`:     "has no experts",
 	`null`:                                       "has no experts",
 	`{"num_experts": -8}`:                        "its num_experts is -8,",
 	`{"num_experts": 8, "hidden_size": 1.5}`:     "its hidden_size is 1.5,",
@@ -51,6 +54,12 @@ func TestConfigs(t *testing.T) {
 		if _, err := parseText(text); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestAnUnexpandedTildeIsExplained(t *testing.T) {
+	if _, err := ReadModel("~/model"); !strings.Contains(fmt.Sprint(err), "write $HOME") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -70,11 +70,11 @@ func (g *gathered) add(r *reply, tokens int64) {
 	if r.LogicalCount != nil {
 		g.counts = append(g.counts, r.LogicalCount)
 	}
-	g.add(r.MetaInfo, tokens)
-	g.add(r.SGLExt, tokens)
-	if len(r.Choices) > 1 { // whose tokens are counted together
+	if len(r.Choices) > 1 { // whose tokens are counted together, though sglext has only the first's picks
 		tokens = 0
 	}
+	g.add(r.MetaInfo, tokens)
+	g.add(r.SGLExt, tokens)
 	for i := range r.Choices {
 		g.add(&r.Choices[i], tokens)
 	}

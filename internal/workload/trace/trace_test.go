@@ -24,18 +24,19 @@ func forms() map[string]string {
 	}
 	header := `{"shape":(20,3,2),"fortran_order":False,"descr":"u1"}`
 	forms := map[string]string{
-		"version 3, keys in any order": npyMagic + "\x03\x00" + string(rune(len(header))) + "\x00\x00\x00" + header + usual.data("|u1", false),
-		"vLLM":                         usual.vLLM(),
-		"a byte order mark":            "\ufeff\r\n" + usual.vLLM(),
-		"UTF-16":                       "\xff\xfe" + strings.Join(strings.Split(usual.vLLM(), ""), "\x00") + "\x00",
-		"escapes":                      strings.ReplaceAll(usual.vLLM(), `"k05V`, `"\u006b05V`),
-		"JSON Lines":                   first.vLLM() + "\n" + `{"choices": [{"routed_experts": null}]}` + "\n" + rest.vLLM() + "\n",
-		"a list of replies":            "[" + first.sglang() + "," + rest.sglang() + "]",
-		"SGLang":                       usual.sglang(),
-		"a reply that counts for all":  first.sglang() + rest.uncounted(),
-		"a fused shared expert":        usual.fused().sglang(),
-		"SGLang's OpenAI endpoint":     fmt.Sprintf(`{"usage": {"prompt_tokens": 20}, "choices": [{"sglext": {"routed_experts": %q}}]}`, inBase64(usual.data("<i4", false))),
-		"lists":                        `{"routed_experts": [` + strings.Join(tokens, ",") + "]}",
+		"version 3, keys in any order":      npyMagic + "\x03\x00" + string(rune(len(header))) + "\x00\x00\x00" + header + usual.data("|u1", false),
+		"vLLM":                              usual.vLLM(),
+		"a byte order mark":                 "\ufeff\r\n" + usual.vLLM(),
+		"UTF-16":                            "\xff\xfe" + strings.Join(strings.Split(usual.vLLM(), ""), "\x00") + "\x00",
+		"escapes":                           strings.ReplaceAll(usual.vLLM(), `"k05V`, `"\u006b05V`),
+		"JSON Lines":                        first.vLLM() + "\n" + `{"choices": [{"routed_experts": null}]}` + "\n" + rest.vLLM() + "\n",
+		"a list of replies":                 "[" + first.sglang() + "," + rest.sglang() + "]",
+		"SGLang":                            usual.sglang(),
+		"a reply that counts for all":       first.sglang() + rest.uncounted(),
+		"a fused shared expert":             usual.fused().sglang(),
+		"SGLang's OpenAI endpoint":          fmt.Sprintf(`{"usage": {"prompt_tokens": 20}, "choices": [{"sglext": {"routed_experts": %q}}]}`, inBase64(usual.data("<i4", false))),
+		"several choices, counted together": first.sglang() + fmt.Sprintf(`{"usage": {"prompt_tokens": 5}, "choices": [{}, {}], "sglext": {"routed_experts": %q}}`, inBase64(rest.data("<i4", false))),
+		"lists":                             `{"routed_experts": [` + strings.Join(tokens, ",") + "]}",
 	}
 	for descr := range strings.FieldsSeq("|i1 |u1 <i2 <u2 <i4 <u4 <i8 <u8 >i2 >u2 >i4 >u4 >i8 >u8") {
 		forms[descr], forms[descr+" in Fortran order"] = usual.npy(descr, false), usual.npy(descr, true)

@@ -71,6 +71,15 @@ func TestPairsOverEachTransport(t *testing.T) {
 	})
 }
 
+// Paths that a neighbour relays must not be judged beside those that are one cable.
+func TestRigPairsKnowTheirHops(t *testing.T) {
+	r := only(t, inGuests(testenv.RoCERig(t).Each(allGuests)).measure(t, forGuests, "--mode=pairs --sizes=8,20K"))
+	checkPaths(t, r, over("verbs"), 8, 20<<10)
+	for _, p := range r.Paths {
+		equal(t, fmt.Sprint("the hops from ", p.From, " to ", p.To), p.Hops, 2-(p.From+p.To)%2)
+	}
+}
+
 // The leader of a round trip waits 200 ms, and so does the sender of a delivery.
 func TestPairsFiguresFollowFromTheTimes(t *testing.T) {
 	testenv.Slow(t)

@@ -103,7 +103,7 @@ func (t *pairTimer) timePath(peer int, size int64) error {
 	}
 	usual := gbit(median(t.times), usualSignal)
 	t.found.Paths = append(t.found.Paths, report.Path{
-		From: t.group.Rank(), To: peer, Hops: 1, Device: t.transportTo(peer), Size: size, Status: report.StatusOK,
+		From: t.group.Rank(), To: peer, Hops: max(1, t.hopsTo(peer)), Device: t.transportTo(peer), Size: size, Status: report.StatusOK,
 		LatencyMicros: latency, GbitPerSecond: usual, PeakGbitPerSecond: max(usual, gbit(slices.Min(t.times), bestSignal)),
 		StallMicros: micros(stall),
 	})
@@ -118,6 +118,20 @@ func (w *worker) transportTo(peer int) string {
 }
 
 func (w *worker) sharesNode(peer int) bool { return w.NodeOf[peer] == w.NodeOf[w.group.Rank()] }
+
+// hopsTo counts the cables on the longest path to a peer. A switched fabric counts as one.
+func (w *worker) hopsTo(peer int) int {
+	if w.sharesNode(peer) {
+		return 0
+	}
+	hops := 1
+	if w.RingPaths != nil {
+		for _, path := range w.RingPaths[w.NodeOf[w.group.Rank()]][w.NodeOf[peer]] {
+			hops = max(hops, path.Hops)
+		}
+	}
+	return hops
+}
 
 // keepAlive shows progress only now and then: where the task is the rank, that
 // takes as long as a small message, and the peer's clock may be running.

@@ -32,6 +32,31 @@ func TestSkewedRoutingsAreVerifiedAndWeighed(t *testing.T) {
 	}
 }
 
+// Each rank is hot in half of the layers, and the extra steps see only one half.
+func TestARankThatIsHotInSomeLayersIsNotLate(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	var ids [1][24][4]int16
+	for layer := range ids[0] {
+		for pick := range ids[0][layer] {
+			ids[0][layer][pick] = int16(layer/12*4 + pick)
+		}
+	}
+	path := saveTrace(t, t.TempDir(), ids)
+	r := only(t, alone.measure(t, "--routing=trace:"+path, "--experts=8 --tokens=256 --warmup=0 --iters=24 --verify=off --protocol=ht"))
+	equal(t, "the imbalance", r.Imbalance, 2)
+	equal(t, "the blame", r.Diagnosis.Blame, nil)
+}
+
+func saveTrace(t *testing.T, folder string, ids any) (path string) {
+	t.Helper()
+	var encoded bytes.Buffer
+	check(t, npy.Write(&encoded, ids))
+	path = filepath.Join(folder, "trace.npy")
+	check(t, os.WriteFile(path, encoded.Bytes(), 0o600))
+	return path
+}
+
 // Task 0 alone starts in the folder that has the files.
 func TestOnlyTask0ReadsTheFiles(t *testing.T) {
 	if testing.Short() {
@@ -45,10 +70,8 @@ func TestOnlyTask0ReadsTheFiles(t *testing.T) {
 			ids[token][layer] = [topK]int16{int16(token), int16(tokens + layer)}
 		}
 	}
-	var encoded bytes.Buffer
-	check(t, npy.Write(&encoded, ids))
 	folder := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(folder, "trace.npy"), encoded.Bytes(), 0o600))
+	saveTrace(t, folder, ids)
 	check(t, os.WriteFile(filepath.Join(folder, "config.json"), []byte(`{"hidden_size": 40, "num_experts": 64, "num_experts_per_tok": 2}`), 0o600))
 
 	underBothMPIs(t, func(t *testing.T, m testenv.MPI) {

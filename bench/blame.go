@@ -77,15 +77,15 @@ func (q inquiry) compare(below int, figure func(summary) float64) (c comparison)
 func (c comparison) ratio(i int) float64 { return (c.own[i] + 1) / (c.others[i] + 1) }
 
 // loads are rows a step. Where ranks outnumber experts, the last receive none.
-func (q inquiry) loads() (received, sent comparison) {
+func (q inquiry) loads(rows func(summary) float64) (received, sent comparison) {
 	c := q.record.Config
-	return q.compare(c.Experts, func(s summary) float64 { return s.Rank.ReceivedRows }),
+	return q.compare(c.Experts, rows),
 		q.compare(len(q.tokens), func(s summary) float64 { return float64(q.tokens[s.Rank.Rank]*c.TopK) * (1 - c.Drop) })
 }
 
 // late finds the rank whose own work takes longest beyond what its rows explain.
 func (q inquiry) late(what string, factor float64, work func(*evidence) pace) (blame *report.Blame) {
-	received, sent := q.loads()
+	received, sent := q.loads(func(s summary) float64 { return s.Evidence.Rows })
 	usual := q.compare(len(q.tokens), func(s summary) float64 { return work(s.Evidence).Usual })
 	var worst float64
 	for i, w := range q.witnesses {
@@ -102,7 +102,7 @@ func (q inquiry) late(what string, factor float64, work func(*evidence) pace) (b
 // timed steps, so a step's time would show little of what such a load costs.
 func (q inquiry) overloaded() (blame *report.Blame) {
 	const factor, deviations = 1.5, 5
-	received, sent := q.loads()
+	received, sent := q.loads(func(s summary) float64 { return s.Rank.ReceivedRows })
 	routings := float64(q.routings)
 	if q.record.Mode == config.ModeCombine {
 		routings = 1

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"epbench/internal/config"
 	"epbench/report"
 )
 
@@ -18,7 +19,11 @@ type slowLink struct {
 
 // slowLink names the rank that the most slow links share, or else the sender.
 func (q inquiry) slowLink() *report.Blame {
-	links := slices.Concat(q.slowLinks(true), q.slowLinks(false))
+	links := slices.Concat(q.slowLinks(0), q.slowLinks(1))
+	// On a ring, a slow cable also slows the longer paths that cross it.
+	for hops := 2; q.record.Config.Fabric == config.FabricRing && hops < q.record.World.Nodes && len(links) == 0; hops++ {
+		links = q.slowLinks(hops)
+	}
 	if len(links) == 0 {
 		return nil
 	}
@@ -43,12 +48,12 @@ func (q inquiry) slowLink() *report.Blame {
 	return &report.Blame{Cause: report.CauseSlowLink, Rank: rank, Link: &worst.Link, Sentence: sentence}
 }
 
-func (q inquiry) slowLinks(insideNode bool) (links []slowLink) {
+func (q inquiry) slowLinks(hops int) (links []slowLink) {
 	class := func(s summary) linkClass {
-		if insideNode {
-			return s.Evidence.Links.Inside
+		if classes := s.Evidence.Links.ByHops; hops < len(classes) {
+			return classes[hops]
 		}
-		return s.Evidence.Links.Between
+		return linkClass{}
 	}
 	var usual []float64
 	stalls := map[int]float64{}
@@ -60,7 +65,7 @@ func (q inquiry) slowLinks(insideNode bool) (links []slowLink) {
 	fellows := median(usual)
 	for _, w := range q.witnesses {
 		for _, l := range class(w).Slowest {
-			far := report.FarSlower(l.Best, fellows, stalls[w.Rank.Rank]+stalls[l.To], insideNode || len(q.record.Degraded) > 0)
+			far := report.FarSlower(l.Best, fellows, stalls[w.Rank.Rank]+stalls[l.To], hops == 0 || len(q.record.Degraded) > 0)
 			if far && q.matters((l.Best-fellows)*l.Messages) {
 				links = append(links, slowLink{report.Link{From: w.Rank.Rank, To: l.To}, l.Best, fellows})
 			}

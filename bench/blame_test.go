@@ -24,21 +24,29 @@ func newScene(ranks int) scene {
 		s.ranks = append(s.ranks, summary{
 			Rank: report.Rank{Rank: rank, Host: fmt.Sprint("n", rank), ReceivedRows: 800, Split: &report.Halves{Dispatch: &report.Split{}}},
 			Evidence: &evidence{
-				Waits: make([]float64, min(ranks, 64)), Host: pace{50, 60}, Kernels: pace{400, 450},
-				Links: linkEvidence{Size: 1 << 20, Between: linkClass{Usual: 100}},
+				Waits: make([]float64, min(ranks, 64)), Host: pace{50, 60}, Kernels: pace{400, 450}, Rows: 800,
+				Links: linkEvidence{Size: 1 << 20, ByHops: []linkClass{{}, {Usual: 100}, {Usual: 200}}},
 			},
 		})
 	}
 	return s
 }
 
-func (s scene) slowLink(from, to int, micros float64) {
-	links := &s.ranks[from].Evidence.Links.Between
+func (s scene) slowLink(from, to int, micros float64) { s.slowPath(from, to, 1, micros) }
+
+func (s scene) slowPath(from, to, hops int, micros float64) {
+	links := &s.ranks[from].Evidence.Links.ByHops[hops]
 	links.Slowest = append(links.Slowest, probedLink{To: to, pace: pace{micros, micros}, Messages: 2})
+}
+
+func (s scene) loadInExtraSteps(rank int) {
+	e := s.ranks[rank].Evidence
+	e.Rows, e.Host, e.Kernels = 3200, pace{200, 240}, pace{1600, 1800}
 }
 
 func (s scene) diagnosis() *report.Diagnosis {
 	r := &report.Record{Mode: config.ModeE2E, Config: report.Config{TopK: 8, Experts: s.Experts}, StepMicros: &report.Summary{Min: 1000}}
+	r.World.Nodes, r.Config.Fabric = len(s.ranks), config.FabricRing
 	for _, rank := range s.ranks {
 		r.Ranks = append(r.Ranks, rank.Rank)
 	}
@@ -62,15 +70,20 @@ func TestBlameGoesToTheCauseOrToNobody(t *testing.T) {
 		"slow kernels":     {3, func(s scene) { s.ranks[2].Evidence.Kernels = pace{1000, 1100} }, "late 2 .*kernels take 1.0 ms"},
 		"a shared GPU":     {3, func(s scene) { s.sharesGPUs, s.ranks[2].Evidence.Kernels = true, pace{1000, 1100} }, ""},
 		"slow from its load": {2, func(s scene) {
-			s.ranks[0].Rank.ReceivedRows, s.ranks[0].Evidence.Host, s.ranks[0].Evidence.Kernels = 3200, pace{200, 240}, pace{1600, 1800}
+			s.ranks[0].Rank.ReceivedRows = 3200
+			s.loadInExtraSteps(0)
 		}, "overloaded 0 .*receives 3200"},
+		"hot in a few layers":    {2, func(s scene) { s.loadInExtraSteps(0) }, ""},
+		"a relayed path":         {4, func(s scene) { s.slowPath(0, 2, 2, 210) }, ""},
+		"a slow relay":           {4, func(s scene) { s.slowPath(0, 2, 2, 900) }, "slow_link 0 .* to rank 2"},
+		"a cable under a path":   {4, func(s scene) { s.slowLink(1, 2, 500); s.slowPath(0, 2, 2, 900) }, "slow_link 1 .* to rank 2"},
 		"late beside a hot rank": {3, func(s scene) { s.ranks[0].Rank.ReceivedRows, s.ranks[1].Evidence.Host = 3200, pace{900, 900} }, "late 1"},
 		"more tokens":            {3, func(s scene) { s.Work.Tokens[1] = 400 }, "overloaded 1 .*sends 3200"},
 		"a few rows by chance":   {2, func(s scene) { s.ranks[0].Rank.ReceivedRows, s.ranks[1].Rank.ReceivedRows = 1.4, 0.6 }, ""},
 		"ranks with no experts":  {4, func(s scene) { s.Experts, s.ranks[2].Rank.ReceivedRows, s.ranks[3].Rank.ReceivedRows = 2, 0, 0 }, ""},
 		"half the rate":          {4, func(s scene) { s.slowLink(3, 1, 190) }, `slow_link 3 the link from rank 3 \(n3\) to rank 1 \(n1\)`},
 		"a stalled receiver":     {4, func(s scene) { s.slowLink(3, 1, 900); s.ranks[1].Evidence.Links.Stall = 400 }, ""},
-		"an idle link":           {4, func(s scene) { s.slowLink(3, 1, 900); s.ranks[3].Evidence.Links.Between.Slowest[0].Messages = 0 }, ""},
+		"an idle link":           {4, func(s scene) { s.slowLink(3, 1, 900); s.ranks[3].Evidence.Links.ByHops[1].Slowest[0].Messages = 0 }, ""},
 		"a cable":                {4, func(s scene) { s.slowLink(3, 1, 900); s.slowLink(1, 3, 800) }, "slow_link 3 .*the way back"},
 		"a receiver":             {4, func(s scene) { s.slowLink(3, 1, 900); s.slowLink(0, 1, 800) }, "slow_link 1 .*other links of rank 1"},
 		"a link that slows kernels": {4, func(s scene) {
@@ -87,6 +100,14 @@ func TestBlameGoesToTheCauseOrToNobody(t *testing.T) {
 		if (got == "") != (c.want == "") || !regexp.MustCompile("^"+c.want).MatchString(got) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestTheRankThatLostItsCoreIsNamed(t *testing.T) {
+	s := newScene(3)
+	s.ranks[1].Evidence.Descheduled, s.ranks[2].Evidence.Descheduled = 0.5, 0.1
+	if d := s.diagnosis(); d.Descheduled != 0.5 || *d.DescheduledRank != 1 {
+		t.Errorf("rank %d lost %v", *d.DescheduledRank, d.Descheduled)
 	}
 }
 

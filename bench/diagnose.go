@@ -14,6 +14,8 @@ type evidence struct {
 	// Waits are for each cell of peers, in microseconds.
 	Waits         []float64
 	Host, Kernels pace
+	// Rows is what the rank received in a mean one, which may be other layers of a trace than were timed.
+	Rows float64
 	// Descheduled is the share of the steps' time that others had this rank's core.
 	Descheduled float64
 	Links       linkEvidence
@@ -118,6 +120,7 @@ func (d *diagnostician) watchSteps() error {
 			}
 			d.halves[half], d.writeSize[half], begin = append(d.halves[half], l), watch.writeSize, func() {}
 		}
+		d.evidence.Rows += float64(d.exchange.RowsReceived()) / float64(len(waits))
 	}
 	d.noteWaits(waits)
 	d.notePaces()

@@ -8,15 +8,16 @@ import (
 	"epbench/internal/config"
 )
 
-// linkEvidence is a fixed amount about a rank's links to its peers, however many.
+// linkEvidence is a few figures about a rank's links to its peers, however many.
 type linkEvidence struct {
-	Size            int64 // of the messages that timed them
-	Inside, Between linkClass
+	Size int64 // of the messages that timed them
+	// ByHops starts with the links that stay inside the node.
+	ByHops []linkClass
 	// Stall is the longest that the rank was typically off its core, with any peer.
 	Stall float64
 }
 
-// A linkClass is the links that stay inside the node, or those that leave it.
+// A linkClass is the links that cross as many cables, and so should be alike.
 type linkClass struct {
 	Usual   float64 // the median link's microseconds
 	Slowest []probedLink
@@ -63,19 +64,21 @@ func (d *diagnostician) probeLinks() error {
 		if err != nil {
 			return err
 		}
-		link, class := probedLink{To: peer, pace: paceOf(times)}, &found.Between
+		link, hops := probedLink{To: peer, pace: paceOf(times)}, d.hopsTo(peer)
 		for _, half := range d.timedHalves() {
 			link.Messages += float64(d.bare.bytes[half][peer]) / float64(found.Size)
 		}
-		if d.sharesNode(peer) {
-			class = &found.Inside
+		for len(found.ByHops) <= hops {
+			found.ByHops = append(found.ByHops, linkClass{})
 		}
+		class := &found.ByHops[hops]
 		class.Slowest, found.Stall = append(class.Slowest, link), max(found.Stall, micros(stall))
 		if err := d.group.Working(); err != nil {
 			return err
 		}
 	}
-	for _, class := range []*linkClass{&found.Inside, &found.Between} {
+	for hops := range found.ByHops {
+		class := &found.ByHops[hops]
 		var usual []float64
 		for _, link := range class.Slowest {
 			usual = append(usual, link.Usual)

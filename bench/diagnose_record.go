@@ -16,7 +16,9 @@ func fillDiagnosis(p *plan, r *report.Record, summaries []summary) {
 	d.Dispatch = meanSplit(witnesses, func(h *report.Halves) *report.Split { return h.Dispatch })
 	d.Combine = meanSplit(witnesses, func(h *report.Halves) *report.Split { return h.Combine })
 	for _, s := range witnesses {
-		d.Descheduled = max(d.Descheduled, s.Evidence.Descheduled)
+		if s.Evidence.Descheduled > d.Descheduled {
+			d.Descheduled, d.DescheduledRank = s.Evidence.Descheduled, &s.Rank.Rank
+		}
 	}
 	r.Diagnosis = d
 	i := inquiry{record: r, witnesses: witnesses, tokens: p.Work.Tokens, routings: min(p.Iters, p.Work.PoolSize()), takesTurns: p.sharesGPUs || p.emulated}

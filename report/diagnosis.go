@@ -10,6 +10,8 @@ type Diagnosis struct {
 	// Descheduled is the greatest share of those steps that a rank spent waiting
 	// for its core. Such noise can hide a culprit.
 	Descheduled float64 `json:"descheduled"`
+	// DescheduledRank is that rank, unless none waited.
+	DescheduledRank *int `json:"descheduled_rank,omitempty"`
 	// Blame is nil unless a rank or a link stands clear of the noise.
 	Blame *Blame `json:"blame"`
 }

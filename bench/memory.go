@@ -28,6 +28,7 @@ func (p *plan) checkMemory() error {
 				staged = flows[rank].OffNode
 			}
 			buffers, tables := ep.Footprint(p.Work, p.DType, ep.Protocol(p.Protocol), rank, flows[rank].In, staged)
+			buffers, tables = buffers+p.diagnosisBytes(flows[rank]), tables+p.excerptBytes(rank, flows[rank])
 			if p.Mode == config.ModeElastic && staged > 0 {
 				buffers *= p.growthBySpares(rank)
 			}

@@ -101,7 +101,7 @@ func (r *Result) Notes() (notes []string) {
 	note(lopsided, "one side has a single record, which is taken to be as noisy as the other side's")
 	note(otherMetric, "the records lack the figure of --metric, so their medians are judged")
 	note(r.leftOut, "the baseline holds only failures, or degraded records beside healthy ones; those are left out")
-	if first, last := figures.Span(r.New); last.Sub(first) > 36*time.Hour {
+	if first, last := figures.Span(r.New); last.Sub(first) > figures.LongestNight {
 		notes = append(notes, fmt.Sprintf("the new records run from %s to %s and are judged together, which can hide a change in the last of them",
 			first.Format(time.DateOnly), last.Format(time.DateOnly)))
 	}

@@ -7,6 +7,9 @@ import (
 	"epbench/report"
 )
 
+// LongestNight is short of a day, so that no night takes in the next.
+const LongestNight = 20 * time.Hour
+
 // Span gives the times of the earliest and the latest record.
 func Span(records []*report.Record) (first, last time.Time) {
 	for i, r := range records {
@@ -24,7 +27,7 @@ func Span(records []*report.Record) (first, last time.Time) {
 // another are one night, until there is a long pause or one of its cases is
 // measured afresh: by another Slurm job, or by a run with repeats of its own.
 func Nights(records []*report.Record) (nights [][]*report.Record) {
-	const longestPause, longestNight = 6 * time.Hour, 20 * time.Hour
+	const longestPause = 6 * time.Hour
 	var start, end time.Time
 	var jobOf map[string]string
 	for _, run := range runs(records) {
@@ -38,7 +41,7 @@ func Nights(records []*report.Record) (nights [][]*report.Record) {
 			earlierJob, measured := jobOf[key]
 			return measured && (repeats || earlierJob != job)
 		})
-		if nights == nil || again || first.Sub(end) > longestPause || first.Sub(start) > longestNight {
+		if nights == nil || again || first.Sub(end) > longestPause || first.Sub(start) > LongestNight {
 			nights, start, end, jobOf = append(nights, nil), first, last, map[string]string{}
 		}
 		for _, key := range cases {

@@ -91,6 +91,27 @@ func TestAFailureFindsItsBaseline(t *testing.T) {
 	}
 }
 
+func TestAFailureIsNotBlamedOnAnotherBackendOrJob(t *testing.T) {
+	good, failed := figurestest.Step(8, 100), figurestest.Failed(8, "no such plugin")
+	good.System.NIXLBackend, failed.System.NIXLBackend = "UCX", "LIBFABRIC"
+	if result := Judge(records{good}, records{good, failed}, usual); result.Summary() != "1 failed, 1 same" {
+		t.Errorf("with another backend: %s", result.Summary())
+	}
+	failed = figurestest.Failed(8, "no such transport")
+	good.Case, failed.Case, failed.World.Nodes = "--tokens=8", "--tokens=8", 4
+	if result := Judge(records{good}, records{good, failed}, usual); result.Summary() != "1 failed, 1 same" {
+		t.Errorf("on more nodes: %s", result.Summary())
+	}
+}
+
+func TestTwoNightsOnTheNewSideGetANote(t *testing.T) {
+	after := steps(8, 100, 120)
+	after[1].Time = after[0].Time.AddDate(0, 0, 1)
+	if notes := strings.Join(Judge(steps(8, 100), after, usual).Notes(), "\n"); !strings.Contains(notes, "judged together") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
+
 func TestABaselinesMishapsAreNotMissedEveryNight(t *testing.T) {
 	before := append(steps(8, 100, 100, 300), figurestest.Failed(16, "died"))
 	before[2].Degraded = []string{"throttled"}

@@ -3,6 +3,7 @@ package figures
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"epbench/report"
@@ -19,10 +20,10 @@ type Case struct {
 }
 
 // Group sorts records into cases, in the order of their first good records. A
-// record that failed may not know its hardware, so it joins a case that asked
+// record that failed may not know all its hardware, so it joins a case that asked
 // for the same. One that could not even be planned is known only by its flags.
 func Group(records []*report.Record) (cases []*Case) {
-	byIdentity, byRequest, byFlags := map[string]*Case{}, map[string]*Case{}, map[string]*Case{}
+	byIdentity, byRequest, byFlags := map[string]*Case{}, map[string][]*Case{}, map[string][]*Case{}
 	for _, failed := range []bool{false, true} {
 		for _, r := range records {
 			if failed != (r.Status == report.StatusFailed) {
@@ -33,20 +34,35 @@ func Group(records []*report.Record) (cases []*Case) {
 			identity := askedKey + Key(ranOn)
 			c := byIdentity[identity]
 			if c == nil && failed {
-				c = cmp.Or(byRequest[askedKey], byFlags[r.Case])
+				c = cmp.Or(firstThatFits(byRequest[askedKey], r), firstThatFits(byFlags[r.Case], r))
 			}
 			if c == nil {
 				c = &Case{Settings: append(asked, ranOn...)}
-				cases, byIdentity[identity], byRequest[askedKey] = append(cases, c), c, c
+				cases, byIdentity[identity], byRequest[askedKey] = append(cases, c), c, append(byRequest[askedKey], c)
 			}
-			if r.Case != "" && !failed {
-				byFlags[r.Case] = c
+			if r.Case != "" && !failed && !slices.Contains(byFlags[r.Case], c) {
+				byFlags[r.Case] = append(byFlags[r.Case], c)
 			}
 			c.Records = append(c.Records, r)
 		}
 	}
 	name(cases)
 	return cases
+}
+
+// firstThatFits passes over cases that what a failed record does know rules out.
+func firstThatFits(cases []*Case, failed *report.Record) *Case {
+	known := append(platform(failed), Setting{"nodes", strconv.Itoa(failed.World.Nodes)})
+	for _, c := range cases {
+		differs := func(s Setting) bool {
+			value := c.Setting(s.Name)
+			return s.Value != "" && value != "" && s.Value != value
+		}
+		if !slices.ContainsFunc(known, differs) {
+			return c
+		}
+	}
+	return nil
 }
 
 // Identity is the Key of the settings of a good record's case.

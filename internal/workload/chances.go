@@ -3,7 +3,40 @@ package workload
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
 )
+
+// chancesKey is all that a workload's chances depend on.
+type chancesKey struct {
+	rule                 Rule
+	ranks, experts, topK int
+	counts               *float64
+}
+
+// latest keeps the chances last worked out. A check draws the routing of every
+// source, and would otherwise sort all the experts for each.
+var latest struct {
+	sync.Mutex
+	key     chancesKey
+	chances []float64
+}
+
+// chances are nil unless the rule prefers some experts. Callers must not change them.
+func (w Workload) chances(index int) []float64 {
+	key := chancesKey{rule: w.Rule, ranks: w.Ranks(), experts: w.Experts, topK: w.TopK}
+	if w.Replay.Counts != nil {
+		key.counts = &w.Replay.Counts[index][0]
+	}
+	latest.Lock()
+	defer latest.Unlock()
+	if latest.key != key {
+		latest.key, latest.chances = key, nil
+		if popularity := w.popularity(index); popularity != nil {
+			latest.chances = chances(popularity, w.TopK)
+		}
+	}
+	return latest.chances
+}
 
 // chances gives each expert's chance of being among a token's picks. They follow
 // popularity, except that none passes 1: the rest share what such an expert cannot take.

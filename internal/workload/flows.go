@@ -50,8 +50,8 @@ func (w Workload) meanFlows(pull []float64, nodeOf []int) []Flow {
 
 func (w Workload) pull(index int) []float64 {
 	pull := make([]float64, w.Ranks())
-	if popularity := w.popularity(index); popularity != nil {
-		for expert, chance := range chances(popularity, w.TopK) {
+	if chances := w.chances(index); chances != nil {
+		for expert, chance := range chances {
 			pull[w.Owner(expert)] += chance
 		}
 		return pull

@@ -10,8 +10,8 @@ import (
 type picker func(rng *rand.Rand, picks []int32)
 
 func (w Workload) picker(rank, index int) picker {
-	if popularity := w.popularity(index); popularity != nil {
-		return pickByChance(chances(popularity, w.TopK), w.TopK)
+	if chances := w.chances(index); chances != nil {
+		return pickByChance(chances, w.TopK)
 	}
 	first, own := w.ExpertsOf(rank)
 	switch w.Rule.Kind {

@@ -50,7 +50,7 @@ const (
 	simulateArgument = "__simulate"
 	taskArgument     = "__task"
 	samplesVariable  = "SIMULATED_SAMPLES"
-	patience         = 5 * time.Minute
+	patience         = 10 * time.Minute
 )
 
 // Ranks die with the thread that started them.

@@ -99,7 +99,7 @@ func stepsLine(r *Record) string {
 		line = fmt.Sprintf("%s after %d to warm up, test %s, verify %s", count(c.Rounds, "round"), c.Warmup, c.Test, c.Verify)
 	}
 	if c.Mask != nil {
-		line += fmt.Sprint(", masked ranks ", c.Mask)
+		line += ", masked ranks " + rankList(c.Mask)
 	}
 	if c.Inject != "" {
 		line += ", inject " + c.Inject

@@ -90,5 +90,5 @@ func rankList(ranks []int) string {
 	if len(ranks) == 0 {
 		return "-"
 	}
-	return ranges.Spell(ranks)
+	return ranges.Brief(ranks)
 }

@@ -163,13 +163,3 @@ func (t *Table) Write(r *Record) error {
 	_, err := io.WriteString(t.w, out.String())
 	return err
 }
-
-func (t *Table) newNotes(label string, notes []string) (text string) {
-	for _, note := range notes {
-		if !slices.Contains(t.notes, note) {
-			t.notes = append(t.notes, note)
-			text += comment(label + note)
-		}
-	}
-	return text
-}

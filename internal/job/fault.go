@@ -71,9 +71,9 @@ func (r roster) hostOf(rank int) string {
 
 // name gives "rank 3 (n2)", or "ranks 0-7,9 (n1, n2)", for sorted ranks.
 func (r roster) name(ranks ...int) string {
-	name := r.noun + " " + Ranges(ranks)
+	name := r.noun + " " + ranges.Brief(ranks)
 	if len(ranks) > 1 {
-		name = r.noun + "s " + Ranges(ranks)
+		name = r.noun + "s " + ranges.Brief(ranks)
 	}
 	if r.hosts == nil {
 		return name

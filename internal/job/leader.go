@@ -18,7 +18,9 @@ type leader struct {
 	tasks []taskState
 
 	calls   []call // by rank
-	landed  int    // tasks whose results are in
+	answer  answer
+	unsent  int // bytes of replies that may not have left yet
+	landed  int // tasks whose results are in
 	results Results
 
 	lastProgress time.Duration
@@ -71,39 +73,6 @@ func (l *leader) onMessage(m message) {
 		task.called = true
 		l.answerIfDue()
 	}
-}
-
-// answerIfDue completes a collective once all living ranks have called it.
-func (l *leader) answerIfDue() {
-	if slices.ContainsFunc(l.tasks, func(t taskState) bool { return !t.called && t.ranks > 0 }) {
-		return
-	}
-	alltoall := slices.ContainsFunc(l.calls, func(c call) bool { return c.Alltoall })
-	partsFor := func(index int) [][]byte {
-		parts := make([][]byte, len(l.calls))
-		for source, c := range l.calls {
-			if index < len(c.Parts) {
-				parts[source] = c.Parts[index]
-			}
-		}
-		return parts
-	}
-	for task := range slices.Backward(l.tasks) {
-		if !l.tasks[task].called {
-			continue
-		}
-		l.tasks[task].called = false
-		var r reply
-		if alltoall {
-			for _, rank := range l.s.ranksOf(task) {
-				r.Parts = append(r.Parts, partsFor(rank))
-			}
-		} else {
-			r.Parts = append(r.Parts, partsFor(0))
-		}
-		l.s.send(task, message{Reply: &r})
-	}
-	clear(l.calls)
 }
 
 // conclude ends a session in which every rank has finished or is lost.
@@ -204,8 +173,12 @@ func (l *leader) describeStall() string {
 		chain = append(chain[slices.Index(chain, rank):], rank)
 	}
 	var links []string
-	for i := range len(chain) - 1 {
+	const mostLinks = 4
+	for i := range min(len(chain)-1, mostLinks) {
 		links = append(links, l.s.name(chain[i])+" waits for "+l.s.name(chain[i+1]))
+	}
+	if len(chain)-1 > mostLinks {
+		links = append(links, fmt.Sprintf("so on round a loop of %d ranks", len(chain)-1))
 	}
 	return text + ": " + strings.Join(links, ", and ") + "; check the path between them"
 }

@@ -8,10 +8,21 @@ import (
 
 // send delivers a message at once if it is for this task.
 func (s *session) send(to int, m message) {
-	m.Session, m.from = s.id, s.Index
 	if to == s.Index {
+		m.from = to
 		s.deliver(m)
-	} else if err := s.link.Send(to, Encode(m)); err != nil {
+	} else {
+		s.post(to, s.encode(m))
+	}
+}
+
+func (s *session) encode(m message) []byte {
+	m.Session = s.id
+	return m.marshal()
+}
+
+func (s *session) post(to int, encoded []byte) {
+	if err := s.link.Send(to, encoded); err != nil {
 		s.loseTask(to, err.Error())
 	}
 }
@@ -30,7 +41,7 @@ func (s *session) receive() (message, bool) {
 		}
 		var m message
 		if err == nil {
-			m, err = Decode[message](encoded)
+			m, err = unmarshal(encoded)
 			m.from = from
 		}
 		switch {

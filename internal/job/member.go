@@ -36,6 +36,8 @@ func (s *session) onEvent(e event) {
 	case e.Call != nil:
 		m.call = e.Call
 		s.forwardCalls()
+	case e.Piece != nil:
+		s.results.foldPiece(*e.Piece)
 	case e.Outcome != nil:
 		m.finished, m.stays = true, e.Stays
 		s.results.Summaries[e.local] = e.Outcome.Summary

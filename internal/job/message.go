@@ -23,22 +23,12 @@ type Results struct {
 	Slowest map[string][]time.Duration
 }
 
-func (r *Results) fold(series map[string][]time.Duration) {
-	if r.Slowest == nil {
-		r.Slowest = map[string][]time.Duration{}
-	}
-	for name, times := range series {
-		for i, slowest := range r.Slowest[name] {
-			times[i] = max(times[i], slowest)
-		}
-		r.Slowest[name] = times
-	}
-}
-
 // A call is a rank's share of a collective.
 type call struct {
-	Alltoall bool
-	Parts    [][]byte // one, or one for each rank
+	// Parts has one for all ranks if Width is 0. In a round of Alltoall it has
+	// one each for Width ranks, the first of which is Shift after the caller.
+	Parts        [][]byte
+	Shift, Width int
 }
 
 // A reply answers all of a task's calls: with one list of parts that its ranks
@@ -72,9 +62,10 @@ type message struct {
 	Ending   *ending
 }
 
-// A request passes from a rank to its task: a call, an outcome or an error.
+// A request passes from a rank to its task: a call, a piece of a series, an outcome or an error.
 type request struct {
 	Call    *call
+	Piece   *piece
 	Outcome *Outcome
 	Stays   bool // for the next stage
 	Error   string

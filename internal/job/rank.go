@@ -67,23 +67,6 @@ func (r *Rank) Rank() int { return r.rank }
 // Size is the number of ranks.
 func (r *Rank) Size() int { return r.size }
 
-// Allgather returns every rank's part.
-func (r *Rank) Allgather(part []byte) ([][]byte, error) {
-	return r.collective(call{Parts: [][]byte{part}})
-}
-
-// Alltoall takes a part for each rank, and returns the part from each.
-func (r *Rank) Alltoall(parts [][]byte) ([][]byte, error) {
-	return r.collective(call{Alltoall: true, Parts: parts})
-}
-
-func (r *Rank) collective(c call) ([][]byte, error) {
-	if err := r.Working(); err != nil {
-		return nil, err
-	}
-	return r.ask(request{Call: &c})
-}
-
 // Working shows that the rank is getting on with something long.
 func (r *Rank) Working() error {
 	r.vitals.awaited.Store(nobody + 1)
@@ -150,18 +133,15 @@ func ServeRank(body Body) error {
 		Role: brief.Role, Input: brief.Input, Stage: brief.Stage, rank: brief.Rank, size: brief.Size,
 		vitals: vitalsAt(page, brief.Local), board: boardAt(page, brief.Size),
 		attend: func() error { return nil },
-		ask: func(r request) (parts [][]byte, err error) {
-			if err := encoder.Encode(r); err != nil {
-				return nil, err
-			}
-			err = decoder.Decode(&parts)
-			return parts, err
-		},
 	}
-	if brief.Elastic {
-		rank.vitals.knell.arm()
+	rank.ask = func(r request) (parts [][]byte, err error) {
+		if err := rank.tell(encoder, r); err != nil {
+			return nil, err
+		}
+		err = decoder.Decode(&parts)
+		return parts, err
 	}
-	if err := encoder.Encode(rank.perform(body)); err != nil {
+	if err := rank.tell(encoder, rank.perform(body)); err != nil {
 		return fmt.Errorf("report to the task: %w", err)
 	}
 	// Stay until the task ends the session, so that no peer fails for want of this rank.

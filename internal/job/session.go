@@ -153,7 +153,7 @@ func (s *session) sleep(idle time.Duration) bool {
 // attend does whatever is due, without waiting, and reports whether there was news.
 func (s *session) attend() (news bool) {
 	s.watch.advance()
-	for len(s.events) > 0 {
+	for range len(s.events) { // and no more, or a flood of samples would hold up the beats
 		s.onEvent(<-s.events)
 		news = true
 	}
@@ -166,6 +166,7 @@ func (s *session) attend() (news bool) {
 		news = news || m.Beat == nil
 	}
 	if s.ending == nil {
+		news = s.leader != nil && s.leader.sendReplies() || news
 		s.keepWatch()
 	}
 	return news

@@ -39,7 +39,14 @@ func (t *Task) newCrew(run Run) (*crew, error) {
 }
 
 func (c *crew) disband() {
+	// After a failure, more pieces may be on their way than there is room for.
+	stopDropping := every(time.Millisecond, func() {
+		for len(c.events) > 0 {
+			<-c.events
+		}
+	})
 	c.retire(func(*member) bool { return true })
+	stopDropping()
 	_ = c.page.Free()
 }
 

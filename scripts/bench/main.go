@@ -42,6 +42,7 @@ var groups = []struct {
 	{"blame", blameTargets},
 	{"compare", compareTargets},
 	{"alarms", alarmTargets},
+	{"scale", scaleTargets},
 }
 
 func main() {

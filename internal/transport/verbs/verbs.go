@@ -43,7 +43,8 @@ type Notes struct {
 }
 
 func (n *Notes) warn(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(n.Warnings, text) {
+	const most = 8 // some name a peer, and task 0 must not get one for every pair
+	if text := fmt.Sprintf(format, args...); len(n.Warnings) < most && !slices.Contains(n.Warnings, text) {
 		n.Warnings = append(n.Warnings, text)
 	}
 }

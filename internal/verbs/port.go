@@ -24,6 +24,20 @@ type GIDChoice struct {
 	Addr  netip.Addr
 }
 
+// find refuses an index that does not hold the address as RoCE v2. A ConnectX has
+// it as v1 too, one index lower, and those packets reach only a neighbour.
+func (c GIDChoice) find(sysfs string, nic host.NIC) (host.GID, error) {
+	if c.Index == nil || nic.LinkLayer == host.InfiniBand {
+		return host.ChooseGID(sysfs, nic, c.Addr)
+	}
+	gid, err := host.GIDAt(sysfs, nic, *c.Index)
+	if err == nil && c.Addr.IsValid() && (gid.Addr != c.Addr || !gid.Routed()) {
+		err = fmt.Errorf("GID index %d is pinned, and on %s that is %s (%s), not RoCE v2 for %s; indices move, so leave the index unset",
+			gid.Index, nic.ID(), gid.Addr, gid.Type, c.Addr)
+	}
+	return gid, err
+}
+
 // A Port is an open port of a device, with a protection domain of its own.
 type Port struct {
 	NIC host.NIC
@@ -43,11 +57,7 @@ func Open(sysfs, id string, choice GIDChoice) (*Port, error) {
 		return nil, err
 	}
 	p := &Port{NIC: nic}
-	if choice.Index != nil && nic.LinkLayer != host.InfiniBand {
-		p.GID, err = host.GIDAt(sysfs, nic, *choice.Index)
-	} else {
-		p.GID, err = host.ChooseGID(sysfs, nic, choice.Addr)
-	}
+	p.GID, err = choice.find(sysfs, nic)
 	if err := cmp.Or(err, load()); err != nil {
 		return nil, err
 	}

@@ -29,15 +29,14 @@ func TestRigRunsOverTheRing(t *testing.T) {
 		ip link set $port mtu 1500; ip address del 10.100.1.1/24 dev $port
 		ip address add fd00::1/64 dev $port nodad; ip address add 10.100.1.1/24 dev $port
 		ip route add 10.100.2.0/24 via 10.100.1.2`)
-	// That port also relays between n0 and n2.
-	rig.Do("on", "n0", "ip", "link", "set", "enp1s0f0np0", "mtu", "1500")
 	records := inGuests(rig.MPIRun(allGuests)).measure(t, forGuests, "--mode=e2e,control --require=rdma")
 	r, control := records[0], records[1]
 
 	equal(t, "the way", r.Config.Transport+" on a "+r.Config.Fabric, "verbs on a ring")
 	equal(t, "being checked and emulated", r.Verified.Checked > 0 && r.System.Emulated, true)
 	matches(t, strings.Join(r.Degraded, "\n"), "soft-RoCE")
-	matches(t, warningsOf(r), `rank 2-3: rocep1s0f1 has an RDMA MTU of 4096, and writes to 10.100.1.1 with the 1024 of that end`)
+	matches(t, warningsOf(r), `rank 2-3: rocep1s0f1 has an RDMA MTU of 4096, and writes to 10.100.1.1 with 1024`)
+	matches(t, warningsOf(r), `rank 0: rocep1s0f0 .* writes to 10.100.1.2 with 1024`) // which that port only relays
 	equal(t, "the ports", len(r.Ports), 16)
 	for _, port := range r.Ports {
 		equal(t, port.Host+" "+port.Device+" carrying rows", port.Sent > 4000 && port.Received > 4000, true)
@@ -57,8 +56,11 @@ func TestRigRunsOverASwitch(t *testing.T) {
 		t.Cleanup(func() { rig.Do("on", node, "rdma", "link", "delete", "switch0") })
 	}
 	// More rows for a peer than its queue holds.
-	r := only(t, inGuests(rig.Each("n1,n2")).measure(t, forGuests,
-		"--transport=verbs --nic=switch0 --tokens=400 --hidden=64 --iters=1 --warmup=0 --rows-per-write=1"))
+	records := inGuests(rig.Each("n1,n2")).measure(t, forGuests,
+		"--transport=verbs --nic=switch0 --tokens=400 --hidden=64 --iters=1 --warmup=0 --rows-per-write=1 --mode=e2e,pairs --sizes=1K")
+	r, pairs := records[0], records[1]
+	equal(t, "the pairs timed", len(pairs.Paths), 2)
+	equal(t, "their payloads being checked", pairs.Verified.Checked > 0, true)
 	equal(t, "the way", r.Config.Fabric+nicsByRank(r), "switched[[switch0] [switch0]]")
 	for _, port := range r.Ports {
 		equal(t, port.Device+" being used", port.Sent > 0, port.Device == "switch0")
@@ -89,7 +91,7 @@ func TestRigDoesNotTakeTCPForRDMA(t *testing.T) {
 func TestRigPassesThePackagesTests(t *testing.T) {
 	rig := testenv.RoCERig(t)
 	for _, c := range []struct{ pkg, tests string }{
-		{"verbs", "Send|Queue"}, {"transport/verbs", "DeviceMemory"}, {"backends", "^TestConformance$/cpu/verbs"},
+		{"verbs", "Send|Queue"}, {"transport/verbs", "DeviceMemory"}, {"backends", "^TestConformance$/cpu/^verbs$"},
 	} {
 		program := filepath.Join(t.TempDir(), "tests")
 		if output, err := exec.Command("go", "test", "-c", "-o", program, "./internal/"+c.pkg).CombinedOutput(); err != nil {

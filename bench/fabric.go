@@ -90,6 +90,11 @@ func (p *plan) chooseFabric() error {
 		return fmt.Errorf("--nic cannot go with %s, where the cables or B12X_ROCE_PEER_HCA_MAPS choose the devices", asker)
 	}
 	p.Fabric, p.RingPaths, p.ringWarnings = config.FabricRing, ringPaths(planned), planned.Warnings
+	// Two servers on two rails look just the same.
+	if !p.askedForFabric && p.cluster.nodes == 2 && len(planned.Cables) == 2 {
+		p.ringWarnings = append(p.ringWarnings, "the nodes are taken for a ring of two, whose paths leave half of the links idle; "+
+			"--fabric=switched gives each rank its nearest NICs")
+	}
 	return nil
 }
 
@@ -117,7 +122,9 @@ func ringPaths(planned *ring.Plan) [][][]verbstransport.Path {
 		paths[from] = make([][]verbstransport.Path, nodes)
 		for to := range nodes {
 			for _, path := range planned.Paths(from, to) {
-				paths[from][to] = append(paths[from][to], verbstransport.Path{Device: path.From().Device, Addr: path.From().Addr(), FlowLabel: path.FlowLabel(), Hops: path.Hops()})
+				paths[from][to] = append(paths[from][to], verbstransport.Path{
+					Device: path.From().Device, Addr: path.From().Addr(), FlowLabel: path.FlowLabel(), LinkMTU: path.MTU(), Hops: path.Hops(),
+				})
 			}
 		}
 		own := paths[from][(from+1)%nodes][0]

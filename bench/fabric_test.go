@@ -55,7 +55,7 @@ func TestChooseFabric(t *testing.T) {
 		{"a switch called a ring", "ring", changes{switched}, "", "--fabric=ring: "},
 		{"a switch under a ring's image", "auto", changes{switched, wantsRing}, "", "DSV41_ROCE_RING=1: "},
 		{"an open ring", "auto", changes{unplugged}, "switched", "if it is a ring, "},
-		{"two nodes", "auto", changes{two}, "ring", ""},
+		{"two nodes", "auto", changes{two}, "ring", "half of the links idle"},
 		{"two nodes under a ring's image", "auto", changes{two, wantsRing}, "ring, by verbs alone", ""},
 		{"two neighbours of a larger ring", "auto", changes{neighbours}, "ring", "only the ports that share a subnet"},
 		{"two nodes on rails", "auto", changes{two, manyPorts}, "switched", ""},
@@ -82,13 +82,16 @@ func TestChooseFabric(t *testing.T) {
 	}
 }
 
-func TestOnlyRelayedPathsAreLabelled(t *testing.T) {
-	planned, err := sparks(4, cabled).ringPlan()
+func TestPathsCarryTheirMapsOrderTheirLabelAndTheirLowestMTU(t *testing.T) {
+	c := sparks(4, cabled)
+	c.sites[1].RingPorts[0].MTU, c.sites[2].RingPorts[1].MTU = 1500, 9000
+	c.sites[0].RingEnv.Map, c.sites[3].RingEnv.Map = "1=0/2,2=0/3,3=3/1", "0=2/0,1=1/2,2=1/3"
+	planned, err := c.ringPlan()
 	if err != nil {
 		t.Fatal(err)
 	}
-	const want = "[[{rocep1s0f0 10.0.0.1 0}] [{rocep1s0f0 10.0.0.1 0} {roceP2p1s0f0 10.1.0.1 0}] " +
-		"[{rocep1s0f0 10.0.0.1 16383} {roceP2p1s0f1 10.1.3.2 16383}] [{rocep1s0f1 10.0.3.2 0} {roceP2p1s0f1 10.1.3.2 0}]]"
+	const want = "[[{rocep1s0f0 10.0.0.1 0 0 0}] [{rocep1s0f0 10.0.0.1 0 0 1} {roceP2p1s0f0 10.1.0.1 0 0 1}] " +
+		"[{rocep1s0f0 10.0.0.1 16383 1500 2} {roceP2p1s0f1 10.1.3.2 16383 0 2}] [{roceP2p1s0f1 10.1.3.2 0 0 1} {rocep1s0f1 10.0.3.2 0 0 1}]]"
 	if got := fmt.Sprint(ringPaths(planned)[0]); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

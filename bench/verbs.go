@@ -21,8 +21,9 @@ func (w *worker) steerVerbs() error {
 	if !w.Paths.Uses(backends.Verbs) {
 		return nil
 	}
-	// A dead link is to be named as such before the job's own deadline passes.
-	route := verbs.Route{Patience: min(w.Timeout/2, 30*time.Second)}
+	// A dead link is to be named as such before the job's own deadline passes, and
+	// InfiniBand's rules let a NIC wait up to four times as long as it is asked to.
+	route := verbs.Route{Patience: min(w.Timeout/4, 30*time.Second)}
 	index, pinned, errGID := ring.ReadEnv(os.Getenv).GID()
 	if err := cmp.Or(errGID, readSetting("NCCL_IB_TC", 8, &route.TrafficClass), readSetting("NCCL_IB_SL", 4, &route.ServiceLevel)); err != nil {
 		return err

@@ -26,6 +26,18 @@ func (p Path) To() End { return p[len(p)-1].To }
 // Hops is the number of cables crossed.
 func (p Path) Hops() int { return len(p) }
 
+// MTU is the lowest that is known of the ports on the way, or 0.
+func (p Path) MTU() (lowest int) {
+	for _, link := range p {
+		for _, mtu := range []int{link.From.MTU, link.To.MTU} {
+			if mtu > 0 && (lowest == 0 || mtu < lowest) {
+				lowest = mtu
+			}
+		}
+	}
+	return lowest
+}
+
 // FlowLabel is what the queue pairs at both ends must carry.
 func (p Path) FlowLabel() uint32 {
 	if p.Hops() > 1 {

@@ -142,10 +142,6 @@ func (m *meter) openStation(port ring.End) (s station, err error) {
 	if s.port, err = verbs.Open(m.Sysfs, port.Device, verbs.GIDChoice{Index: m.GIDIndex, Addr: port.Addr()}); err != nil {
 		return s, err
 	}
-	// Every path would fail, and a cable would be blamed.
-	if gid := s.port.GID; gid.Addr != port.Addr() {
-		return s, fmt.Errorf("GID index %d is pinned, but on %s that holds %v, not %v; leave the index unset to have it found", gid.Index, port.Device, gid.Addr, port.Addr())
-	}
 	if s.payload, err = m.register(s.port, m.payload, false); err != nil {
 		return s, err
 	}
@@ -164,7 +160,7 @@ func (m *meter) register(port *verbs.Port, region *device.Region, ordered bool) 
 func (m *meter) join(e *end, peer greeting) {
 	// The shortest patience, as perftest has it: it is also what a lost packet may cost.
 	route := m.Route
-	route.FlowLabel, route.Patience = m.lanes[e.lane].FlowLabel(), 0
+	route.FlowLabel, route.LinkMTU, route.Patience = m.lanes[e.lane].FlowLabel(), m.lanes[e.lane].MTU(), 0
 	if m.Emulated {
 		route.Patience = emulatedPatience
 	}

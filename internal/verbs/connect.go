@@ -30,6 +30,8 @@ type Address struct {
 type Route struct {
 	FlowLabel                  uint32
 	TrafficClass, ServiceLevel uint8
+	// LinkMTU is the lowest of the netdevs on the way, or 0. A relay drops longer packets.
+	LinkMTU int
 	// Patience is about how long a write goes unanswered before it fails with
 	// RetriesExceeded. It is never under half a second.
 	Patience time.Duration
@@ -42,6 +44,15 @@ const retries = 6
 func (r Route) ackTimeout() int {
 	n := bits.Len64(uint64(r.Patience/(retries+1)/4096)) - 1
 	return min(max(n, 14), 31)
+}
+
+// fit lowers an RDMA MTU until its packets pass the route's links.
+func (r Route) fit(mtu int) int {
+	const headers, least = 96, 256 // as the kernel reckons a port's MTU
+	for r.LinkMTU > 0 && mtu+headers > r.LinkMTU && mtu > least {
+		mtu /= 2
+	}
+	return mtu
 }
 
 // Address tells the other end where this queue is.
@@ -58,7 +69,7 @@ func (q *Queue) Connect(peer Address, route Route) error {
 			return err
 		}
 	}
-	q.MTU = min(q.port.MTU, peer.MTU)
+	q.MTU = route.fit(min(q.port.MTU, peer.MTU))
 	tried := fmt.Sprintf("reach %s from %s", peer.GID, q.port.NIC.ID())
 
 	attr := C.struct_ibv_qp_attr{

@@ -14,7 +14,7 @@ import (
 
 // A Queue is an RC queue pair with a completion queue of its own.
 type Queue struct {
-	// MTU is the lower of the two ends', once connected.
+	// MTU is the lowest on the way, once connected.
 	MTU int
 
 	port  *Port

@@ -94,12 +94,12 @@ func (w *writer) accept(peer int, encoded []byte) error {
 	}
 	for i := range w.links[peer] {
 		l, route := &w.links[peer][i], w.Route
-		l.far, route.FlowLabel = offers[i], l.FlowLabel
+		l.far, route.FlowLabel, route.LinkMTU = offers[i], l.FlowLabel, l.LinkMTU
 		if err := l.queue.Connect(l.far.Queue, route); err != nil {
 			return err
 		}
 		if l.queue.MTU < l.port.MTU {
-			w.Notes.warn("%s has an RDMA MTU of %d, and writes to %s with the %d of that end", l.Device, l.port.MTU, l.far.Queue.GID, l.queue.MTU)
+			w.Notes.warn("%s has an RDMA MTU of %d, and writes to %s with %d, the lowest on the way", l.Device, l.port.MTU, l.far.Queue.GID, l.queue.MTU)
 		}
 		if err := w.Group.Working(); err != nil {
 			return err

@@ -17,9 +17,11 @@ import (
 type Path struct {
 	Device string     // as host.NIC.ID names it
 	Addr   netip.Addr // picks its GID; the zero value leaves that to the device's table
-	// FlowLabel must be the same at the other end.
+	// These are as in verbs.Route, and must be the same at the other end.
 	FlowLabel uint32
-	Hops      int // cables crossed, on a ring
+	LinkMTU   int
+	// Hops are the cables crossed, on a ring.
+	Hops int
 }
 
 // Options say how a rank uses verbs.
@@ -98,10 +100,6 @@ func (w *writer) openPort(path Path) error {
 	}
 	p := &port{Port: opened}
 	w.ports = append(w.ports, p)
-	if path.Addr.IsValid() && (p.GID.Addr != path.Addr || !p.GID.Routed()) {
-		return fmt.Errorf("GID index %d is pinned, and on %s that is %s (%s), not RoCE v2 for %s; indices move, so leave the index unset",
-			p.GID.Index, path.Device, p.GID.Addr, p.GID.Type, path.Addr)
-	}
 	if p.signals, err = w.Device.Alloc(int64(w.Group.Size())*transport.SignalStride, device.Signals); err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ slurm() {
 soft_roce() {
 	from_apt libibverbs-dev
 	[[ $(uname -m) == x86_64 ]] || return 0 # the guests run this machine's programs
-	from_apt qemu-system-x86 xz-utils procps ibverbs-providers ibverbs-utils perftest
+	from_apt qemu-system-x86 xz-utils procps ibverbs-providers ibverbs-utils perftest jq
 	if [[ $(id -u) != 0 ]]; then
 		skip soft-RoCE "its guests' private network takes root"
 	elif ! scripts/roce-rig.sh install; then

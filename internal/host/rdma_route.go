@@ -16,13 +16,15 @@ var ErrNoRoute = errors.New("no route")
 
 // CheckRoute asks the kernel's tables, and sends nothing. Lacking a route, RDMA
 // takes the address for a neighbour's, and says only that it timed out. Where the
-// kernel cannot be asked, connecting will tell.
+// kernel cannot be asked, connecting will tell. It runs for each queue pair inside
+// the control plane's clock, so it lists no interfaces unless there is no route.
 func CheckRoute(netdev string, from, to netip.Addr) error {
-	device, err := net.InterfaceByName(netdev)
-	if err == nil && from.Is4() == to.Is4() && !isLocal(to) {
-		err = lookUpRoute(device.Index, from, to)
+	unreachable := from.Is4() != to.Is4()
+	if !unreachable {
+		err := lookUpRoute(netdev, from, to)
+		unreachable = (errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH)) && !isLocal(to)
 	}
-	if from.Is4() != to.Is4() || errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH) {
+	if unreachable {
 		return fmt.Errorf("%w to %s from %s (%s); check the addresses and `ip route`", ErrNoRoute, to, netdev, from)
 	}
 	return nil
@@ -39,7 +41,20 @@ func isLocal(addr netip.Addr) bool {
 }
 
 // lookUpRoute is `ip route get fibmatch TO from FROM oif DEVICE`.
-func lookUpRoute(device int, from, to netip.Addr) error {
+func lookUpRoute(netdev string, from, to netip.Addr) error {
+	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	device, err := unix.NewIfreq(netdev)
+	if err != nil {
+		return err
+	}
+	if err := unix.IoctlIfreq(socket, unix.SIOCGIFINDEX, device); err != nil {
+		return err
+	}
+
 	family, length := uint8(unix.AF_INET6), uint8(to.BitLen())
 	if to.Is4() {
 		family = unix.AF_INET
@@ -57,14 +72,9 @@ func lookUpRoute(device int, from, to netip.Addr) error {
 		unix.RtMsg{Family: family, Dst_len: length, Src_len: length, Flags: unix.RTM_F_FIB_MATCH},
 		attribute(unix.RTA_DST, int(length/8)), to.AsSlice(),
 		attribute(unix.RTA_SRC, int(length/8)), from.AsSlice(),
-		attribute(unix.RTA_OIF, 4), uint32(device))
+		attribute(unix.RTA_OIF, 4), device.Uint32())
 	binary.NativeEndian.PutUint32(request, uint32(len(request)))
 
-	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
 	if _, err := unix.Write(socket, request); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,16 +18,17 @@ func (m *member) surviveKills() error {
 	if m.phase().Killed == nil {
 		return nil
 	}
-	if err := inOrder(m.prepare, m.bothHalves, m.fabric.Barrier); err != nil {
+	if err := inOrder(m.prepare, m.bothHalves, m.fabric.Barrier, m.spoilIfDoomed, m.fabric.Barrier); err != nil {
 		return err
 	}
 	m.began = clock()
 	if err := m.fabric.Barrier(); err != nil {
 		return err
 	}
-	if slices.Contains(m.phase().Killed, m.group.Rank()) {
+	point := killPoints[(m.Seed+uint64(m.group.Stage))%uint64(len(killPoints))]
+	if m.doomed() {
 		linedUp := clock()
-		m.fabric.Observer = &killer{killPoints[(m.Seed+uint64(m.group.Stage))%uint64(len(killPoints))], func() { m.group.Die(clock() - linedUp) }}
+		m.fabric.Observer = &killer{point, func() { m.group.Die(clock() - linedUp) }}
 	}
 	if err := m.bothHalves(); err != nil {
 		return err
@@ -35,7 +37,21 @@ func (m *member) surviveKills() error {
 	if m.Verify == config.VerifyOff {
 		return nil
 	}
+	if got, want := m.exchange.RowsReceived(), m.rowsDueFrom(m.phase().Active); point == killPoints[0] && got > want {
+		return fmt.Errorf("ranks %v died before announcing any rows, and yet %d came, where the others sent %d", m.phase().Killed, got, want)
+	}
 	return m.checkLastTimedStep()
+}
+
+func (m *member) doomed() bool { return slices.Contains(m.phase().Killed, m.group.Rank()) }
+
+// spoilIfDoomed poisons a victim's outputs. Mapped memory outlives its owner, so
+// a survivor that summed them in spite of the mask would otherwise seem right.
+func (m *member) spoilIfDoomed() error {
+	if !m.doomed() {
+		return nil
+	}
+	return m.checker.Poison()
 }
 
 // A killPoint is a moment in a step.

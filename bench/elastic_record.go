@@ -21,6 +21,8 @@ func prepareElastic(p *plan) error {
 		return refusal{fmt.Errorf("--plan: %w", misfit)}
 	case p.UseEtcd:
 		return refusal{errors.New("--mode=elastic cannot --use-etcd: a killed rank's metadata would stay there, and pass for its replacement's")}
+	case p.Dump != "":
+		return refusal{errors.New("--mode=elastic cannot --dump: ranks end in different phases, so their files would not be of one step; use --mask")}
 	case p.Inject.Kind != "" && !slices.ContainsFunc(p.Plan, takesPart):
 		return refusal{fmt.Errorf("--inject=%v would prove nothing, since rank %d is in no phase of the plan", p.Inject, p.Inject.Rank)}
 	}

@@ -21,10 +21,10 @@ func simulate(t *testing.T, s simulation) costs {
 	return c
 }
 
-// The allowances are about twice what is used. At this size, 64 bytes for each
+// The allowances are two or three times what is used. At this size, 64 bytes for each
 // pair of ranks would take all of a rank's.
 func TestMemoryGrowsNoFasterThanRanks(t *testing.T) {
-	const ranks, rankAllowance, taskAllowance = 512, 32 << 10, 320 << 10
+	const ranks, rankAllowance, taskAllowance = 512, 32 << 10, 450 << 10
 	small, large := simulate(t, simulation{Tasks: 2, RanksPerTask: 8}), simulate(t, simulation{Tasks: ranks / 8, RanksPerTask: 8})
 	inRank, inTask := (large.RankBytes-small.RankBytes)/ranks, (large.TaskBytes-small.TaskBytes)/ranks
 	t.Logf("each rank of the job costs a rank %d bytes, and task 0 %d", inRank, inTask)

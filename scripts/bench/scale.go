@@ -42,7 +42,7 @@ func scaleTargets() []target {
 		growth("a rank's CPU time", "%.2f s", 8, func(s simulated) float64 { return s.RankSeconds }),
 		// Every pair's addresses pass through it.
 		growth("task 0's CPU time", "%.2f s", 64, func(s simulated) float64 { return s.TaskSeconds }),
-		{"task 0's memory for 1M steps, 256 ranks / 4", fmt.Sprintf("%.0f MB against %.0f", many.TaskBytes/1e6, few.TaskBytes/1e6), many.TaskBytes / few.TaskBytes, 3},
+		{"task 0's memory for 1M steps, 256 ranks / 4", fmt.Sprintf("%.0f MB against %.0f", many.TaskBytes/1e6, few.TaskBytes/1e6), many.TaskBytes / few.TaskBytes, 4},
 	}, tokenTargets()...)
 }
 

@@ -83,7 +83,9 @@ func TestSelftestOnOtherClusters(t *testing.T) {
 			"cpu mpi, cpu mpi, cpu mpi"},
 		{"two nodes", func(t *testing.T) command { return onTwoNodes(t) }, "--num-processes=2 --run=barrier$|dead-rank-0/host|leftover|at-once", none,
 			"cpu shm+nixl, cpu shm+nixl, cpu shm+nixl, cpu shm+nixl"},
-		{"slurm", func(t *testing.T) command { return srun(t, "", "-N2 --gpus-per-node=2", "EPBENCH_NIXL_LIB="+testenv.NIXL(t)) }, "--run=connection/connect|dead-rank-0", none,
+		{"slurm", func(t *testing.T) command {
+			return srun(t, "", "-N2 --gpus-per-node=2", "EPBENCH_NIXL_LIB="+testenv.NIXL(t))
+		}, "--run=connection/connect|dead-rank-0", none,
 			"cuda shm+nixl, cpu shm+nixl, cuda shm+nixl"},
 		{"one rank", func(*testing.T) command { return alone }, "--num-processes=1 --run=^connection|masking.*host|combine/one-expert/host", "needs 2 ranks",
 			"cpu shm"},

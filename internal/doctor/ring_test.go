@@ -97,7 +97,9 @@ func TestSparksWithOneCable(t *testing.T) {
 
 // Their subnets, one for each rack, would be a miscabled ring on Sparks.
 func TestServersWithASparksPCIAddressesAreNotHeldToARing(t *testing.T) {
-	c := sparks(4, func(node, domain, port int) string { return fmt.Sprintf("10.%d.%d.%d/24", 2*domain+port, node/2, 1+node) })
+	c := sparks(4, func(node, domain, port int) string {
+		return fmt.Sprintf("10.%d.%d.%d/24", 2*domain+port, node/2, 1+node)
+	})
 	for _, s := range c {
 		s.GPUs = healthy(s.Host).GPUs
 	}

@@ -3,7 +3,6 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,25 +14,8 @@ import (
 )
 
 // ringPlan works out the ring from the nodes' subnets, and follows their peer maps.
-func (c *cluster) ringPlan() (*ring.Plan, error) { return planAndFollow(c.ringInventory()) }
-
-// pairPlan passes over the ports of two nodes that lead elsewhere, as do those of
-// two neighbours in a larger ring.
-func (c *cluster) pairPlan() (*ring.Plan, error) {
-	subnetOf := func(port ring.Port) netip.Prefix {
-		prefix, _ := netip.ParsePrefix(port.IPv4) // without an address, it is in no link
-		return prefix.Masked()
-	}
+func (c *cluster) ringPlan() (*ring.Plan, error) {
 	inventory, envs := c.ringInventory()
-	for i, node := range inventory {
-		inventory[i].Ports = slices.DeleteFunc(slices.Clone(node.Ports), func(port ring.Port) bool {
-			return !slices.ContainsFunc(inventory[1-i].Ports, func(other ring.Port) bool { return subnetOf(other) == subnetOf(port) })
-		})
-	}
-	return planAndFollow(inventory, envs)
-}
-
-func planAndFollow(inventory ring.Inventory, envs []ring.Env) (*ring.Plan, error) {
 	cabled, err := ring.New(inventory)
 	if err != nil {
 		return nil, noRing{err}
@@ -68,12 +50,6 @@ func (p *plan) chooseFabric() error {
 	}
 
 	planned, err := p.cluster.ringPlan()
-	if err != nil && p.cluster.nodes == 2 {
-		if pair, errPair := p.cluster.pairPlan(); errPair == nil {
-			pair.Warnings = append(pair.Warnings, fmt.Sprintf("only the ports that share a subnet with the other node are used: %v", err))
-			planned, err = pair, nil
-		}
-	}
 	if _, uncabled := errors.AsType[noRing](err); uncabled && !p.askedForFabric {
 		if !errors.Is(err, ring.ErrNoRing) {
 			p.warn(fmt.Sprintf("the fabric is taken to be switched; if it is a ring, %v", err))

@@ -61,14 +61,21 @@ func findLinks(ends []End) (wiring, error) {
 			w.join(e, partners[0])
 		}
 	}
-	return w, explainLonely(lonely, len(w) > 0, len(hostsOf(ends)))
+	if len(w) > 0 && len(hostsOf(ends)) == 2 {
+		lonely = filter(lonely, func(e End) bool { return !w.leadsElsewhere(e, ends) })
+	}
+	return w, explainLonely(lonely, len(w) > 0)
+}
+
+// leadsElsewhere says whether a pair can do without a port that has no partner: it
+// is down, or on a plug that is not theirs, as with two neighbours in a larger ring.
+func (w wiring) leadsElsewhere(e End, ends []End) bool {
+	_, plugInUse := w[seat{e.Rank, e.HCA() ^ 2}]
+	return e.Down() || !plugInUse && !slices.ContainsFunc(ends, func(o End) bool { return o.Rank != e.Rank && o.meets(e) })
 }
 
 // explainLonely says what is wrong with addressed ports that have no partner.
-func explainLonely(lonely []End, anyLink bool, hosts int) error {
-	if hosts == 2 && anyLink { // a pair's spare ports may keep old addresses
-		lonely = filter(lonely, func(e End) bool { return !e.Down() })
-	}
+func explainLonely(lonely []End, anyLink bool) error {
 	if len(lonely) == 0 {
 		return nil
 	}

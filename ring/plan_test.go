@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -128,4 +129,18 @@ func TestWarnings(t *testing.T) {
 	s := plainSite(3)
 	s.domains = []int{0}
 	wantText(t, "one domain", planned(t, s.inventory()).Warnings, "second domain is idle", "n0 enP2p1s0f0np0")
+}
+
+func TestTwoNeighboursAreAPairUnlessTheirOwnCableIsMisaddressed(t *testing.T) {
+	inv := plainSite(4).inventory()[:2]
+	p := planned(t, inv)
+	if got := p.PeerMaps(); got != "1=0/2;0=1/3" {
+		t.Errorf("the maps are %s", got)
+	}
+	wantText(t, "their other ports", p.Warnings, "left out", "n0 enp1s0f1np1", "n1 enP2p1s0f0np0")
+
+	inv[0].Ports[2].IPv4 = "10.9.9.1/24"
+	if _, err := New(inv); err == nil || !strings.Contains(err.Error(), "no partner for n0 enP2p1s0f0np0") {
+		t.Errorf("with a mistyped address: %v", err)
+	}
 }

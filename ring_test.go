@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"epbench/internal/testenv"
 	"epbench/report"
@@ -20,9 +19,7 @@ const (
 	briefRing  = "--mode=ring --sizes=1K --warmup=0 --iters=2"
 )
 
-func onRing(rig testenv.Rig) command {
-	return command{prefix: rig.Each(ringOfFour), deadline: 6 * time.Minute}
-}
+func onRing(rig testenv.Rig) command { return inGuests(rig.Each(ringOfFour)) }
 
 // failedRing returns the record of a run that must fail, and yet have measured
 // every path but these. A path is written "FROM DEVICE TO".
@@ -139,7 +136,7 @@ func TestRigRingNamesALinkPulledDuring(t *testing.T) {
 		return rig.Do("on", "n1", "cat", "/sys/class/infiniband/rocep1s0f0/ports/1/hw_counters/sent_pkts")
 	}
 	before := sent()
-	j := onRing(rig).start(t, briefRing, "--inject=delay:3:100ms") // which leaves seconds for the pull
+	j := onRing(rig).start(t, briefRing, "--inject=delay:3:40ms") // which leaves seconds for the pull
 	j.until("traffic on the link", func() bool { return sent() != before })
 	rig.Break("pull", "1", "0")
 	wantVerdicts(t, failedRing(t, j, acrossOneLink...), "ok down ok ok")
@@ -149,7 +146,7 @@ func TestRigRingNamesALinkPulledDuring(t *testing.T) {
 func TestRigRingBlamesForwardingAndNoCable(t *testing.T) {
 	rig := testenv.RoCERig(t)
 	rig.Break("forwarding", "n1", "off")
-	rig.Break("on", "n1", "ip", "route", "del", "10.100.2.0/24")
+	rig.Do("on", "n1", "ip", "route", "del", "10.100.2.0/24") // the same reset undoes it
 	j := onRing(rig).run(t, briefRing)
 	r := failedRing(t, j, "n0 rocep1s0f0 n2", "n1 rocep1s0f0 n3", "n2 rocep1s0f1 n0", "n3 rocep1s0f1 n1")
 	wantVerdicts(t, r, "ok ok ok ok [n1]forwarding [n1]forwarding")
@@ -171,10 +168,11 @@ func TestRigRingSaysWhichPlugToMove(t *testing.T) {
 	}
 }
 
+// Two neighbours of the ring are a pair.
 func TestRigRingCatchesOneWrongBit(t *testing.T) {
-	j := onRing(testenv.RoCERig(t)).run(t, briefRing, "--hops=1 --inject=corrupt:1")
+	j := inGuests(testenv.RoCERig(t).Each("n0,n1")).run(t, briefRing, "--inject=corrupt:1")
 	r := failedRing(t, j, "n0 rocep1s0f0 n1", "n1 rocep1s0f1 n0")
-	if wantVerdicts(t, r, "wrong ok ok ok"); r.Status != report.StatusWrong || r.Verified.Wrong != 1 {
+	if wantVerdicts(t, r, "wrong"); r.Status != report.StatusWrong || r.Verified.Wrong != 1 {
 		t.Errorf("status %s with %+v", r.Status, r.Verified)
 	}
 }

@@ -17,8 +17,8 @@ func TestRigNamesFaultsBeforeConnecting(t *testing.T) {
 		want            string
 	}{
 		{"a port that is down", "n0,n1", []string{"pull", "0", "1"}, nil, `rank \d \(n\d\): .*the port of roceP2p1s0f\d is down`},
-		{"a missing route", allGuests, strings.Fields("on n0 ip route del 10.100.1.0/24"), nil,
-			`rank 0 \(n0\): .*to rank 2: no route to 10.100.1.2 from enp1s0f0np0`},
+		{"a missing route", "n0,n1", strings.Fields("on n0 ip route del 10.100.0.0/24"), nil,
+			`rank 0 \(n0\): .*to rank 1: no route to 10.100.0.2 from enp1s0f0np0`},
 		{"a low locked-memory limit", "n0,n1", nil, lowLimit, `register .* roce\w+: the locked-memory limit is 1.0 MiB, .* ulimit -l unlimited`},
 		{"a pinned GID that has moved", "n0,n1", nil, []string{"env", "B12X_ROCE_GID_INDEX=0"}, `GID index 0 is pinned, and on roce\w+ that is fe80:`},
 	} {

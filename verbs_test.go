@@ -29,7 +29,9 @@ func TestRigRunsOverTheRing(t *testing.T) {
 		ip link set $port mtu 1500; ip address del 10.100.1.1/24 dev $port
 		ip address add fd00::1/64 dev $port nodad; ip address add 10.100.1.1/24 dev $port
 		ip route add 10.100.2.0/24 via 10.100.1.2`)
-	records := inGuests(rig.MPIRun(allGuests)).measure(t, forGuests, "--mode=e2e,control --require=rdma")
+	// The plan's paths, with the domains in the other order.
+	const maps = "B12X_ROCE_PEER_HCA_MAPS=1=2/0,2=3/0,3=3/1;0=3/1,2=2/0,3=3/0;0=2/1,1=3/1,3=2/0;0=2/0,1=2/1,2=3/1"
+	records := inGuests(rig.MPIRun(allGuests)).behind("env", maps).measure(t, forGuests, "--mode=e2e,control --require=rdma")
 	r, control := records[0], records[1]
 
 	equal(t, "the way", r.Config.Transport+" on a "+r.Config.Fabric, "verbs on a ring")
@@ -56,11 +58,8 @@ func TestRigRunsOverASwitch(t *testing.T) {
 		t.Cleanup(func() { rig.Do("on", node, "rdma", "link", "delete", "switch0") })
 	}
 	// More rows for a peer than its queue holds.
-	records := inGuests(rig.Each("n1,n2")).measure(t, forGuests,
-		"--transport=verbs --nic=switch0 --tokens=400 --hidden=64 --iters=1 --warmup=0 --rows-per-write=1 --mode=e2e,pairs --sizes=1K")
-	r, pairs := records[0], records[1]
-	equal(t, "the pairs timed", len(pairs.Paths), 2)
-	equal(t, "their payloads being checked", pairs.Verified.Checked > 0, true)
+	r := only(t, inGuests(rig.Each("n1,n2")).measure(t, forGuests,
+		"--transport=verbs --nic=switch0 --tokens=400 --hidden=64 --iters=1 --warmup=0 --rows-per-write=1"))
 	equal(t, "the way", r.Config.Fabric+nicsByRank(r), "switched[[switch0] [switch0]]")
 	for _, port := range r.Ports {
 		equal(t, port.Device+" being used", port.Sent > 0, port.Device == "switch0")

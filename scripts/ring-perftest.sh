@@ -31,8 +31,8 @@ ours() { jq ".paths[] | select(.from == 0 and .to == 1 and .device == \"rocep1s0
 
 row() { awk -v name="$1" -v ours="$2" -v theirs="$3" 'BEGIN { printf "%-28s %10.4g %10.4g %6.2f\n", name, ours, theirs, ours / theirs }'; }
 
-"$rig" each n0,n1,n2,n3 "$work/epbench" ring inventory >"$work/inventory"
-"$rig" each n0,n1,n2,n3 "$work/epbench" --mode=ring --hops=1 --sizes=$small,$large --iters="$iters" --format=json >"$work/record"
+"$rig" each n0,n1 "$work/epbench" ring inventory >"$work/inventory"
+"$rig" each n0,n1 "$work/epbench" --mode=ring --sizes=$small,$large --iters="$iters" --format=json >"$work/record"
 latency=$(perftest ib_write_lat $small 5)
 one_way=$(perftest ib_write_bw $large 4 --report_gbits)
 two_way=$(perftest ib_write_bw $large 4 --report_gbits --bidirectional)

@@ -9,15 +9,18 @@ static int64_t now(void) {
 	return t.tv_sec * 1000000000L + t.tv_nsec;
 }
 
+static void nap(void) { nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL); }
+
 static void dawdle(const ring_run *run) {
 	if (!run->delay) return;
-	for (int64_t end = now() + run->delay; now() < end;) {}
+	for (int64_t end = now() + run->delay; now() < end;)
+		if (run->yields) nap();
 }
 
 // give_way lets an emulated device have the core, and in a long wait the core's own host.
 static void give_way(const ring_run *run) {
 	if (run->spins < 4096) sched_yield();
-	else nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
+	else nap();
 }
 
 // patient is one turn of a wait, and is false once the slice is over.

@@ -16,8 +16,14 @@ import (
 	"epbench/report"
 )
 
-// A night is six launches of one case, and between them six that a delay makes slower.
-type night struct{ plain, delayed []*report.Record }
+// A series is six launches of one case, and beside them six that a delay makes slower.
+type series struct{ plain, delayed []*report.Record }
+
+// A night is several series, interleaved as a sweep's cases are. Six launches in
+// a row would share one passing disturbance, which a sweep's repeats do not.
+type night []series
+
+const seriesInANight, leastNights = 4, 4
 
 // alarmTargets measure how often compare cries wolf, and how often it misses a
 // case that is 20% slower, on a minute of real launches. Any night serves as the
@@ -26,41 +32,42 @@ func alarmTargets() []target {
 	// A rank's delay partly hides behind its peer's work, so its length is found by trying.
 	delay := time.Duration(0.2 * 1e3 * launch().StepMicros.P50)
 	for range 2 {
-		delay = time.Duration(float64(delay) * min(max(0.2/slowdown([]night{measureNight(delay), measureNight(delay)}), 0.5), 2))
+		delay = time.Duration(float64(delay) * min(max(0.2/slowdown([]night{measureNight(2, delay)}), 0.5), 2))
 	}
 	var nights []night
-	for start := time.Now(); len(nights) < 10 || time.Since(start) < 50*time.Second; {
-		nights = append(nights, measureNight(delay))
+	for start := time.Now(); len(nights) < leastNights || time.Since(start) < 50*time.Second; {
+		nights = append(nights, measureNight(seriesInANight, delay))
 	}
 	var logs []float64
-	for _, n := range nights {
-		for _, r := range n.plain {
+	for _, s := range slices.Concat(nights...) {
+		for _, r := range s.plain {
 			logs = append(logs, math.Log(r.StepMicros.P50))
 		}
 	}
 	noise, _ := stats.StandardDeviationSample(logs) // there are some
-	about := fmt.Sprintf("%d nights of 6 launches; a step of %.0f us, %.1f%% noise", len(nights), math.Exp(median(logs)), 100*noise)
+	about := fmt.Sprintf("%d nights of %d launches; a step of %.0f us, %.1f%% noise", len(nights), 6*seriesInANight, math.Exp(median(logs)), 100*noise)
 	slower := fmt.Sprintf("a delay of %v made it %.0f%% slower", delay.Round(time.Microsecond), 100*slowdown(nights))
 	cried, missed := rates(nights, 1, 2000)
 	criedInSweep, missedInSweep := rates(nights, 100, 200)
 	return []target{
 		{"nights red for nothing, one case", about, cried, 0.05},
 		{"slower case missed, one case", slower, missed, 0.05},
-		{"nights red for nothing, 100 cases", "each case is another pair of those nights", criedInSweep, 0.05},
+		{"nights red for nothing, 100 cases", "each case is a series from each of two nights", criedInSweep, 0.05},
 		{"slower case missed, 100 cases", "one of them is the delayed one", missedInSweep, 0.05},
 	}
 }
 
-// rates judges sweeps in which each case is a pair of different nights, drawn at random.
+// rates judges sweeps of two different nights, in which each case is a series drawn from each.
 func rates(nights []night, cases, sweeps int) (cried, missed float64) {
 	random, options := rand.New(rand.NewPCG(1, 1)), compare.Options{Threshold: compare.DefaultThreshold}
 	for range sweeps {
 		var before, after, slowed []*report.Record
+		pair := random.Perm(len(nights))
 		for id := range cases {
-			pair := random.Perm(len(nights))
-			before, after = append(before, asCase(id, nights[pair[0]].plain)...), append(after, asCase(id, nights[pair[1]].plain)...)
+			was, is := nights[pair[0]][random.IntN(seriesInANight)], nights[pair[1]][random.IntN(seriesInANight)]
+			before, after = append(before, asCase(id, was.plain)...), append(after, asCase(id, is.plain)...)
 			if id == 0 {
-				slowed = asCase(id, nights[pair[1]].delayed)
+				slowed = asCase(id, is.delayed)
 			}
 		}
 		if compare.Judge(before, after, options).Red() {
@@ -82,18 +89,21 @@ func asCase(id int, records []*report.Record) (copies []*report.Record) {
 	return copies
 }
 
-func measureNight(delay time.Duration) (n night) {
+func measureNight(size int, delay time.Duration) night {
+	n := make(night, size)
 	for range 6 {
-		n.plain, n.delayed = append(n.plain, launch()), append(n.delayed, launch(fmt.Sprintf("--inject=delay:0:%dns", delay)))
+		for i, s := range n {
+			n[i] = series{append(s.plain, launch()), append(s.delayed, launch(fmt.Sprintf("--inject=delay:0:%dns", delay)))}
+		}
 	}
 	return n
 }
 
 func slowdown(nights []night) float64 {
 	var ratios []float64
-	for _, n := range nights {
-		for i := range n.plain {
-			ratios = append(ratios, n.delayed[i].StepMicros.P50/n.plain[i].StepMicros.P50)
+	for _, s := range slices.Concat(nights...) {
+		for i := range s.plain {
+			ratios = append(ratios, s.delayed[i].StepMicros.P50/s.plain[i].StepMicros.P50)
 		}
 	}
 	return max(median(ratios)-1, 1e-3)

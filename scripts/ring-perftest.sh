@@ -32,11 +32,11 @@ ours() { jq ".paths[] | select(.from == 0 and .to == 1 and .device == \"rocep1s0
 row() { awk -v name="$1" -v ours="$2" -v theirs="$3" 'BEGIN { printf "%-28s %10.4g %10.4g %6.2f\n", name, ours, theirs, ours / theirs }'; }
 
 "$rig" each n0,n1 "$work/epbench" ring inventory >"$work/inventory"
-"$rig" each n0,n1 "$work/epbench" --mode=ring --sizes=$small,$large --iters="$iters" --format=json >"$work/record"
+"$rig" each n0,n1 "$work/epbench" --mode=ring --sizes="$small,$large" --iters="$iters" --format=json >"$work/record"
 latency=$(perftest ib_write_lat $small 5)
-one_way=$(perftest ib_write_bw $large 4 --report_gbits)
-two_way=$(perftest ib_write_bw $large 4 --report_gbits --bidirectional)
+one_way=$(perftest ib_write_bw "$large" 4 --report_gbits)
+two_way=$(perftest ib_write_bw "$large" 4 --report_gbits --bidirectional)
 printf '%-28s %10s %10s %6s\n' '' epbench perftest ratio
 row "latency at $small B, us" "$(ours $small .latency_us.p50)" "$latency"
-row "one way at $large B, Gbit/s" "$(ours $large .gbit_per_s)" "$one_way"
-row "two way at $large B, Gbit/s" "$(ours $large .two_way_gbit_per_s)" "$two_way"
+row "one way at $large B, Gbit/s" "$(ours "$large" .gbit_per_s)" "$one_way"
+row "two way at $large B, Gbit/s" "$(ours "$large" .two_way_gbit_per_s)" "$two_way"

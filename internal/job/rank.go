@@ -134,6 +134,9 @@ func ServeRank(body Body) error {
 		vitals: vitalsAt(page, brief.Local), board: boardAt(page, brief.Size),
 		attend: func() error { return nil },
 	}
+	if brief.Elastic {
+		rank.vitals.knell.arm()
+	}
 	rank.ask = func(r request) (parts [][]byte, err error) {
 		if err := rank.tell(encoder, r); err != nil {
 			return nil, err

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -25,6 +26,9 @@ var testStages = [][]int{{0, 3, 4}, {0, 1, 3}, {2, 3, 5}}
 
 // stagedBody reports who took part in a collective, whom it has lost, and the stage in which it began.
 func stagedBody(r *Rank, fate string) (Outcome, error) {
+	if r.vitals.knell.word.Load()&futexWaiters == 0 {
+		return Outcome{}, errors.New("its knell is not armed")
+	}
 	for born := r.Stage; ; {
 		if r.Rank() == 3 && r.Stage == 1 {
 			r.Stepped()

@@ -30,8 +30,9 @@ func keepLine(prefix string, line []byte) {
 	if i < 0 {
 		i, tails.kept = len(tails.kept), append(tails.kept, Tail{Prefix: prefix})
 	}
-	lines := append(tails.kept[i].Lines, fmt.Sprintf("%.*s", tailWidth, line))
-	tails.kept[i].Lines = lines[max(0, len(lines)-tailLines):]
+	kept := &tails.kept[i]
+	kept.Lines = append(kept.Lines, fmt.Sprintf("%.*s", tailWidth, line))
+	kept.Lines = kept.Lines[max(0, len(kept.Lines)-tailLines):]
 }
 
 // TakeTails returns the end of what this task's ranks have printed since the last call.

@@ -66,6 +66,9 @@ var openOnce = sync.OnceValues(func() (*Library, error) {
 })
 
 func load() (name string, lib *dl.Library, err error) {
+	if dl.Static {
+		return "", nil, fmt.Errorf("load NIXL: %w", dl.ErrStatic)
+	}
 	if name = os.Getenv(libraryVariable); name != "" {
 		if lib, err = dl.Open(name, dl.Local); err != nil {
 			return "", nil, fmt.Errorf("load NIXL: %w; set %s to a working %s, or unset it", err, libraryVariable, libraryName)

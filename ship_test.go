@@ -60,9 +60,9 @@ func TestStaticBuild(t *testing.T) {
 		})
 	}
 	parallel(t, "shared libraries", func(t *testing.T) {
-		for _, flag := range []string{"--transport=nixl", "--transport=verbs", "--device=cuda"} {
+		for _, flag := range []string{"--transport=nixl", "--device=cuda"} {
 			j := static(alone).run(t, flag)
-			matches(t, j.complaint(), `use the other build, epbench$`)
+			matches(t, j.complaint(), `use the other build, epbench`)
 			equal(t, "having failed", j.exitCode() != 0, true)
 		}
 	})

@@ -5,7 +5,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"epbench/internal/config"
 	"epbench/internal/doctor"
 	"epbench/internal/job"
 )
@@ -18,18 +17,10 @@ func (p *program) doctorCommand() *cli.Command {
 }
 
 func (p *program) doctor(c *cli.Context) error {
-	r, err := p.readRequest(c)
+	r, format, err := p.readSurvey(c)
 	if err != nil {
 		return err
 	}
-	format, err := readFormat(c)
-	if err != nil {
-		return err
-	}
-	if r.timeout, err = read(c, "timeout", timeoutFallback, duration(config.MinTimeout)); err != nil {
-		return err
-	}
-	r.agreed = []any{c.Command.Name, r.timeout}
 	p.code = p.inJob(func(task *job.Task) int {
 		findings, err := doctor.Examine(task, r.sysfs, r.timeout)
 		if err == nil && task.Index == 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"epbench/internal/config"
 	"epbench/internal/job"
 	"epbench/internal/job/tcp"
 	"epbench/internal/version"
@@ -42,6 +43,19 @@ func (p *program) readRequest(c *cli.Context) (r request, err error) {
 		r.sysfs, r.problem = parse(s, folder)
 	}
 	return r, nil
+}
+
+// readSurvey reads the flags of a command that only looks at each node.
+func (p *program) readSurvey(c *cli.Context) (r request, format string, err error) {
+	if r, err = p.readRequest(c); err != nil {
+		return r, "", err
+	}
+	if format, err = readFormat(c); err != nil {
+		return r, "", err
+	}
+	r.timeout, err = read(c, "timeout", timeoutFallback, duration(config.MinTimeout))
+	r.agreed = []any{c.Command.Name, r.timeout}
+	return r, format, err
 }
 
 // inJob joins the job and calls run, if no task has a problem. Tasks join even

@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"epbench/internal/config"
 	"epbench/internal/host"
 	"epbench/internal/job"
 	"epbench/ring"
@@ -24,19 +23,11 @@ func (p *program) ringInventoryCommand() *cli.Command {
 }
 
 func (p *program) ringInventory(c *cli.Context) error {
-	r, err := p.readRequest(c)
+	r, format, err := p.readSurvey(c)
 	if err != nil {
-		return err
-	}
-	format, err := readFormat(c)
-	if err != nil {
-		return err
-	}
-	if r.timeout, err = read(c, "timeout", timeoutFallback, duration(config.MinTimeout)); err != nil {
 		return err
 	}
 	var mine ring.Node
-	r.agreed = []any{c.Command.Name, r.timeout}
 	r.check = func(*job.Task) error {
 		var errHost, errPorts error
 		mine.Host, errHost = os.Hostname()

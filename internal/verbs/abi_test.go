@@ -3,8 +3,6 @@ package verbs
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,15 +20,7 @@ func runC(t *testing.T, source string) string {
 	if _, err := os.Stat("/usr/include/" + realHeader); err != nil {
 		testenv.Missing(t, "libibverbs-dev")
 	}
-	program := filepath.Join(t.TempDir(), "program")
-	compiler := exec.CommandContext(t.Context(), testenv.Program(t, "cc"), "-I.", "-xc", "-o", program, "-")
-	compiler.Stdin = strings.NewReader("#include <stdio.h>\n" + source)
-	if output, err := compiler.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	output, err := exec.CommandContext(t.Context(), program).Output()
-	must(t, err)
-	return string(output)
+	return testenv.RunC(t, source)
 }
 
 func must(t *testing.T, err error) {

@@ -20,6 +20,9 @@ import (
 var bindsDMABuf bool
 
 var load = sync.OnceValue(func() error {
+	if dl.Static {
+		return fmt.Errorf("load libibverbs: %w", dl.ErrStatic)
+	}
 	library, err := dl.Open("libibverbs.so.1", dl.Local)
 	if err != nil {
 		return fmt.Errorf("%w; install rdma-core (libibverbs1 and ibverbs-providers on Debian)", err)

@@ -3,8 +3,6 @@ package cuda
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,15 +13,7 @@ import (
 // runC compiles and runs a program that sees our headers and NVIDIA's.
 func runC(t *testing.T, source string) string {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), "program")
-	compiler := exec.CommandContext(t.Context(), testenv.Program(t, "cc"), "-I.", "-I"+testenv.CUDAHeaders(t), "-xc", "-o", program, "-")
-	compiler.Stdin = strings.NewReader("#include <stdio.h>\n" + source)
-	if output, err := compiler.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	output, err := exec.CommandContext(t.Context(), program).Output()
-	must(t, err)
-	return string(output)
+	return testenv.RunC(t, source, testenv.CUDAHeaders(t))
 }
 
 func TestTypesMatchTheHeader(t *testing.T) {

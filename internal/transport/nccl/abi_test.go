@@ -3,7 +3,6 @@ package nccl
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,15 +14,7 @@ import (
 // runC compiles and runs a program that sees our headers and NVIDIA's.
 func runC(t *testing.T, source string) string {
 	t.Helper()
-	program, headers := filepath.Join(t.TempDir(), "program"), filepath.Dir(testenv.Built(t, "nccl/include/nccl.h"))
-	compiler := exec.CommandContext(t.Context(), testenv.Program(t, "cc"), "-I.", "-I"+headers, "-I"+testenv.CUDAHeaders(t), "-xc", "-o", program, "-")
-	compiler.Stdin = strings.NewReader("#include <stdio.h>\n" + source)
-	if output, err := compiler.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	output, err := exec.CommandContext(t.Context(), program).Output()
-	must(t, err)
-	return string(output)
+	return testenv.RunC(t, source, filepath.Dir(testenv.Built(t, "nccl/include/nccl.h")), testenv.CUDAHeaders(t))
 }
 
 func TestTypesMatchTheHeader(t *testing.T) {

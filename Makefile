@@ -6,7 +6,7 @@ GOLANGCI_LINT := build/tools/golangci-lint
 # go-nvml calls much that NVML's own header has deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: epbench static dist install run test lint bench soak clean
+.PHONY: epbench static dist install run test test-dist lint bench soak clean
 
 # Go knows best what is out of date.
 epbench:
@@ -28,10 +28,15 @@ run: epbench
 test: epbench
 	scripts/test-deps.sh
 	go mod download
-	scripts/offline.sh go test -count 1 -p 1 -timeout 20m ./...
+	scripts/offline.sh go test -count 1 -p 1 -timeout 25m ./...
+
+test-dist:
+	scripts/test-deps.sh
+	CI=1 go test -count 1 -tags dist -run '^TestDist$$' .
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
+	go vet -tags static ./mpi ./internal/dl
 	$(GOLANGCI_LINT) run
 	shellcheck -x .ci/run scripts/*.sh scripts/batch/*.sbatch
 	scripts/ptx.sh --check

@@ -22,4 +22,4 @@ conda_install cuda-ptxas cuda-nvcc-tools=13.0.88
 conda_install nccl --no-deps nccl=2.27.3.1
 
 # The folder's real name depends on the processor.
-ln -sfn "$(dirname "$build"/cuda/targets/*/include/cuda.h)" "$build/cuda/headers"
+ln -sfnr "$(dirname "$build"/cuda/targets/*/include/cuda.h)" "$build/cuda/headers"

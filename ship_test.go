@@ -73,6 +73,8 @@ func TestInstallWithCompletion(t *testing.T) {
 	only(t, command{program: filepath.Join(prefix, "bin", "epbench")}.measure(t, small, brief))
 	_, err := os.Stat(filepath.Join(prefix, "share", "epbench", "docs", "usage.md"))
 	check(t, err)
+	_, err = os.Stat(filepath.Join(prefix, "share", "epbench", "scripts", "gpu-check.sh"))
+	check(t, err)
 
 	const press = `. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _epbench_complete; echo "${COMPREPLY[*]}"`
 	for typed, want := range map[string]string{

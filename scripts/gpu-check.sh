@@ -9,7 +9,9 @@
 # and with 3 if all was right but a kernel missed its target.
 set -uo pipefail
 
-epbench=${1:-$(dirname "$0")/../epbench}
+beside=$(dirname "$0")/../epbench # in a checkout or an archive
+[[ -x $beside ]] || beside=epbench
+epbench=${1:-$beside}
 target_percent=70
 # Smaller values make a quick check, to which the target does not apply.
 step_tokens=${GPU_CHECK_STEP_TOKENS:-128}

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs epbench with its shell completion, manual and batch scripts.
+# Installs epbench with its shell completion, manual, batch scripts and GPU check.
 #
 #   scripts/install.sh PREFIX [BINARY]
 set -euo pipefail
@@ -21,4 +21,4 @@ completion fish fish/vendor_completions.d/epbench.fish
 
 mkdir -p "$prefix/share/epbench/scripts"
 cp -r "$root/README.md" "$root/docs" "$prefix/share/epbench"
-cp -r "$root/scripts/batch" "$prefix/share/epbench/scripts"
+cp -r "$root/scripts/batch" "$root/scripts/gpu-check.sh" "$prefix/share/epbench/scripts"

@@ -6,6 +6,9 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"time"
+
+	"epbench/report"
 )
 
 // simulated is what a job costs task 0 and one rank. See docs/scale.md.
@@ -43,7 +46,20 @@ func scaleTargets() []target {
 		// Every pair's addresses pass through it.
 		growth("task 0's CPU time", "%.2f s", 64, func(s simulated) float64 { return s.TaskSeconds }),
 		{"task 0's memory for 1M steps, 256 ranks / 4", fmt.Sprintf("%.0f MB against %.0f", many.TaskBytes/1e6, few.TaskBytes/1e6), many.TaskBytes / few.TaskBytes, 4},
+		realRanks(),
 	}, tokenTargets()...)
+}
+
+// realRanks fails unless 128 processes, none of them simulated, exchange the right data.
+func realRanks() target {
+	start := time.Now()
+	var r report.Record
+	output := outputOf("./epbench", "--format=json", "--device=cpu", "--num-processes=128", "--tokens=8", "--hidden=128", "--topk="+topK, "--iters=10")
+	if err := json.Unmarshal(output, &r); err != nil || r.World.Ranks != 128 || r.Verified.Checked == 0 {
+		log.Fatalf("128 ranks gave no verified record: %v", err)
+	}
+	detail := fmt.Sprintf("%d checked, in %.1f s from launch to exit", r.Verified.Checked, time.Since(start).Seconds())
+	return target{"wrong elements among 128 real ranks", detail, float64(r.Verified.Wrong), 0}
 }
 
 // tokenTargets starts from a step that is already too large for the caches.

@@ -121,3 +121,13 @@ func TestEveryPartOfAStepIsTimed(t *testing.T) {
 		t.Errorf("with --no-diagnosis: %+v, and a first step of %v us", r.Diagnosis, r.FirstStepMicros)
 	}
 }
+
+// Four extra steps end the bare transfer on the slot in which the probes of links
+// begin. On one CPU a rank then runs ahead of its peer's reading.
+func TestProbesOfLinksOverwriteNoSignal(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	c := alone.withNIXL(t).behind(onOneCPU(t)...)
+	r := only(t, c.measure(t, small, "--transport=nixl --warmup=0 --iters=32 --inject=delay:1:41ms --timeout=20"))
+	equal(t, "extra steps", r.Diagnosis.Steps, 4)
+}

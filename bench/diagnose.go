@@ -65,7 +65,8 @@ func (d *diagnostician) diagnose() error {
 	}
 	defer pauseCollector()()
 	d.summary.Evidence = &d.evidence
-	return inOrder(d.watchSteps, d.split, d.probeLinks, d.fabric.Barrier)
+	// The courier borrows the bare transfer's lane, and must not overwrite a signal that is still unread.
+	return inOrder(d.watchSteps, d.split, d.fabric.Barrier, d.probeLinks, d.fabric.Barrier)
 }
 
 // agreeOnSteps takes an eighth as many as were timed, or more if they are quick.

@@ -1,6 +1,7 @@
 package ep
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	"epbench/internal/device"
@@ -109,6 +110,21 @@ func (x *Exchange) pack(slot uint64) error {
 		return err
 	}
 	return x.device.Sync()
+}
+
+// filled is the length of a source's slab as its head announces it. A slab's room
+// is for the busiest routing, and copying it all would time bytes that never came.
+func (x *Exchange) filled(source int, slab []byte) int64 {
+	counts := slab[:4*x.peers[x.rank].experts]
+	if x.Protocol == HT {
+		counts = slab[x.countsSize(x.rank):][:4] // the table starts with its rows
+	}
+	var rows int64
+	for ; len(counts) > 0; counts = counts[4:] {
+		rows += int64(binary.NativeEndian.Uint32(counts))
+	}
+	p := &x.peers[source]
+	return p.headIn + min(rows, p.roomIn.Rows)*x.layout.PackedStride
 }
 
 // readHeads brings the counts that came with the rows, and any tables, to the host.

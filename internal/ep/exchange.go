@@ -61,6 +61,7 @@ func New(plan *Plan, dev device.Device, fabric *transport.Fabric) (*Exchange, er
 	x.scatter = device.Scatter{Layout: x.layout, Tokens: x.input.Addr(), Fanout: x.work.TopK, Rows: x.rows, Source: uint32(x.rank)}
 	x.reduce = device.Reduce{Layout: x.layout, Out: x.combined.Addr(), Fanout: x.work.TopK, Rows: x.rows, Weights: x.weightsOf(0)}
 	x.partial = device.Reduce{Layout: x.layout, Fanout: x.work.TopK}
+	x.dispatchRound.Filled = x.filled
 	return x, nil
 }
 

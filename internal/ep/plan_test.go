@@ -1,6 +1,7 @@
 package ep
 
 import (
+	"slices"
 	"testing"
 
 	"epbench/internal/device"
@@ -62,8 +63,35 @@ func TestPicksSentAreRowsReceived(t *testing.T) {
 	}
 	for rank := range received {
 		for routing, got := range received[rank] {
-			if want := ranks[0].x.PicksTo(routing)[rank] + ranks[1].x.PicksTo(routing)[rank]; got != want {
+			if want := ranks[0].x.loads[routing][rank].Picks + ranks[1].x.loads[routing][rank].Picks; got != want {
 				t.Errorf("routing %d brought rank %d %d rows, want %d", routing, rank, got, want)
+			}
+		}
+	}
+}
+
+func TestASlabsHeadTellsHowMuchWasSent(t *testing.T) {
+	for _, protocol := range []Protocol{LL, HT} {
+		g := everyExpert.under(protocol)
+		g.work.Drop, g.mapped = 0.6, false
+		var sent, filled [2][]int64
+		if _, err := g.run(t, func(r *testRank) error {
+			for range g.work.PoolSize() {
+				if err := r.x.Dispatch(); err != nil {
+					return err
+				}
+				round := &r.x.dispatchRound
+				into := round.Receives[0].Into
+				sent[r.rank] = append(sent[r.rank], round.Sends[0].From.Size)
+				filled[1-r.rank] = append(filled[1-r.rank], round.Filled(1-r.rank, r.x.fabric.Addr(into).HostBytes(into.Size)))
+			}
+			return nil
+		}); err != nil {
+			t.Fatal(err)
+		}
+		for rank := range sent {
+			if !slices.Equal(filled[rank], sent[rank]) || slices.Min(sent[rank]) == slices.Max(sent[rank]) {
+				t.Errorf("%s: rank %d sent %v bytes, which should vary, and its peer reads %v", protocol, rank, sent[rank], filled[rank])
 			}
 		}
 	}

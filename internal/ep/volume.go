@@ -44,15 +44,7 @@ func (p *Plan) Volume(routing int, nodeOf, masked []int) (v Volume) {
 	return v
 }
 
-// PicksTo counts the picks that a routing has for each rank's experts.
-func (p *Plan) PicksTo(routing int) (picks []int64) {
-	for _, l := range p.loads[routing] {
-		picks = append(picks, l.Picks)
-	}
-	return picks
-}
-
-// RowsTo counts the rows that carry those picks.
+// RowsTo counts the rows that a routing sends to each rank.
 func (p *Plan) RowsTo(routing int) (rows []int64) {
 	for _, l := range p.loads[routing] {
 		rows = append(rows, p.carried(l).Rows)

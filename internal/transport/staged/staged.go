@@ -16,8 +16,8 @@ import (
 //
 // It is never a Mapper, since kernels would reach the mirror and not the window.
 // Start and Poll wait for the rank's own copies, though never for a peer. A
-// transport does not say how much arrived, so all of a receive's Into is
-// written: past the end of a shorter send, with what the mirror last held.
+// transport does not say how much arrived, so unless the round has a Filled, all
+// of a receive's Into is written: past a shorter send, with what the mirror last held.
 func Wrap(open func(transport.Env) (transport.Transport, error)) func(transport.Env) (transport.Transport, error) {
 	return func(env transport.Env) (transport.Transport, error) {
 		inner, err := open(env)
@@ -105,7 +105,11 @@ func (s *stager) Poll(round *transport.Round) (bool, error) {
 	}
 	s.copies = s.copies[:0]
 	for i := range round.Receives {
-		if c, needed := s.staging(round.Receives[i].Peer, round.Receives[i].Into); needed {
+		r := &round.Receives[i]
+		if c, needed := s.staging(r.Peer, r.Into); needed {
+			if round.Filled != nil {
+				c.Size = min(c.Size, round.Filled(r.Peer, c.To.HostBytes(c.Size)))
+			}
 			s.copies = append(s.copies, device.Copy{To: c.From, From: c.To, Size: c.Size})
 		}
 	}

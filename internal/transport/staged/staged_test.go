@@ -154,3 +154,20 @@ func TestEveryRefusalIsReportedAndLeaksNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyWhatWasSentGoesToTheDevice(t *testing.T) {
+	r := newRig(t)
+	if err := r.withWindows(func(staged transport.Transport, windows [][]byte) error {
+		windows[outbox][5] = 4 // the send's length
+		want := slices.Concat(windows[outbox][5:9], windows[inbox][4:])
+		round := newRound(transport.Send{From: span(outbox, 5, 4), To: span(inbox, 0, 50)})
+		round.Filled = func(_ int, into []byte) int64 { return int64(into[0]) }
+		err := exchange(staged, round)
+		if !bytes.Equal(windows[inbox], want) || r.copied != 2*4 {
+			t.Errorf("after copying %d bytes, the inbox is\n%v\nwant 8 and\n%v", r.copied, windows[inbox], want)
+		}
+		return err
+	}); err != nil {
+		t.Fatal(err)
+	}
+}

@@ -61,7 +61,7 @@ func (p *plan) topology() backends.Topology {
 	top := backends.Topology{
 		Ranks: len(p.seats), Tasks: len(p.ranksByTask), Nodes: p.cluster.nodes, HoldsMPI: p.cluster.task.World != nil,
 		OnGPU: p.Device == config.DeviceCUDA, SharesGPUs: p.sharesGPUs, Emulated: p.emulated,
-		Ring: p.needsVerbs(),
+		Ring: p.needsVerbs(), WhyNoMPI: p.cluster.task.WhyNoMPI,
 	}
 	for _, s := range slices.Backward(p.cluster.sites) {
 		if s.WhyRDMAIsIdle != "" {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"epbench/internal/dl"
 )
 
 const libraryVariable = "EPBENCH_MPI_LIB"
@@ -46,6 +48,9 @@ func needOf(l Launch, env environment) need {
 }
 
 func (n need) fix() string {
+	if dl.Static {
+		return "use the other build, epbench"
+	}
 	return fmt.Sprintf("set %s to the library of %s", libraryVariable, n.library)
 }
 

@@ -15,6 +15,8 @@ type Topology struct {
 	Ranks, Tasks, Nodes int
 	HoldsMPI            bool
 	OnGPU, SharesGPUs   bool
+	// WhyNoMPI says why several tasks hold none.
+	WhyNoMPI string
 	// NoGPUDirect says why a NIC cannot reach the GPUs' memory, if it cannot.
 	NoGPUDirect string
 	// NoRDMAForUCX says what keeps UCX off the RDMA ports, and NoVerbs why some
@@ -129,6 +131,8 @@ func (c chooser) fits(t Transport, paths Paths) error {
 		return nil
 	case paths.Uses(NIXL):
 		return errors.New("cannot share a process with NIXL, as --nvlink-backend=nixl asks")
+	case !c.HoldsMPI && c.WhyNoMPI != "":
+		return fmt.Errorf("needs tasks started by mpirun or by srun --mpi=pmix or pmi2 and joined over MPI, and these are not: %s", c.WhyNoMPI)
 	case !c.HoldsMPI:
 		return errors.New("needs a task for each rank, started by mpirun or by srun --mpi=pmix or pmi2")
 	case c.Ranks > c.Tasks:

@@ -29,6 +29,9 @@ func Open() (*Library, error) {
 	// go-nvml hides why loading failed, and can look up no symbol before it
 	// has called one.
 	loaded, err := dl.Open(libraryName, dl.Global)
+	if dl.Static {
+		return nil, fmt.Errorf("load NVML: %w", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("load NVML: %w; install the NVIDIA driver's utilities, or in a container add utility to NVIDIA_DRIVER_CAPABILITIES", err)
 	}

@@ -18,7 +18,8 @@ static:
 dist:
 	scripts/dist.sh dist
 
-install: epbench
+# sudo's path often has no Go, and then what make built before is installed.
+install: $(if $(and $(wildcard epbench),$(if $(shell command -v go),,none)),,epbench)
 	scripts/install.sh '$(DESTDIR)$(PREFIX)'
 
 run: epbench

@@ -56,6 +56,9 @@ func TestStaticBuild(t *testing.T) {
 			}
 		})
 	}
+	parallel(t, "another MPI's launcher", func(t *testing.T) {
+		matches(t, static(mpirun(t, openMPI, 2)).run(t, "--transport=mpi").wantExit(2).complaint(), `Open MPI's mpirun; use the other build, epbench`)
+	})
 	parallel(t, "shared libraries", func(t *testing.T) {
 		for _, flag := range []string{"--transport=nixl", "--device=cuda"} {
 			j := static(alone).run(t, flag)
@@ -69,7 +72,7 @@ func TestInstallWithCompletion(t *testing.T) {
 	t.Parallel()
 	testenv.Slow(t)
 	prefix := filepath.Join(t.TempDir(), "my tools")
-	outputOf(t, "scripts/install.sh", prefix, binary)
+	outputOf(t, "env", "HOME="+filepath.Dir(prefix), "scripts/install.sh", "~/"+filepath.Base(prefix), binary) // as zsh passes PREFIX=~/…
 	only(t, command{program: filepath.Join(prefix, "bin", "epbench")}.measure(t, small, brief))
 	_, err := os.Stat(filepath.Join(prefix, "share", "epbench", "docs", "usage.md"))
 	check(t, err)
@@ -78,23 +81,29 @@ func TestInstallWithCompletion(t *testing.T) {
 
 	const press = `. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _epbench_complete; echo "${COMPREPLY[*]}"`
 	for typed, want := range map[string]string{
-		"doc":               "doctor",
-		"--exp":             "--experts-per-rank --experts",
-		"doctor --sy":       "--sysfs",
-		"doctor --hid":      "",
-		"--mode = co":       "combine control",
-		"--dtype b":         "bf16",
-		"--dump d":          "",
-		"ring pl":           "plan",
-		"ring plan --inven": "--inventory",
+		"doc":                "doctor",
+		"--exp":              "--experts-per-rank --experts",
+		"doctor --sy":        "--sysfs",
+		"doctor --hid":       "",
+		"--mode = co":        "combine control",
+		"--dtype b":          "bf16",
+		"--mode = ring --ho": "--hops",
+		"--mode ring --ho":   "--hops",
+		"--verify e":         "ends each",
+		"completion z":       "zsh",
+		"--dump d":           "",
+		"ring pl":            "plan",
+		"ring plan --inven":  "--inventory",
 	} {
 		argv := []string{"bash", "-c", press, filepath.Join(prefix, "share/bash-completion/completions/epbench"), "epbench"}
 		equal(t, "what bash makes of "+typed, strings.TrimSpace(outputOf(t, append(argv, strings.Fields(typed)...)...)), want)
 	}
 
 	home := "HOME=" + t.TempDir()
-	matches(t, outputOf(t, "env", home, testenv.Program(t, "fish"), "-c", `source $argv[1]; complete -C 'epbench --hid'`,
-		filepath.Join(prefix, "share/fish/vendor_completions.d/epbench.fish")), `\A--hidden\t`)
+	for typed, want := range map[string]string{"--hid": `\A--hidden\t`, "--sync b": `\Abarrier\b`, "--output go.m": `\Ago\.mod\b`} {
+		matches(t, outputOf(t, "env", home, testenv.Program(t, "fish"), "-c", `source $argv[1]; complete -C "epbench $argv[2]"`, "--",
+			filepath.Join(prefix, "share/fish/vendor_completions.d/epbench.fish"), typed), want)
+	}
 	const pressInZsh = `zmodload zsh/zpty; zpty shell zsh -fi
 		zpty -w shell "fpath=(${(q)0} \$fpath); autoload -U compinit; compinit -u -D"
 		zpty -w -n shell $'epbench doctor --sy\t'; zpty -r -m shell screen '*--sysfs*'`

@@ -3,7 +3,8 @@
 #
 #   scripts/install.sh PREFIX [BINARY]
 set -euo pipefail
-prefix=$(realpath -m "${1:?usage: install.sh PREFIX [BINARY]}")
+prefix=${1:?usage: install.sh PREFIX [BINARY]}
+prefix=$(realpath -m "${prefix/#\~\//$HOME/}") # only bash expands the tilde of PREFIX=~/.local
 root=$(realpath "$(dirname "$0")/..")
 binary=${2:-$root/epbench}
 umask 022

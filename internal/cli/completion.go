@@ -2,20 +2,23 @@ package cli
 
 import (
 	_ "embed" // for the script
+	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/urfave/cli/v2"
 
-	"epbench/internal/backends"
 	"epbench/internal/config"
-	"epbench/internal/device"
 )
 
 //go:embed completion.bash.tmpl
 var bashCompletion string
+
+var shells = []string{"bash", "zsh", "fish"}
 
 func (p *program) completionCommand() *cli.Command {
 	return &cli.Command{
@@ -24,7 +27,7 @@ func (p *program) completionCommand() *cli.Command {
 }
 
 func (p *program) completion(c *cli.Context) error {
-	shell, err := oneOf("bash", "zsh", "fish")(c.Args().First())
+	shell, err := oneOf(shells...)(c.Args().First())
 	if err != nil {
 		return fmt.Errorf("shell %q: %w", c.Args().First(), err)
 	}
@@ -36,17 +39,40 @@ func (p *program) completion(c *cli.Context) error {
 
 func writeCompletion(w io.Writer, app *cli.App, shell string) error {
 	if shell == "fish" {
-		script, err := app.ToFishCompletion()
-		if err == nil {
-			_, err = io.WriteString(w, script)
-		}
+		return writeFishCompletion(w, app)
+	}
+	words := map[string][]string{" completion": slices.Clone(shells)}
+	collectWords(words, "", app.VisibleFlags(), app.VisibleCommands())
+	script := template.Must(template.New(shell).Funcs(template.FuncMap{"join": strings.Join}).Parse(bashCompletion))
+	return script.Execute(w, map[string]any{"Zsh": shell == "zsh", "Words": words, "Values": flagValues()})
+}
+
+// writeFishCompletion adds flags' values and files to the library's script, which offers neither.
+func writeFishCompletion(w io.Writer, app *cli.App) error {
+	script, err := app.ToFishCompletion()
+	if err != nil {
 		return err
 	}
-	words := map[string][]string{}
-	collectWords(words, "", app.VisibleFlags(), app.VisibleCommands())
-	values := map[string][]string{"--mode": config.Modes, "--transport": backends.TransportNames(), "--dtype": device.DTypeNames}
-	script := template.Must(template.New(shell).Funcs(template.FuncMap{"join": strings.Join}).Parse(bashCompletion))
-	return script.Execute(w, map[string]any{"Zsh": shell == "zsh", "Words": words, "Values": values})
+	values := flagValues()
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		script += fmt.Sprintf("complete -c epbench -l %s -x -a '%s'\n", name, strings.Join(values[name], " "))
+	}
+	for _, name := range []string{"baseline", "dump", "inventory", "model", "output", "plan", "sysfs"} {
+		script += fmt.Sprintf("complete -c epbench -l %s -r -F\n", name)
+	}
+	_, err = io.WriteString(w, script)
+	return err
+}
+
+// flagValues are the words of each flag that takes one of a few.
+func flagValues() map[string][]string {
+	values := map[string][]string{"format": {formatTable, formatJSON}}
+	for _, f := range measureFlags {
+		if words, few := errors.AsType[notOneOf](f.set(&config.Case{}, "")); few {
+			values[f.name] = words
+		}
+	}
+	return values
 }
 
 // collectWords notes what may follow a command, and each of its own.

@@ -25,9 +25,14 @@ func oneOf(words ...string) func(string) (string, error) {
 				return word, nil
 			}
 		}
-		return "", errors.New("must be " + spell(words))
+		return "", notOneOf(words)
 	}
 }
+
+// notOneOf keeps the words, so that completion can learn them from a flag itself.
+type notOneOf []string
+
+func (words notOneOf) Error() string { return "must be " + spell(words) }
 
 // spell gives "a, b or c".
 func spell(words []string) string {

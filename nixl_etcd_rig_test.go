@@ -97,7 +97,7 @@ func (c command) onOurNetwork() command {
 // besideStockEtcd gives a command a network of its own, with an etcd on port 2379.
 func (c command) besideStockEtcd(t *testing.T) command {
 	t.Helper()
-	testenv.Program(t, "etcd")
-	const start = `{ etcd --data-dir="$TMPDIR/etcd" >etcd.log 2>&1 & } && until grep -qs 'serving.*client' etcd.log; do sleep 0.1; done`
+	c.env = append(slices.Clone(c.env), "STOCK_SERVER="+testenv.EtcdProgram(t))
+	const start = `{ "$STOCK_SERVER" --data-dir="$TMPDIR/etcd" >etcd.log 2>&1 & } && until grep -qs 'serving.*client' etcd.log; do sleep 0.1; done`
 	return c.onOurNetwork().within(unshare(t, "--net", raiseLo+" && "+start)...)
 }

@@ -59,8 +59,19 @@ openmpi5() { from_conda openmpi5 openmpi 5.0.11; }
 static_libraries() { from_apt libhwloc-dev libucx-dev libnuma-dev; }
 shells() { from_apt zsh fish; }
 
-etcd_server() { from_apt etcd-server; }
 browser() { from_apt chromium; }
+
+# Installing it instead would start a service on this machine.
+etcd_server() {
+	[[ ! -x build/etcd/usr/bin/etcd ]] || return 0
+	rm -rf build/etcd
+	mkdir -p build/etcd
+	(
+		cd build/etcd &&
+			{ apt-get -qq download etcd-server || { apt_get update && apt-get -qq download etcd-server; }; } &&
+			dpkg --extract etcd-server*.deb . && rm etcd-server*.deb
+	) || skip etcd "Debian's etcd-server could not be unpacked"
+}
 
 nixl_wheel() {
 	python3 -m pip --version >/dev/null 2>&1 || from_apt python3-pip

@@ -108,7 +108,7 @@ func (a *Agent) Close() error {
 		errs = append(errs, a.Deregister(at))
 	}
 	if a.etcd != nil && a.c.handle != nil {
-		errs = append(errs, a.Withdraw())
+		errs = append(errs, a.withdraw())
 	}
 
 	c := a.c

@@ -30,9 +30,9 @@ func (a *Agent) Publish() error {
 	return check(C.epnixl_publish(a.c), "publish NIXL's metadata")
 }
 
-// Withdraw starts to remove the agent's keys from etcd. Peers that fetched
+// withdraw starts to remove the agent's keys from etcd. Peers that fetched
 // them are disconnected soon after.
-func (a *Agent) Withdraw() error {
+func (a *Agent) withdraw() error {
 	if err := a.usesEtcd(); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (a *Agent) fetch(peer int, deadline time.Time) error {
 	}
 	a.admit(peer)
 	var asked time.Time
-	for !a.Connected(peer) {
+	for !a.connected(peer) {
 		if time.Now().After(deadline) {
 			return &PeerError{Peer: peer, Err: fmt.Errorf(
 				"no metadata from etcd at %s within %v; check that etcd answers there and that the peer is running", a.etcd.Endpoints, a.etcd.Timeout)}

@@ -59,8 +59,8 @@ func TestWithdrawDisconnectsPeers(t *testing.T) {
 	must(t, other.Publish())
 	must(t, e.Fetch(1))
 	time.Sleep(500 * time.Millisecond) // NIXL starts to watch only after it has loaded
-	must(t, other.Withdraw())
-	eventually(t, "the peer is dropped", func() bool { return !e.Connected(1) })
+	must(t, other.withdraw())
+	eventually(t, "the peer is dropped", func() bool { return !e.connected(1) })
 }
 
 func TestFetchOutlastsNIXLsOwnWait(t *testing.T) {

@@ -52,9 +52,9 @@ func (a *Agent) admit(peer int) {
 	a.inbox = slices.Grow(a.inbox[:0], notesAPeer*len(a.peers))
 }
 
-// Connected reports whether a peer's metadata is loaded. That does not say that
+// connected reports whether a peer's metadata is loaded. That does not say that
 // the peer is alive. NIXL drops it when the peer withdraws it from etcd.
-func (a *Agent) Connected(peer int) bool {
+func (a *Agent) connected(peer int) bool {
 	return a.c != nil && validRank(peer) && bool(C.epnixl_loaded(a.c, C.int(peer)))
 }
 
@@ -67,11 +67,11 @@ func (a *Agent) Disconnect(peer int) error {
 	}
 	C.epnixl_cancel(a.c, C.int(peer))
 	delete(a.peers, peer)
-	if !a.Connected(peer) {
+	if !a.connected(peer) {
 		return nil
 	}
 	// The etcd thread may get there first, which fails the call but is as good.
-	if s := C.epnixl_invalidate(a.c, C.int(peer)); a.Connected(peer) {
+	if s := C.epnixl_invalidate(a.c, C.int(peer)); a.connected(peer) {
 		return checkPeer(s, peer, "disconnect")
 	}
 	return nil

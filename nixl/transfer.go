@@ -75,17 +75,6 @@ func (a *Agent) Poll() (arrived []Notification, unfinished int, err error) {
 	return a.inbox, int(a.c.send_count), a.outcome(s, "read a notification")
 }
 
-// Unfinished counts the writes to one peer that Poll has not seen complete.
-func (a *Agent) Unfinished(peer int) int {
-	count := 0
-	for _, send := range a.sends() {
-		if int(send.peer) == peer {
-			count++
-		}
-	}
-	return count
-}
-
 func (a *Agent) sends() []C.epnixl_send {
 	if a.c == nil {
 		return nil

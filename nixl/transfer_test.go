@@ -131,11 +131,11 @@ func TestAbandonWritesToFrozenPeer(t *testing.T) {
 				freeze(t, r.process)
 				defer func() { must(t, r.process.Kill()) }()
 				must(t, e.Post([]Write{e.writeTo(r, spanSize, row)}))
-				if os.Getenv("UCX_TLS") == "tcp" && (e.Unfinished(1) != 1 || e.Unfinished(2) != 0) {
-					t.Errorf("%d writes unfinished to the peer, and %d to nobody", e.Unfinished(1), e.Unfinished(2))
+				if os.Getenv("UCX_TLS") == "tcp" && len(e.sends()) != 1 {
+					t.Errorf("%d writes are unfinished, want 1", len(e.sends()))
 				}
 				must(t, abandon(e))
-				if e.Unfinished(1) != 0 || e.Connected(1) {
+				if len(e.sends()) != 0 || e.connected(1) {
 					t.Error("the peer is not forgotten")
 				}
 			})

@@ -12,13 +12,31 @@ import (
 // mostRanksListed keeps the header of a large job short. The record has them all.
 const mostRanksListed = 16
 
-// headerLines say what ran where.
-func headerLines(r *Record, withClocks bool) []string {
-	s := r.System
+// Heading is the part of a table's header that holds for any case of a job, with
+// the record's warnings.
+func Heading(r *Record) string {
+	lines := append([]string{titleLine(r)}, jobLines(r)...)
+	for _, warning := range r.Warnings {
+		lines = append(lines, "warning: "+warning)
+	}
+	return comment(lines...)
+}
+
+func titleLine(r *Record) string {
+	return fmt.Sprintf("epbench %s (%s), %s", r.Version, r.Commit, r.Time.Format("2006-01-02 15:04:05 MST"))
+}
+
+func jobLines(r *Record) []string {
 	lines := []string{worldLine(r), deviceLine(r), pathLine(r)}
-	if s.Staged != "" {
+	if s := r.System; s.Staged != "" {
 		lines = append(lines, fmt.Sprintf("%s is staged through pinned host memory: %s", s.Staged, s.WhyStaged))
 	}
+	return lines
+}
+
+// headerLines say what ran where.
+func headerLines(r *Record, withClocks bool) []string {
+	s, lines := r.System, jobLines(r)
 	if s.GPUDirect != "" {
 		lines = append(lines, "the network is given device memory, which the drivers offer to NICs by "+s.GPUDirect)
 	}

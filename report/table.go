@@ -145,7 +145,7 @@ func (t *Table) Write(r *Record) error {
 	// Clocks wander, and that alone is not worth another header.
 	if gist := comment(headerLines(r, false)...); gist != t.header {
 		t.header, t.titles, t.notes = gist, "", nil
-		out.WriteString(comment(fmt.Sprintf("epbench %s (%s), %s", r.Version, r.Commit, r.Time.Format("2006-01-02 15:04:05 MST"))))
+		out.WriteString(comment(titleLine(r)))
 		out.WriteString(comment(headerLines(r, true)...))
 	}
 	if text := "#\n#" + groups.String()[1:] + "\n#" + titles.String()[1:] + "  result\n"; text != t.titles {

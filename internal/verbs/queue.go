@@ -89,14 +89,8 @@ func (q *Queue) Close() error {
 // A Status is that of a work request that failed.
 type Status int
 
-// The statuses that callers tell apart.
-const (
-	// RetriesExceeded means that nothing came back: the path or the peer is gone.
-	RetriesExceeded Status = C.IBV_WC_RETRY_EXC_ERR
-	// BadSource and BadTarget mean a write outside registered memory, or with the wrong key.
-	BadSource Status = C.IBV_WC_LOC_PROT_ERR
-	BadTarget Status = C.IBV_WC_REM_ACCESS_ERR
-)
+// RetriesExceeded means that nothing came back: the path or the peer is gone.
+const RetriesExceeded Status = C.IBV_WC_RETRY_EXC_ERR
 
 func (s Status) Error() string {
 	return fmt.Sprintf("%s (status %d)", C.GoString(C.dl_ibv_wc_status_str(C.uint(s))), int(s))

@@ -101,10 +101,6 @@ func (m *meter) meanRowsTo() []float64 {
 	return rows
 }
 
-func (w *worker) exchangesWith(peer int) bool {
-	return peer != w.group.Rank() && !w.sitsOut() && !slices.Contains(w.Mask, peer)
-}
-
 // layOut allocates a window that the halves take turns in.
 func (b *bareTransfer) layOut(bytes [halves][]int64, placement device.Placement) ([]barePlace, error) {
 	places := make([]barePlace, len(bytes[0]))

@@ -20,7 +20,7 @@ func (p *plan) shareCPUs(ranks []int) {
 	if near := p.nearCPUs(ranks, allowed); host.Seats(near) == seated {
 		allowed = near
 	} else {
-		p.warn(fmt.Sprintf("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", s.Name))
+		p.warn(p.nodeNote("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", s.Name))
 	}
 	cores := make([][]int, len(ranks))
 	for i, share := range host.ShareCPUs(allowed, coreOf) {
@@ -32,11 +32,11 @@ func (p *plan) shareCPUs(ranks []int) {
 
 	switch {
 	case seated < len(ranks):
-		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), seated, p.moreCPUs(coreOf)))
+		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), seated, p.moreCPUs(coreOf)))
 	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
-		p.degrade(fmt.Sprintf("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
+		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
 	case host.Seats(cores) < len(ranks):
-		p.warn(fmt.Sprintf("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
+		p.warn(p.nodeNote("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
 	}
 }
 

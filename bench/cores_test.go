@@ -72,3 +72,13 @@ func TestCores(t *testing.T) {
 		})
 	}
 }
+
+func TestNotesOnEveryNodeLeaveRoomForOthers(t *testing.T) {
+	var sites []site
+	for node := range 3 * mostNotes {
+		sites = append(sites, dgx(fmt.Sprint("n", node), "0,112", "0-1"))
+	}
+	p := seated(t, "slurm", sites...)
+	p.warn("NIXL goes over TCP")
+	wantNotes(t, "warnings", p.warnings, fmt.Sprintf("(.*hyperthreads.*\n){%d}NIXL goes over TCP", mostNotes))
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"epbench/internal/config"
 	"epbench/internal/host"
 	"epbench/internal/transport"
 )
@@ -138,4 +139,17 @@ func (g *gapWatch) Starting(*transport.Round) { g.last = clock() }
 func (g *gapWatch) Polled(*transport.Round, bool) {
 	now := clock()
 	g.last, g.longest = now, max(g.longest, now-g.last)
+}
+
+// keepAlive shows progress only now and then: where the task is the rank, that
+// takes as long as a small message, and the peer's clock may be running.
+func (w *worker) keepAlive() interlude {
+	last := clock()
+	return func() error {
+		if now := clock(); now-last > config.MinTimeout/4 {
+			last = now
+			return w.group.Working()
+		}
+		return nil
+	}
 }

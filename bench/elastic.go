@@ -2,14 +2,11 @@ package bench
 
 import (
 	"encoding/json"
-	"os"
 	"slices"
 	"time"
 
-	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/ep"
-	"epbench/internal/host"
 	"epbench/internal/job"
 )
 
@@ -126,8 +123,5 @@ func (m *member) partFrom(ranks []int, part func(peer int) error) error {
 // summarizePhase says all that a last summary would, since any phase may be a rank's last.
 func (m *member) summarizePhase() {
 	m.summary.Tally = m.checker.Tally
-	m.summary.Rank.PID, m.summary.Rank.PeakMemory = os.Getpid(), host.CurrentUsage().Peak
-	if m.group.Rank() == m.phase().Active[0] && m.summary.Settings == nil {
-		m.summary.Settings, m.summary.Libraries = tuningSettings(), backends.FindLibraries(m.Paths.Names()...)
-	}
+	m.noteProcess(m.group.Rank() == m.phase().Active[0])
 }

@@ -9,11 +9,7 @@ import (
 
 // measurePhase takes the steps of an ordinary run among the phase's active ranks.
 func (m *member) measurePhase() error {
-	for _, part := range map[string][]func() error{
-		config.VerifyOff:  {m.prepare, m.phaseSteps},
-		config.VerifyEnds: {m.extraCheckedStep, m.prepare, m.phaseSteps, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
-		config.VerifyEach: {m.phaseSteps, m.conclude},
-	}[m.Verify] {
+	for _, part := range m.verified(m.phaseSteps, m.phaseSteps) {
 		m.began = clock()
 		if err := part(); err != nil {
 			return err

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -103,8 +102,4 @@ func (m *meter) kernel(gpu *cuda.Device, name string, times []time.Duration, byt
 		k.CopyGBPerSecond = float64(bytes) / float64(copyTime)
 	}
 	return []report.Kernel{k}
-}
-
-func (w *worker) warn(format string, args ...any) {
-	w.summary.Warnings = append(w.summary.Warnings, fmt.Sprintf(format, args...))
 }

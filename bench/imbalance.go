@@ -1,11 +1,9 @@
 package bench
 
-import "slices"
-
 // imbalance is the rows of each timed step's busiest rank over the mean rank's,
 // both summed over steps. Masked ranks do not count. It is 0 where nothing was sent.
 func imbalance(summaries []summary) float64 {
-	summaries = slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return s.Rank.Masked })
+	summaries = unmasked(summaries)
 	var busiest, all int64
 	for routing := range summaries[0].RowsByRouting {
 		var most int64
@@ -14,5 +12,5 @@ func imbalance(summaries []summary) float64 {
 		}
 		busiest += most
 	}
-	return float64(busiest) * float64(len(unmasked(summaries))) / float64(max(all, 1))
+	return float64(busiest) * float64(len(summaries)) / float64(max(all, 1))
 }

@@ -109,39 +109,3 @@ func (t *pairTimer) timePath(peer int, size int64) error {
 	})
 	return check()
 }
-
-func (w *worker) transportTo(peer int) string {
-	if w.sharesNode(peer) {
-		return w.Paths.Inside
-	}
-	return w.Paths.Between
-}
-
-func (w *worker) sharesNode(peer int) bool { return w.NodeOf[peer] == w.NodeOf[w.group.Rank()] }
-
-// hopsTo counts the cables on the longest path to a peer. A switched fabric counts as one.
-func (w *worker) hopsTo(peer int) int {
-	if w.sharesNode(peer) {
-		return 0
-	}
-	hops := 1
-	if w.RingPaths != nil {
-		for _, path := range w.RingPaths[w.NodeOf[w.group.Rank()]][w.NodeOf[peer]] {
-			hops = max(hops, path.Hops)
-		}
-	}
-	return hops
-}
-
-// keepAlive shows progress only now and then: where the task is the rank, that
-// takes as long as a small message, and the peer's clock may be running.
-func (w *worker) keepAlive() interlude {
-	last := clock()
-	return func() error {
-		if now := clock(); now-last > config.MinTimeout/4 {
-			last = now
-			return w.group.Working()
-		}
-		return nil
-	}
-}

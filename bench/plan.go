@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"slices"
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
@@ -44,7 +43,8 @@ type plan struct {
 	backendEvidence    string
 	traceDigest        string
 	degraded, warnings []string
-	phases             []job.Results // once an elastic run is over
+	nodeNotes          map[string]int // how many of each kind there are
+	phases             []job.Results  // once an elastic run is over
 }
 
 // plan is called by all tasks together, since it may try paths out.
@@ -93,19 +93,6 @@ func (p *plan) warnOfFlags() {
 		p.warn("--inject=corrupt proves nothing with --verify=off")
 	}
 }
-
-// mostNotes keeps a large job from saying the same of every node.
-const mostNotes = 8
-
-func appendNote(notes []string, note string) []string {
-	if note == "" || len(notes) >= mostNotes || slices.Contains(notes, note) {
-		return notes
-	}
-	return append(notes, note)
-}
-
-func (p *plan) warn(text string)      { p.warnings = appendNote(p.warnings, text) }
-func (p *plan) degrade(reason string) { p.degraded = appendNote(p.degraded, reason) }
 
 func (p *plan) siteOf(rank int) *site { return &p.cluster.sites[p.seats[rank].Task] }
 

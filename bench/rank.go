@@ -104,10 +104,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	}
 	stopWatching()
 
-	w.summary.Rank.PID, w.summary.Rank.PeakMemory = os.Getpid(), host.CurrentUsage().Peak
-	if rank.Rank() == 0 {
-		w.summary.Settings, w.summary.Libraries = tuningSettings(), backends.FindLibraries(w.Paths.Names()...)
-	}
+	w.noteProcess(rank.Rank() == 0)
 	outcome.Summary, err = json.Marshal(w.summary)
 	return outcome, errors.Join(err, w.device.Close())
 }
@@ -193,4 +190,13 @@ func inOrder(steps ...func() error) error {
 		}
 	}
 	return nil
+}
+
+// noteProcess adds what only the process itself knows. One rank speaks for the
+// settings and libraries of all.
+func (w *worker) noteProcess(speaksForAll bool) {
+	w.summary.Rank.PID, w.summary.Rank.PeakMemory = os.Getpid(), host.CurrentUsage().Peak
+	if speaksForAll && w.summary.Settings == nil {
+		w.summary.Settings, w.summary.Libraries = tuningSettings(), backends.FindLibraries(w.Paths.Names()...)
+	}
 }

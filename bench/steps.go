@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -48,12 +46,7 @@ func (m *meter) measureSteps() (map[string][]time.Duration, error) {
 	}
 	// Not zeros, which the kernel would supply only when first written.
 	m.dispatchTimes, m.combineTimes = slices.Repeat([]time.Duration{-1}, m.Iters), slices.Repeat([]time.Duration{-1}, m.Iters)
-	timed := m.counted(m.Warmup+m.Iters, m.timedSteps)
-	steps := map[string][]func() error{
-		config.VerifyOff:  {m.prepare, timed},
-		config.VerifyEnds: {m.extraCheckedStep, m.prepare, timed, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
-		config.VerifyEach: {m.counted(m.Warmup+m.Iters, m.checkedSteps), m.conclude},
-	}[m.Verify]
+	steps := m.verified(m.counted(m.Warmup+m.Iters, m.timedSteps), m.counted(m.Warmup+m.Iters, m.checkedSteps))
 	if m.sitsOut() {
 		steps = []func() error{m.sitOut}
 	}
@@ -63,6 +56,16 @@ func (m *meter) measureSteps() (map[string][]time.Duration, error) {
 		return nil, err
 	}
 	return m.summarize(), nil
+}
+
+// verified sets the checks that --verify asks for round a loop of timed steps, or
+// takes the loop whose every step is checked.
+func (m *meter) verified(timed, checked func() error) []func() error {
+	return map[string][]func() error{
+		config.VerifyOff:  {m.prepare, timed},
+		config.VerifyEnds: {m.extraCheckedStep, m.prepare, timed, m.checkLastTimedStep, m.extraCheckedStep, m.conclude},
+		config.VerifyEach: {checked, m.conclude},
+	}[m.Verify]
 }
 
 // initialize gives the new buffers a checker, which adds to the same tally.
@@ -198,20 +201,4 @@ func (m *meter) summarize() map[string][]time.Duration {
 func (m *meter) summarizeOwn(times []time.Duration) {
 	own := report.Summarize(times, time.Microsecond)
 	m.summary.Rank.MeanMicros, m.summary.Rank.P50Micros = own.Mean, own.P50
-}
-
-var started = time.Now()
-
-// clock reads only the monotonic clock, which costs half of what time.Now does.
-func clock() time.Duration { return time.Since(started) }
-
-func pauseCollector() (resume func()) {
-	percent := debug.SetGCPercent(-1)
-	return func() { debug.SetGCPercent(percent) }
-}
-
-func allocations() uint64 {
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return stats.Mallocs
 }

@@ -1,7 +1,7 @@
 PREFIX ?= /usr/local
 export COMMIT := $(shell git describe --always --dirty --abbrev=12 2>/dev/null)
-GOLANGCI_LINT_VERSION := v2.15.0
-GOLANGCI_LINT := build/tools/golangci-lint
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT := build/tools/bin/golangci-lint
 
 # go-nvml calls much that NVML's own header has deprecated.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
@@ -25,11 +25,12 @@ install: $(if $(and $(wildcard epbench),$(if $(shell command -v go),,none)),,epb
 run: epbench
 	./epbench
 
-# One package at a time: tests that watch deadlines need the cores.
+# The root package goes alone: its tests fill the cores, and watch deadlines.
 test: epbench
 	scripts/test-deps.sh
 	go mod download
-	scripts/offline.sh go test -count 1 -p 1 -timeout 25m ./...
+	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep /)
+	scripts/offline.sh go test -count 1 -timeout 25m .
 
 test-dist:
 	scripts/test-deps.sh
@@ -58,7 +59,9 @@ soak:
 clean:
 	rm -rf epbench epbench-static build dist
 
+# Compiling it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI_LINT):
-	GOBIN=$(CURDIR)/build/tools go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	bash -c '. scripts/conda.sh && conda_install tools golangci-lint=$(GOLANGCI_LINT_VERSION)' || \
+		GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
 include internal/fakes/fakes.mk

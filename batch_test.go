@@ -81,6 +81,7 @@ until grep -qs schema results/nights/*; do sleep 0.1; done
 scontrol requeue $job
 until [ "$(squeue --noheader --job $job --format=%T)" = PENDING ]; do sleep 0.1; done
 cases '{tokens: 2}'
+sleep 1.1 # slurmd refuses a launch in the very second of the last one's end
 scontrol update job=$job StartTime=now
 finish $job
 `)

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"epbench/internal/testenv"
 )
 
 // binary is the program under test, built once as the README says.
@@ -24,7 +26,7 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) error {
-	folder, err := os.MkdirTemp("", "epbench-test")
+	folder, err := testenv.ProgramFolder()
 	if err != nil {
 		return err
 	}

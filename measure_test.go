@@ -65,6 +65,9 @@ func TestEveryCombination(t *testing.T) {
 	for _, sync := range []string{"none", "barrier"} {
 		for _, cache := range []string{"warm", "cold"} {
 			for _, verify := range []string{"ends", "each", "off"} {
+				if cache == "cold" && sync == "barrier" { // which it implies
+					continue
+				}
 				parallel(t, sync+"-"+cache+"-"+verify, func(t *testing.T) {
 					if cache == "cold" || sync == "barrier" && verify != "ends" {
 						testenv.Slow(t)

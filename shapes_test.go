@@ -62,15 +62,12 @@ func TestBuffersPast4GiB(t *testing.T) {
 	// Rows are 2 MiB. Rank 0 keeps two slots of its own rows and then those of
 	// rank 1 in one buffer, so all that crosses the transport lands past 4 GiB.
 	const shape = "--tokens-by-rank=1025,2 --hidden=1048576 --dtype=bf16 --experts=1 --topk=1"
-	for _, s := range eachTransport {
-		t.Run(s.String(), func(t *testing.T) {
-			c := s.ranks(t, 2)
-			c.deadline = 5 * time.Minute
-			j := c.run(t, shape, "--warmup=0 --iters=1 --verify=each")
-			if j.exitCode() == 2 && strings.Contains(j.complaint(), "of memory") {
-				t.Skip(j.complaint())
-			}
-			checkFigures(t, only(t, j.wantExit(0).records()))
-		})
+	// The conformance suite takes the other transports as far, on sparse memory.
+	j := command{deadline: 5 * time.Minute}.run(t, shape, "--num-processes=2 --warmup=0 --iters=1 --verify=each --no-diagnosis")
+	if j.exitCode() == 2 && strings.Contains(j.complaint(), "of memory") {
+		t.Skip(j.complaint())
 	}
+	r := only(t, j.wantExit(0).records())
+	equal(t, "rank 0's memory being past 4 GiB", r.Ranks[0].PeakMemory > 4<<30, true)
+	checkFigures(t, r)
 }

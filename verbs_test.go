@@ -92,7 +92,7 @@ func TestRigPassesThePackagesTests(t *testing.T) {
 	for _, c := range []struct{ pkg, tests string }{
 		{"verbs", "Send|Queue"}, {"transport/verbs", "DeviceMemory"}, {"backends", "^TestConformance$/cpu/^verbs$"},
 	} {
-		program := filepath.Join(t.TempDir(), "tests")
+		program := filepath.Join(filepath.Dir(binary), strings.ReplaceAll(c.pkg, "/", "-")+".test")
 		if output, err := exec.Command("go", "test", "-c", "-o", program, "./internal/"+c.pkg).CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
 		}

@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/conda.sh
 . scripts/conda.sh
 missing=0
+updated=0
 
 # skip WHAT WHY
 skip() {
@@ -27,6 +28,10 @@ apt_get() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@"
 }
 
+update_once() {
+	((updated)) || { apt_get update && updated=1; }
+}
+
 # from_apt PACKAGE...
 from_apt() {
 	local package absent=()
@@ -39,7 +44,7 @@ from_apt() {
 		skip "${absent[*]}" "there is no apt-get, so install them another way"
 	elif ! can_be_root; then
 		skip "${absent[*]}" "installing takes root or sudo without a password"
-	elif ! { apt_get update && apt_get install -y --no-install-recommends "${absent[@]}"; }; then
+	elif ! { update_once && apt_get install -y --no-install-recommends "${absent[@]}"; }; then
 		skip "${absent[*]}" "apt-get failed"
 	fi
 }
@@ -68,7 +73,7 @@ etcd_server() {
 	mkdir -p build/etcd
 	(
 		cd build/etcd &&
-			{ apt-get -qq download etcd-server || { apt_get update && apt-get -qq download etcd-server; }; } &&
+			{ apt-get -qq download etcd-server || { update_once && apt-get -qq download etcd-server; }; } &&
 			dpkg --extract etcd-server*.deb . && rm etcd-server*.deb
 	) || skip etcd "Debian's etcd-server could not be unpacked"
 }

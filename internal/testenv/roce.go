@@ -53,6 +53,15 @@ func RoCERig(t testing.TB) Rig {
 	return Rig{t, folder}
 }
 
+// ProgramFolder makes a folder for programs that guests may run. They start
+// about twice as fast outside /tmp, which the guests share and so cannot cache.
+func ProgramFolder() (string, error) {
+	if folder, err := os.MkdirTemp("/var/tmp", "epbench-test"); err == nil {
+		return folder, nil
+	}
+	return os.MkdirTemp("", "epbench-test")
+}
+
 // booted keeps the rig's standard input open. The rig ends when that closes.
 var booted *exec.Cmd
 

@@ -25,7 +25,8 @@ type Rank struct {
 	Split *Halves `json:"split,omitempty"`
 	// PeakMemory is the most that was resident, peers' mapped pages included.
 	PeakMemory int64 `json:"peak_rss_bytes"`
-	// Allocations were made on Go's heap during the steps.
+	// Allocations were made on Go's heap during the steps, by any part of the process.
+	// The runtime makes a few if it starts a thread.
 	Allocations uint64  `json:"timed_allocations"`
 	Growth      *Growth `json:"growth,omitempty"`
 }

@@ -57,6 +57,14 @@ func TestDegraded(t *testing.T) {
 	})
 }
 
+func TestRanksOnOneCoreKeepASpareProcessor(t *testing.T) {
+	t.Parallel()
+	inEach(t, eachTransport, func(t *testing.T, s setup) {
+		traced := s.ranks(t, 2).behind(onOneCPU(t)...).behind("env", "GODEBUG=schedtrace=10")
+		matches(t, traced.run(t, small, brief, "--inject=delay:0:40ms").wantExit(0).stderr(), `gomaxprocs=2 `)
+	})
+}
+
 // Containers often have 64 MB there, and touching more is a SIGBUS.
 func TestTinyDevShm(t *testing.T) {
 	t.Parallel()

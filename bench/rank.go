@@ -72,6 +72,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	}
 	w := &worker{common: a.Common, seat: a.Seat, group: rank, world: world}
 	w.Work.Replay.Excerpt = w.seat.Excerpt
+	keepSpareProcessor()
 	// First, so that memory and libraries' threads are near these cores.
 	unpin, err := host.Pin(w.seat.CPUs)
 	if err != nil {

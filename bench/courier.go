@@ -146,6 +146,7 @@ func (g *gapWatch) Polled(*transport.Round, bool) {
 func (w *worker) keepAlive() interlude {
 	last := clock()
 	return func() error {
+		w.yieldIfDue()
 		if now := clock(); now-last > config.MinTimeout/4 {
 			last = now
 			return w.group.Working()

@@ -37,6 +37,7 @@ func (m *member) phaseSteps() error {
 		}
 		m.group.Stepped()
 		m.noteRecovery()
+		m.yieldIfDue()
 		if step >= 0 {
 			times, rows = append(times, elapsed), rows+m.exchange.RowsReceived()
 		}

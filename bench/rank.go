@@ -58,6 +58,7 @@ type worker struct {
 	fabric          *transport.Fabric
 	exchange        *ep.Exchange
 	stopwatch       stopwatch
+	yielded         int64 // the period of the last yield
 }
 
 // Serve is the work of a rank's process.
@@ -72,7 +73,9 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	}
 	w := &worker{common: a.Common, seat: a.Seat, group: rank, world: world}
 	w.Work.Replay.Excerpt = w.seat.Excerpt
-	keepSpareProcessor()
+	if w.Mode != config.ModeRing { // whose loops are whole in C, where the monitor thread sleeps
+		settleRuntime()
+	}
 	// First, so that memory and libraries' threads are near these cores.
 	unpin, err := host.Pin(w.seat.CPUs)
 	if err != nil {

@@ -146,6 +146,7 @@ func (m *meter) lineUp() error {
 
 func (m *meter) note(step int, dispatch, combine time.Duration) {
 	m.group.Stepped()
+	m.yieldIfDue()
 	m.reassureMasked()
 	m.noteIfFirst(dispatch, combine)
 	if step >= 0 {

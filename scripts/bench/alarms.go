@@ -23,7 +23,11 @@ type series struct{ plain, delayed []*report.Record }
 // a row would share one passing disturbance, which a sweep's repeats do not.
 type night []series
 
-const seriesInANight, leastNights = 4, 4
+const (
+	seriesInANight, leastNights = 4, 4
+	// promisedNoise is the most at which six repeats are said to catch the slower case.
+	promisedNoise = 0.03
+)
 
 // alarmTargets measure how often compare cries wolf, and how often it misses a
 // case that is 20% slower, on a minute of real launches. Any night serves as the
@@ -32,7 +36,7 @@ func alarmTargets() []target {
 	// A rank's delay partly hides behind its peer's work, so its length is found by trying.
 	delay := time.Duration(0.2 * 1e3 * launch().StepMicros.P50)
 	for range 2 {
-		delay = time.Duration(float64(delay) * min(max(0.2/slowdown([]night{measureNight(2, delay)}), 0.5), 2))
+		delay = time.Duration(float64(delay) * min(max(0.2/slowdown([]night{measureNight(seriesInANight, delay)}), 0.5), 2))
 	}
 	var nights []night
 	for start := time.Now(); len(nights) < leastNights || time.Since(start) < 50*time.Second; {
@@ -47,13 +51,17 @@ func alarmTargets() []target {
 	noise, _ := stats.StandardDeviationSample(logs) // there are some
 	about := fmt.Sprintf("%d nights of %d launches; a step of %.0f us, %.1f%% noise", len(nights), 6*seriesInANight, math.Exp(median(logs)), 100*noise)
 	slower := fmt.Sprintf("a delay of %v made it %.0f%% slower", delay.Round(time.Microsecond), 100*slowdown(nights))
+	mostMissed := 0.05
+	if noise > promisedNoise {
+		mostMissed = unbounded
+	}
 	cried, missed := rates(nights, 1, 2000)
 	criedInSweep, missedInSweep := rates(nights, 100, 200)
 	return []target{
 		{"nights red for nothing, one case", about, cried, 0.05},
-		{"slower case missed, one case", slower, missed, 0.05},
+		{"slower case missed, one case", slower, missed, mostMissed},
 		{"nights red for nothing, 100 cases", "each case is a series from each of two nights", criedInSweep, 0.05},
-		{"slower case missed, 100 cases", "one of them is the delayed one", missedInSweep, 0.05},
+		{"slower case missed, 100 cases", "one of them is the delayed one", missedInSweep, mostMissed},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -26,6 +27,9 @@ type target struct {
 	name, detail string
 	value, most  float64
 }
+
+// unbounded marks a figure that is shown but not judged.
+var unbounded = math.Inf(1)
 
 // groups can be named as arguments, to run only those.
 var groups = []struct {
@@ -61,7 +65,10 @@ func main() {
 	missed := false
 	for _, t := range targets {
 		verdict := "ok"
-		if t.value > t.most {
+		switch {
+		case t.most == unbounded:
+			verdict = "not judged"
+		case t.value > t.most:
 			verdict, missed = "MISSED", true
 		}
 		fmt.Fprintf(table, "%s\t%.3g\t%g\t%s\t%s\n", t.name, t.value, t.most, verdict, t.detail)

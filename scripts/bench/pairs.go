@@ -9,29 +9,24 @@ import (
 	"strconv"
 )
 
-// pairsTargets sets the pairs mode beside NetPIPE, over the same MPI.
+// pairsTargets sets the pairs mode beside NetPIPE, over the same MPI. NetPIPE gives
+// its best trial, and a virtual machine's cores may move apart for seconds at a
+// time, so the two are compared at their lower quartiles.
 func pairsTargets() []target {
-	const size = 1 << 20
-	var netpipe []float64
-	micros, ratios := map[string][]float64{}, map[string][]float64{}
-	for range rounds {
-		baseline := netpipeMicros(size)
-		netpipe = append(netpipe, baseline)
-		paths := epbench("--mode=pairs", "--transport=mpi", "--sizes="+strconv.Itoa(size), "--iters=1000").Paths
-		for figure, value := range map[string]float64{
-			"latency":   (paths[0].LatencyMicros.P50 + paths[1].LatencyMicros.P50) / 2,
-			"bandwidth": 8e-3 * size / ((paths[0].GbitPerSecond + paths[1].GbitPerSecond) / 2),
-		} {
-			micros[figure], ratios[figure] = append(micros[figure], value), append(ratios[figure], value/baseline)
-		}
+	const size, launches = 1 << 20, 25
+	var netpipe, latency, bandwidth []float64
+	for range launches {
+		netpipe = append(netpipe, netpipeMicros(size))
+		paths := epbench("--mode=pairs", "--transport=mpi", "--sizes="+strconv.Itoa(size), "--iters=300").Paths
+		latency = append(latency, (paths[0].LatencyMicros.P50+paths[1].LatencyMicros.P50)/2)
+		bandwidth = append(bandwidth, 8e-3*size/((paths[0].GbitPerSecond+paths[1].GbitPerSecond)/2))
 	}
-	var targets []target
-	for _, figure := range []string{"latency", "bandwidth"} {
-		detail := fmt.Sprintf("%.1f us a MiB against %.1f; rounds gave ratios of %.2f to %.2f",
-			median(micros[figure]), median(netpipe), slices.Min(ratios[figure]), slices.Max(ratios[figure]))
-		targets = append(targets, target{"pairs " + figure + " off NetPIPE's, %", detail, 100 * math.Abs(median(ratios[figure])-1), 10})
+	quartile := func(micros []float64) float64 { return slices.Sorted(slices.Values(micros))[launches/4] }
+	beside := func(figure string, micros []float64) target {
+		detail := fmt.Sprintf("%.1f us a MiB against %.1f; medians %.1f and %.1f", quartile(micros), quartile(netpipe), median(micros), median(netpipe))
+		return target{"pairs " + figure + " off NetPIPE's, %", detail, 100 * math.Abs(quartile(micros)/quartile(netpipe)-1), 10}
 	}
-	return targets
+	return []target{beside("latency", latency), beside("bandwidth", bandwidth)}
 }
 
 // netpipeMicros reads the time, since NetPIPE's megabit is 2^20 bits.

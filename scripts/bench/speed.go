@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -42,7 +43,23 @@ func speedTargets() (targets []target) {
 	}
 	return append(targets,
 		target{"peak memory of a rank, MB", "on any transport", memory, 200},
-		target{"allocations in the timed loop", "on any transport", allocations, 0})
+		target{"allocations in the timed loop", "on any transport", allocations, 0},
+		wakeUps())
+}
+
+// wakeUps counts how often Go's own threads run beside a rank that mpirun has bound to
+// one core. The switches of a short run, which are those of starting, are taken off.
+func wakeUps() target {
+	run := func(iters int) (switches, seconds float64) {
+		var before, after syscall.Rusage
+		_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &before) // it fails only for a bad argument
+		r := epbench("--transport=mpi", "--tokens=8", "--no-diagnosis", "--iters="+strconv.Itoa(iters))
+		_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &after)
+		return float64(after.Nvcsw-before.Nvcsw) / 2, float64(iters) * r.StepMicros.Mean / 1e6
+	}
+	starting, _ := run(1000)
+	switches, seconds := run(30_000)
+	return target{"wake-ups of a rank's threads, a second", fmt.Sprintf("over %.1f s of steps on mpi", seconds), (switches - starting) / seconds, 1000}
 }
 
 // launchTargets time whole commands, so their first result came sooner still.

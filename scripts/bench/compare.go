@@ -22,18 +22,18 @@ func compareTargets() []target {
 	}
 	baseline, before, after, page := folder+"/baseline.jsonl", folder+"/old.jsonl", folder+"/new.jsonl", folder+"/page.html"
 	original := epbench("--tokens=8")
-	measure := func(cases, nights, tries int) (comparing, reporting float64) {
+	measure := func(cases, nights int) (comparing, reporting float64) {
 		store(baseline, original, cases, 0, 1)
 		store(before, original, cases, 0, nights/2)
 		store(after, original, cases, nights/2, nights)
-		return seconds(tries, "compare", before, after), seconds(tries, "report", before, after, "--baseline", baseline, "--output", page)
+		return seconds("compare", before, after), seconds("report", before, after, "--baseline", baseline, "--output", page)
 	}
-	comparing, reporting := measure(200, 10, 3)
+	comparing, reporting := measure(200, 10)
 	written, err := os.Stat(page)
 	if err != nil {
 		log.Fatal(err)
 	}
-	moreComparing, moreReporting := measure(1000, 20, 1)
+	moreComparing, moreReporting := measure(1000, 20)
 	if err := os.RemoveAll(folder); err != nil {
 		log.Fatal(err)
 	}
@@ -62,13 +62,15 @@ func store(path string, r report.Record, cases, from, to int) {
 			_ = report.WriteJSON(out, &r) // Flush has the error
 		}
 	}
-	if err := errors.Join(out.Flush(), file.Close()); err != nil {
+	// Synced, or writing it back would compete with the timed command.
+	if err := errors.Join(out.Flush(), file.Sync(), file.Close()); err != nil {
 		log.Fatal(err)
 	}
 }
 
 // seconds is the median time of a command, which may find a regression in the noise.
-func seconds(tries int, arguments ...string) float64 {
+func seconds(arguments ...string) float64 {
+	const tries = 5
 	var times []float64
 	for range tries {
 		cmd, start := exec.Command("./epbench", arguments...), time.Now()

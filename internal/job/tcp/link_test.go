@@ -93,7 +93,7 @@ func TestLostTaskIsReportedOnceAfterItsMessages(t *testing.T) {
 		links := joinAll(t, m)
 		conn := links[2].peers[0].conn
 		must(conn.Write(append([]byte{0, 0, 0, 2, 'h', 'i'}, last...)))
-		check(t, conn.Close())
+		_ = conn.Close() // its own reader may have, once task 0 hung up
 
 		wantMessage(t, links[0], 2, []byte("hi"))
 		d := await(links[0])

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"epbench/internal/threads"
 )
 
 // settleRuntime keeps Go's own threads out of the clock, with [worker.yieldIfDue].
@@ -12,24 +14,8 @@ var settleRuntime = sync.OnceFunc(func() {
 	// Bound to one core, a rank has one processor. With none idle, Go's monitor thread
 	// takes it from every long call into C, and so keeps waking on that core.
 	runtime.GOMAXPROCS(max(2, runtime.GOMAXPROCS(0)))
-	startSpareThreads()
+	threads.Reserve() // or a yield might start one
 })
-
-// startSpareThreads leaves threads idle, so that no yield has to start one.
-func startSpareThreads() {
-	const spares = 4
-	var locked, ended sync.WaitGroup
-	locked.Add(spares)
-	for range spares {
-		ended.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			locked.Done()
-			locked.Wait()
-		})
-	}
-	ended.Wait()
-}
 
 // yieldPeriod is short of the 10 ms after which Go preempts a goroutine.
 const yieldPeriod = 8 * time.Millisecond

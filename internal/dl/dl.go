@@ -17,6 +17,8 @@ import (
 	"os"
 	"runtime"
 	"unsafe"
+
+	"epbench/internal/threads"
 )
 
 // Scope says whether libraries opened later see this one's symbols.
@@ -51,6 +53,9 @@ func Open(name string, scope Scope) (*Library, error) {
 
 	runtime.LockOSThread() // dlerror's text belongs to the thread
 	defer runtime.UnlockOSThread()
+	// As it loads, UCX rewrites libc's mmap, which crashes a thread that is calling
+	// that. The collector does, and so does a thread as it starts.
+	defer threads.Quiet()()
 	handle := C.dlopen(cName, C.RTLD_LAZY|C.int(scope))
 	if handle == nil {
 		return nil, errors.New(C.GoString(C.dlerror()))

@@ -4,8 +4,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"epbench/internal/testenv"
 )
@@ -63,5 +66,39 @@ func TestOpenKeepsSignalsFromUCX(t *testing.T) {
 	mustOpen(t, "libc.so.6", Local)
 	if signals, set := os.LookupEnv("UCX_ERROR_SIGNALS"); !set || signals != "" || os.Getenv("UCX_DEBUG_SIGNO") != "0" {
 		t.Error("UCX would take the signals")
+	}
+}
+
+var garbage []byte
+
+func TestCollectorRestsWhileALibraryLoads(t *testing.T) {
+	path := compile(t, `#include <time.h>
+		#include <unistd.h>
+		struct timespec loading[2];
+		__attribute__((constructor)) static void load(void) {
+			clock_gettime(CLOCK_REALTIME, &loading[0]);
+			usleep(100000);
+			clock_gettime(CLOCK_REALTIME, &loading[1]);
+		}`)
+	go func() {
+		for t.Context().Err() == nil {
+			garbage = make([]byte, 1<<20)
+			time.Sleep(time.Millisecond)
+		}
+	}()
+	addr, err := mustOpen(t, path, Local).Symbol("loading")
+	if err != nil {
+		t.Fatal(err)
+	}
+	loading := (*[2]syscall.Timespec)(addr)
+	var stats debug.GCStats
+	debug.ReadGCStats(&stats)
+	for _, end := range stats.PauseEnd {
+		if end.UnixNano() > loading[0].Nano() && end.UnixNano() < loading[1].Nano() {
+			t.Fatal("the collector ran")
+		}
+	}
+	if debug.SetGCPercent(100) < 0 {
+		t.Error("the collector stayed off")
 	}
 }

@@ -1,0 +1,56 @@
+// Package threads keeps Go's runtime from running threads at a bad moment.
+package threads
+
+import (
+	"bytes"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Reserve leaves idle threads, once, so that the runtime need not start any later.
+var Reserve = sync.OnceFunc(func() {
+	const spares = 6
+	var locked, ended sync.WaitGroup
+	locked.Add(spares)
+	for range spares {
+		ended.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	ended.Wait()
+})
+
+// Quiet stops the collector, and gives the other threads a moment to fall asleep.
+// The caller must be locked to its thread.
+func Quiet() (resume func()) {
+	const patience = 50 * time.Millisecond // a library's thread may never sleep
+	Reserve()
+	percent := debug.SetGCPercent(-1)
+	for start := time.Now(); othersAwake() && time.Since(start) < patience; {
+		// Not time.Sleep, which would wake another thread to end it.
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(200*time.Microsecond))), nil)
+	}
+	return func() { debug.SetGCPercent(percent) }
+}
+
+func othersAwake() bool {
+	const folder = "/proc/self/task/"
+	own := strconv.Itoa(unix.Gettid())
+	all, _ := os.ReadDir(folder) // with no way to tell, there is nothing to wait for
+	for _, thread := range all {
+		stat, err := os.ReadFile(folder + thread.Name() + "/stat")
+		if err == nil && thread.Name() != own && !bytes.Contains(stat, []byte(") S ")) {
+			return true
+		}
+	}
+	return false
+}

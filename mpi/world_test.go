@@ -174,7 +174,9 @@ func TestAbortSetsTheLaunchersExitCode(t *testing.T) {
 			tasks    int
 		}{{"abort", 1}, {"abort", 3}, {"abort-elsewhere", 2}} {
 			output, code := launch(t, m, c.tasks, c.scenario)
-			if code != abortCode || strings.Contains(output, "Abort returned") {
+			// Hydra makes up a 1 if it sees the task's socket close before it reads the abort.
+			raced := code == 1 && strings.Contains(output, "Hangup") && strings.Contains(output, fmt.Sprintf("MPI_Abort(MPI_COMM_WORLD, %d)", abortCode))
+			if code != abortCode && !raced || strings.Contains(output, "Abort returned") {
 				t.Errorf("%v exited with %d, want %d:\n%s", c, code, abortCode, output)
 			}
 		}

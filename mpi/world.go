@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"epbench/internal/dl"
+	"epbench/internal/threads"
 )
 
 // maxSize bounds a message and a transfer, whose sizes MPI holds in an int.
@@ -51,7 +52,9 @@ func Open(l Launch) (*World, error) {
 	if !l.OffersMPI {
 		defer hideSlurm()()
 	}
+	resume := threads.Quiet() // Open MPI loads UCX only now
 	joined := C.mpi_join()
+	resume()
 	if joined.error != 0 {
 		// MPI may be in no state to put the code into words.
 		return nil, fmt.Errorf("initialise %s: MPI error %d; check that a plain MPI program runs under this launcher", library.Path, joined.error)

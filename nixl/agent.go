@@ -11,7 +11,10 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unsafe"
+
+	"epbench/internal/threads"
 )
 
 // An Agent is one rank's end of all its connections. Only one goroutine may
@@ -25,6 +28,8 @@ type Agent struct {
 	writes []C.epnixl_write
 	inbox  []Notification
 }
+
+var hadAgent atomic.Bool
 
 // NewAgent starts an agent with one backend. It first puts defaults for UCX in
 // the environment, where the user has set none.
@@ -43,6 +48,9 @@ func (l *Library) NewAgent(config Config) (*Agent, error) {
 	}
 	if a.c == nil {
 		return nil, check(C.EPNIXL_NO_MEMORY, "create a NIXL agent")
+	}
+	if !hadAgent.Swap(true) { // the first one loads UCX
+		defer threads.Quiet()()
 	}
 	err := a.create(config.Rank)
 	if err == nil {

@@ -53,9 +53,7 @@ func Open(name string, scope Scope) (*Library, error) {
 
 	runtime.LockOSThread() // dlerror's text belongs to the thread
 	defer runtime.UnlockOSThread()
-	// As it loads, UCX rewrites libc's mmap, which crashes a thread that is calling
-	// that. The collector does, and so does a thread as it starts.
-	defer threads.Quiet()()
+	defer threads.Quiet()() // any library may pull in UCX
 	handle := C.dlopen(cName, C.RTLD_LAZY|C.int(scope))
 	if handle == nil {
 		return nil, errors.New(C.GoString(C.dlerror()))

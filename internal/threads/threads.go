@@ -30,7 +30,8 @@ var Reserve = sync.OnceFunc(func() {
 })
 
 // Quiet stops the collector, and gives the other threads a moment to fall asleep.
-// The caller must be locked to its thread.
+// It is for loading UCX, which rewrites libc's mmap and so may crash a thread that
+// is calling that: the collector's, or one that is starting.
 func Quiet() (resume func()) {
 	const patience = 50 * time.Millisecond // a library's thread may never sleep
 	Reserve()
@@ -43,6 +44,8 @@ func Quiet() (resume func()) {
 }
 
 func othersAwake() bool {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	const folder = "/proc/self/task/"
 	own := strconv.Itoa(unix.Gettid())
 	all, _ := os.ReadDir(folder) // with no way to tell, there is nothing to wait for

@@ -141,6 +141,7 @@ func TestTwoNodes(t *testing.T) {
 				hosts := strings.Fields(test.hosts)
 				// Every token picks every expert, so that each count of bytes is exact.
 				records := mpirun(t, m, len(hosts)).onHosts(t, hosts...).
+					behind("env", "EPBENCH_NIXL_LIB=/nonexistent"). // or auto would take one that is installed
 					measure(t, brief, "--tokens=5 --hidden=200 --experts=9 --topk=9 --transport=auto,mpi")
 				equal(t, "transports", transportsOf(records), test.transports)
 				for _, r := range records {

@@ -105,6 +105,7 @@ func TestInjectHang(t *testing.T) {
 }
 
 func TestInjectDelay(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	forEachCulprit(t, eachTransport, func(t *testing.T, s setup, culprit int) {
 		for _, r := range s.ranks(t, 3).measure(t, small, brief, fmt.Sprintf("--mode=dispatch,combine,e2e --inject=delay:%d:20ms", culprit)) {

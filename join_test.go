@@ -106,6 +106,7 @@ func TestJoinWithWorkersFirst(t *testing.T) {
 }
 
 func TestJoinNodesWithGPUs(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	if os.Geteuid() != 0 { // the stand-in NCCL cannot join two user namespaces
 		testenv.Missing(t, "root, to name hosts")

@@ -73,6 +73,7 @@ func TestTinyDevShm(t *testing.T) {
 }
 
 func TestProgressBar(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const slowSteps = "--warmup=0 --iters=20 --inject=delay:0:40ms"
 	parallel(t, "terminal", func(t *testing.T) {

@@ -46,6 +46,7 @@ func buildAndRun(m *testing.M) error {
 //	exits CODE PROGRAM ARGS...   run a program, which must exit with this code
 //	refused PATTERN ARGS...      epbench must exit 2, saying only one line that matches
 func TestScripts(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join("testdata", "script"),

@@ -111,6 +111,7 @@ func TestSuspendedJobGoesOn(t *testing.T) {
 }
 
 func TestEndingLeavesNothingBehind(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, end := range map[string]func(*job){
 		// A terminal signals the whole group.

@@ -25,16 +25,16 @@ install: $(if $(and $(wildcard epbench),$(if $(shell command -v go),,none)),,epb
 run: epbench
 	./epbench
 
-# The root package goes alone: its tests fill the cores, and watch deadlines.
+# The system tests run alone, since they fill the cores and watch deadlines.
 test: epbench
 	scripts/test-deps.sh
 	go mod download
-	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep /)
-	scripts/offline.sh go test -count 1 -timeout 25m .
+	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep -v /systest)
+	scripts/offline.sh go test -count 1 -timeout 25m ./internal/systest
 
 test-dist:
 	scripts/test-deps.sh
-	CI=1 go test -count 1 -tags dist -run '^TestDist$$' .
+	CI=1 go test -count 1 -tags dist -run '^TestDist$$' ./internal/systest
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
@@ -54,7 +54,7 @@ SEED ?= 1
 
 soak:
 	scripts/test-deps.sh
-	CI=1 scripts/offline.sh go test -count 1 -timeout 0 -v -run '^TestSoak$$' . -soak.rounds=$(ROUNDS) -soak.seed=$(SEED)
+	CI=1 scripts/offline.sh go test -count 1 -timeout 0 -v -run '^TestSoak$$' ./internal/systest -soak.rounds=$(ROUNDS) -soak.seed=$(SEED)
 
 clean:
 	rm -rf epbench epbench-static build dist

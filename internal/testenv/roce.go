@@ -91,7 +91,7 @@ var bootRig = sync.OnceValues(func() (folder string, err error) {
 })
 
 // RDMADevice names a device on which a test may write from one queue pair to
-// another. The root package runs such tests in the rig, and they are skipped
+// another. The system tests run such tests in the rig, and they are skipped
 // elsewhere unless TEST_RDMA_DEVICE offers one.
 func RDMADevice(t testing.TB) string {
 	t.Helper()

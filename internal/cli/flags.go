@@ -51,7 +51,7 @@ var modeFlags = []flag{
 }
 
 var runFlags = []flag{
-	{"num-processes", "", upTo("ranks a task (default: one for each GPU; on the CPU 1 under a launcher, 2 without)", config.MaxProcesses), one,
+	{"num-processes", "", upTo("ranks a task (default: one for each GPU; on the CPU 1 under a launcher, 2 without)", config.MaxProcesses), many,
 		into(whole(1, config.MaxProcesses), func(c *config.Case) *int { return &c.NumProcesses })},
 	{"device", config.Auto, "where the bytes live: auto, cpu or cuda", one,
 		into(oneOf(config.Auto, config.DeviceCPU, config.DeviceCUDA), func(c *config.Case) *string { return &c.Device })},

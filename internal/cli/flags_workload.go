@@ -10,7 +10,7 @@ import (
 
 // workloadFlags say what is exchanged.
 var workloadFlags = []flag{
-	{"model", "", "a preset (see epbench models) or a Hugging Face config.json, for whatever no flag gives", many,
+	{"model", "", "a preset (see epbench models) or a config.json or params.json, for whatever no flag gives", many,
 		into(modelName, func(c *config.Case) *string { return &c.Model })},
 	{"tokens", "512", upTo("tokens on each rank", config.MaxTokens), many,
 		into(whole(1, config.MaxTokens), func(c *config.Case) *int { return &c.Tokens })},
@@ -24,9 +24,9 @@ var workloadFlags = []flag{
 		into(whole(1, config.MaxExperts), func(c *config.Case) *int { return &c.ExpertsPerRank })},
 	{"experts", "", upTo("experts in all, in place of --experts-per-rank", config.MaxExperts), many,
 		into(whole(1, config.MaxExperts), func(c *config.Case) *int { return &c.Experts })},
-	{"routing", "uniform", "how tokens pick experts: " + workload.Rules + " (a .npy file of up to 8 GiB, or JSON of up to 1 GiB)", many,
+	{"routing", "uniform", "how tokens pick experts: " + workload.Rules + " (a .npy file of up to 8 GiB, JSON of up to 1 GiB, or CSV of up to 256 MiB)", many,
 		into(workload.ParseRule, func(c *config.Case) *workload.Rule { return &c.Routing })},
-	{"drop", "0", "share of picks that go to no expert, from 0 to 1", one,
+	{"drop", "0", "share of picks that go to no expert, from 0 to 1; a model with zero experts gives its own", one,
 		into(share, func(c *config.Case) *float64 { return &c.Drop })},
 }
 
@@ -39,7 +39,10 @@ func defaulted(settings map[string]setting) config.Defaulted {
 		s, stands := settings[name]
 		return stands && s.source == fromDefault
 	}
-	return config.Defaulted{Hidden: open("hidden"), TopK: open("topk"), Experts: open("experts-per-rank"), Routing: open("routing")}
+	return config.Defaulted{
+		Hidden: open("hidden"), TopK: open("topk"), Experts: open("experts-per-rank"),
+		Routing: open("routing"), Drop: open("drop"), Redundant: open("redundant-experts"),
+	}
 }
 
 // modelName does not look for a file, which only task 0 need have.

@@ -38,10 +38,17 @@ func writeModelTable(w io.Writer) error {
 	}
 	row("# model", "hidden", "experts", "topk", "note")
 	for _, m := range workload.Presets {
-		if m.Groups.Count > 0 {
-			m.Note = fmt.Sprintf("a token picks within %d of %d groups", m.Groups.Chosen, m.Groups.Count)
+		notes := []string{fmt.Sprintf("%d MoE layers", len(m.MoELayers))}
+		if m.Aliases != nil {
+			notes = append(notes, "also "+strings.Join(m.Aliases, ", "))
 		}
-		row(m.Name, m.Hidden, m.Experts, m.TopK, m.Note)
+		if m.Groups.Count > 0 {
+			notes = append(notes, fmt.Sprintf("a token picks within %d of %d groups", m.Groups.Chosen, m.Groups.Count))
+		}
+		if m.Note != "" {
+			notes = append(notes, m.Note)
+		}
+		row(m.Name, m.Hidden, m.Experts, m.TopK, strings.Join(notes, "; "))
 	}
 	_, err := io.WriteString(w, table.String())
 	return err
@@ -50,16 +57,19 @@ func writeModelTable(w io.Writer) error {
 // writeModelLines uses the names of a record's config.
 func writeModelLines(w io.Writer) error {
 	type line struct {
-		Name         string `json:"name"`
-		Hidden       int    `json:"hidden"`
-		Experts      int    `json:"experts"`
-		TopK         int    `json:"topk"`
-		Groups       int    `json:"groups,omitempty"`
-		GroupsChosen int    `json:"groups_chosen,omitempty"`
-		Note         string `json:"note,omitempty"`
+		Name         string   `json:"name"`
+		Hidden       int      `json:"hidden"`
+		Experts      int      `json:"experts"`
+		TopK         int      `json:"topk"`
+		Groups       int      `json:"groups,omitempty"`
+		GroupsChosen int      `json:"groups_chosen,omitempty"`
+		Note         string   `json:"note,omitempty"`
+		MoELayers    int      `json:"moe_layers"`
+		Aliases      []string `json:"aliases,omitempty"`
 	}
 	for _, m := range workload.Presets {
-		if err := json.NewEncoder(w).Encode(line{m.Name, m.Hidden, m.Experts, m.TopK, m.Groups.Count, m.Groups.Chosen, m.Note}); err != nil {
+		l := line{m.Name, m.Hidden, m.Experts, m.TopK, m.Groups.Count, m.Groups.Chosen, m.Note, len(m.MoELayers), m.Aliases}
+		if err := json.NewEncoder(w).Encode(l); err != nil {
 			return err
 		}
 	}

@@ -104,6 +104,9 @@ func readSelftestFlags(c *cli.Context) (config.Case, error) {
 	if err != nil {
 		return config.Case{}, err
 	}
+	if cases[0].NumProcesses != cases[len(cases)-1].NumProcesses {
+		return config.Case{}, fmt.Errorf("%v: selftest checks one number of ranks at a time", settings["num-processes"])
+	}
 	if len(cases) > 1 {
 		return config.Case{}, fmt.Errorf("%v: selftest checks one transport at a time", settings["transport"])
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"epbench/internal/workload/expertmap"
 	"epbench/internal/workload/trace"
 )
 
@@ -35,6 +36,7 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int, progress func()) 
 		roomy = min(roomy, mostPicks/w.Ranks()/w.Experts)
 		w.Replay.Routings = min(steps, len(t.Counts), max(roomy, len(t.Routed)))
 		w.Replay.Counts = t.Counts[:w.Replay.Routings]
+		w.Replay.Layers = t.CountLayers[:w.Replay.Routings]
 		c.Replay = w.Replay
 		c.Replay.Flows = w.Flows(nodeOf)
 		return c, nil
@@ -57,8 +59,11 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int, progress func()) 
 	}
 	batches := min(int((t.Tokens+batch-1)/max(1, batch)), min(roomy, fitting)/len(layers))
 	c.Replay.Routings = min(steps, max(1, batches)*len(layers))
+	for index := range c.Replay.Routings {
+		c.Replay.Layers = append(c.Replay.Layers, slices.Index(t.Routed, layers[index%len(layers)]))
+	}
 
-	if err := c.deal(w.Shape, t, layers, batch, progress); err != nil {
+	if err := c.deal(w, t, layers, batch, progress); err != nil {
 		return c, err
 	}
 	c.Replay.Flows = c.flows(w, nodeOf)
@@ -79,12 +84,18 @@ func (c *Cut) warn(format string, args ...any) {
 }
 
 // deal gives each pick to the rank that makes it and to the one that receives it.
-func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64, progress func()) error {
-	c.Excerpts = make([]Excerpt, s.Ranks())
+func (c *Cut) deal(w Workload, t *trace.Trace, layers []int, batch int64, progress func()) error {
+	c.Excerpts = make([]Excerpt, w.Ranks())
 	var sources []int // by token of a batch
-	for rank, tokens := range s.Tokens {
+	for rank, tokens := range w.Tokens {
 		c.Excerpts[rank] = make(Excerpt, c.Replay.Routings)
 		sources = append(sources, slices.Repeat([]int{rank}, tokens)...)
+	}
+	var rotations []*expertmap.Rotation // by layer replayed
+	if w.Map.Layers != nil {
+		for _, layer := range c.Replay.Layers[:min(len(layers), c.Replay.Routings)] {
+			rotations = append(rotations, expertmap.NewRotation(w.Map.layer(layer), w.Map.Experts, 0))
+		}
 	}
 	var taken, repeats int
 	batches := (c.Replay.Routings + len(layers) - 1) / len(layers)
@@ -93,8 +104,8 @@ func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64, progress 
 		taken++
 		progress()
 		for i, layer := range layers[:min(len(layers), c.Replay.Routings-firstRouting)] {
-			picks := ids[layer*s.TopK:][:s.TopK]
-			if s.TopK > 1 && trace.Unused(picks) {
+			picks := ids[layer*w.TopK:][:w.TopK]
+			if w.TopK > 1 && trace.Unused(picks) {
 				continue
 			}
 			for k, expert := range picks {
@@ -105,9 +116,12 @@ func (c *Cut) deal(s Shape, t *trace.Trace, layers []int, batch int64, progress 
 					repeats++
 					continue
 				}
-				number := int32(token*s.TopK + k)
+				if rotations != nil {
+					expert = rotations[i].Slot(expert)
+				}
+				number := int32(token*w.TopK + k)
 				c.Excerpts[sources[token]][firstRouting+i].add(number, expert)
-				if owner := s.Owner(int(expert)); owner != sources[token] {
+				if owner := w.Owner(int(expert)); owner != sources[token] {
 					c.Excerpts[owner][firstRouting+i].add(number, expert)
 				}
 			}

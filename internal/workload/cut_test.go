@@ -14,11 +14,16 @@ import (
 
 func traceOf(t testing.TB, text []byte, experts int) (*trace.Trace, error) {
 	t.Helper()
+	return traceAs(t, text, trace.Expected{Experts: experts})
+}
+
+func traceAs(t testing.TB, text []byte, expected trace.Expected) (*trace.Trace, error) {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "trace.json")
 	if err := os.WriteFile(path, text, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	recorded, err := trace.Open(path, trace.Expected{Experts: experts}, func() {})
+	recorded, err := trace.Open(path, expected, func() {})
 	if err == nil {
 		t.Cleanup(recorded.Close)
 	}
@@ -28,7 +33,12 @@ func traceOf(t testing.TB, text []byte, experts int) (*trace.Trace, error) {
 // replayed gives each rank's own copy of the workload. Each is on a node of its own.
 func replayed(t testing.TB, recorded *trace.Trace, shape Shape, steps int) (byRank []Workload, warnings string) {
 	t.Helper()
-	w, nodeOf := Workload{Shape: shape, Rule: Rule{Kind: Traced}}, make([]int, shape.Ranks())
+	return replayedAs(t, recorded, Workload{Shape: shape, Rule: Rule{Kind: Traced}}, steps)
+}
+
+func replayedAs(t testing.TB, recorded *trace.Trace, w Workload, steps int) (byRank []Workload, warnings string) {
+	t.Helper()
+	nodeOf := make([]int, w.Ranks())
 	for rank := range nodeOf {
 		nodeOf[rank] = rank
 	}
@@ -37,7 +47,7 @@ func replayed(t testing.TB, recorded *trace.Trace, shape Shape, steps int) (byRa
 		t.Fatal(err)
 	}
 	w.Replay = cut.Replay
-	byRank = slices.Repeat([]Workload{w}, shape.Ranks())
+	byRank = slices.Repeat([]Workload{w}, w.Ranks())
 	for rank, excerpt := range cut.Excerpts {
 		byRank[rank].Replay.Excerpt = excerpt
 	}

@@ -10,7 +10,7 @@ func (w Workload) Flows(nodeOf []int) []Flow {
 		return w.Replay.Flows
 	}
 	most := w.meanFlows(w.pull(0), nodeOf)
-	for index := 1; index < len(w.Replay.Counts); index++ {
+	for index := 1; index < max(len(w.Replay.Counts), min(len(w.Map.Layers), w.PoolSize())); index++ {
 		for rank, f := range w.meanFlows(w.pull(index), nodeOf) {
 			most[rank] = Flow{max(most[rank].In, f.In), max(most[rank].OffRank, f.OffRank), max(most[rank].OffNode, f.OffNode)}
 		}
@@ -28,14 +28,18 @@ func (w Workload) meanFlows(pull []float64, nodeOf []int) []Flow {
 	}
 	flows := make([]Flow, w.Ranks())
 	var picksPerPull float64
+	kind := w.Rule.Kind
+	if w.Map.Layers != nil { // which may move a rank's own experts anywhere
+		kind = Uniform
+	}
 	for rank, tokens := range w.Tokens {
 		picks := float64(tokens) * float64(w.TopK) * (1 - w.Drop)
-		if w.Rule.Kind == Local || picks == 0 {
+		if kind == Local || picks == 0 || allPull == 0 {
 			flows[rank].In = picks
 			continue
 		}
 		each := picks / allPull
-		if w.Rule.Kind == Remote {
+		if kind == Remote {
 			each = picks / (allPull - pull[rank])
 			flows[rank].In = -each * pull[rank]
 		}
@@ -50,8 +54,21 @@ func (w Workload) meanFlows(pull []float64, nodeOf []int) []Flow {
 
 func (w Workload) pull(index int) []float64 {
 	pull := make([]float64, w.Ranks())
-	if chances := w.chances(index); chances != nil {
-		for expert, chance := range chances {
+	chances := w.Unmapped().chances(index)
+	if w.Map.Layers != nil {
+		layer := w.Map.layer(w.LayerOf(index))
+		copies := layer.Copies(w.Map.Experts)
+		for slot, expert := range layer {
+			chance := 1.0
+			if chances != nil {
+				chance = chances[expert]
+			}
+			pull[w.Owner(slot)] += chance / float64(copies[expert])
+		}
+		return pull
+	}
+	if chances != nil {
+		for expert, chance := range chances[:w.Experts] {
 			pull[w.Owner(expert)] += chance
 		}
 		return pull

@@ -9,6 +9,7 @@ import (
 type Replay struct {
 	Routings int    // in the pool
 	Flows    []Flow // by rank
+	Layers   []int  // by routing: which of the trace's routed layers it is from
 
 	// Counts are by routing and expert, where the trace has no picks.
 	Counts [][]float64

@@ -19,10 +19,15 @@ type Workload struct {
 	Drop float64 // share of picks that are Dropped
 
 	Replay Replay // for a Traced rule
+	Map    Map    // see WithMap
 }
 
 // PoolSize is the number of routings that steps cycle through.
-func (w Workload) PoolSize() int { return cmp.Or(w.Replay.Routings, drawnRoutings) }
+// Drawn ones go through all the layers of a map equally often.
+func (w Workload) PoolSize() int {
+	layers := max(1, len(w.Map.Layers))
+	return cmp.Or(w.Replay.Routings, (drawnRoutings+layers-1)/layers*layers)
+}
 
 // A Routing is one rank's picks for one step. Both slices are [token][TopK].
 type Routing struct {
@@ -32,7 +37,18 @@ type Routing struct {
 
 // Route draws routing number index of a rank: distinct experts for each token,
 // as the rule says, with weights that sum to one before any are dropped.
+// Under a map, it picks the slots that hold them.
 func (w Workload) Route(rank, index int) Routing {
+	// An excerpt of a trace was mapped when it was cut.
+	if w.Map.Layers == nil || w.Replay.Starts != nil {
+		return w.draw(rank, index)
+	}
+	r := w.Unmapped().draw(rank, index)
+	w.mapPicks(r.Picks, rank, index)
+	return r
+}
+
+func (w Workload) draw(rank, index int) Routing {
 	rng := rand.New(w.stream(routingStream, rank, index))
 	pick := w.picker(rank, index)
 	size := w.Tokens[rank] * w.TopK
@@ -42,7 +58,8 @@ func (w Workload) Route(rank, index int) Routing {
 		pick(rng, picks)
 		drawWeights(rng, r.Weights[at:at+w.TopK])
 		for k := range picks {
-			if rng.Float64() < w.Drop {
+			// Recorded counts may go on past the experts, to those that cause no traffic.
+			if rng.Float64() < w.Drop || int(picks[k]) >= w.Experts {
 				picks[k] = Dropped
 			}
 		}

@@ -8,7 +8,7 @@ type Shape struct {
 	Tokens  []int // by rank
 	Hidden  int
 	TopK    int
-	Experts int // in all
+	Experts int // in all; under a map, the slots
 }
 
 // Ranks is the number of ranks.

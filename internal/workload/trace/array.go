@@ -67,7 +67,7 @@ func (d *decoder) decode(a *array, first int64, ids []int32) error {
 			slices.Reverse(id)
 		}
 	}
-	if at, id := converters[a.kind](raw, stored, uint64(d.Experts), a.fused); id != nil {
+	if at, id := converters[a.kind](raw, stored, uint64(d.Experts), d.noPickIDs(a)); id != nil {
 		token, layer, pick := at/width, at%width/a.topK, at%a.topK
 		if a.fortran {
 			token, layer, pick = at%tokens, at/tokens%a.layers, at/tokens/a.layers
@@ -78,6 +78,14 @@ func (d *decoder) decode(a *array, first int64, ids []int32) error {
 		a.transpose(stored, ids)
 	}
 	return nil
+}
+
+// noPickIDs is how many ids after the last expert's stand for no pick.
+func (d *decoder) noPickIDs(a *array) uint64 {
+	if a.fused {
+		return uint64(max(1, d.ZeroExperts))
+	}
+	return uint64(d.ZeroExperts)
 }
 
 func (d *decoder) outOfRange(a *array, id any, token int64, layer, pick int) error {
@@ -110,18 +118,18 @@ func (a *array) transpose(columns, rows []int32) {
 	}
 }
 
-var converters = map[string]func(raw []byte, ids []int32, experts uint64, fused bool) (int, any){
+var converters = map[string]func(raw []byte, ids []int32, experts, noPicks uint64) (int, any){
 	"i1": convert[int8], "i2": convert[int16], "i4": convert[int32], "i8": convert[int64],
 	"u1": convert[uint8], "u2": convert[uint16], "u4": convert[uint32], "u8": convert[uint64],
 }
 
 // convert stops at the first id that is out of range, and returns it.
-func convert[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64](raw []byte, ids []int32, experts uint64, fused bool) (at int, bad any) {
+func convert[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64](raw []byte, ids []int32, experts, noPicks uint64) (at int, bad any) {
 	for i, id := range unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(raw))), len(ids)) {
 		switch {
 		case uint64(id) < experts:
 			ids[i] = int32(id)
-		case id < 0 && int64(id) == NoPick, fused && uint64(id) == experts:
+		case id < 0 && int64(id) == NoPick, uint64(id) < experts+noPicks:
 			ids[i] = NoPick
 		default:
 			return i, id

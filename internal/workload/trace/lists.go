@@ -73,9 +73,14 @@ func fromCounts(all []*lists, expected Expected) (*Trace, error) {
 		}
 		layers, experts := int(l.shape[len(l.shape)-2]), int(l.shape[len(l.shape)-1])
 		if expected.ExpertsAssumed {
-			t.Experts, expected.ExpertsAssumed = experts, false
+			t.Experts = experts
+			expected.ExpertsAssumed = false
 		}
-		if experts != t.Experts {
+		t.Layers = max(t.Layers, layers)
+		if expected.ZeroExperts > 0 && experts == t.Experts+expected.ZeroExperts {
+			t.zeroExperts = expected.ZeroExperts
+			t.HasZeroExperts = true
+		} else if experts != t.Experts {
 			return nil, fmt.Errorf("its logical_count is for %d experts, but there are %d", experts, t.Experts)
 		}
 		if at := slices.IndexFunc(l.values, func(count float64) bool { return count < 0 || count > 1<<63 }); at >= 0 {
@@ -84,15 +89,19 @@ func fromCounts(all []*lists, expected Expected) (*Trace, error) {
 		for row := range len(l.values) / experts {
 			if counts := l.values[row*experts:][:experts]; slices.Max(counts) > 0 {
 				routed[row%layers] = true
+				t.CountLayers = append(t.CountLayers, row%layers)
 				encoded, _ = binary.Append(encoded[:0], binary.LittleEndian, counts) // whose size is fixed
 				t.Counts, sum = append(t.Counts, counts), crc32.Update(sum, castagnoli, encoded)
 			}
 		}
 	}
 	if t.Counts == nil {
-		return nil, errors.New("has only dense layers: its logical_count is empty or all zeros")
+		return nil, errors.New("has only dense layers: its counts are empty or all zeros")
 	}
 	t.Routed = slices.Sorted(maps.Keys(routed))
+	for row, layer := range t.CountLayers {
+		t.CountLayers[row], _ = slices.BinarySearch(t.Routed, layer)
+	}
 	t.Digest = fmt.Sprintf("%dx%d-%08x", len(t.Counts), t.Experts, sum)
 	return t, nil
 }

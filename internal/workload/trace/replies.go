@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"epbench/internal/infile"
@@ -26,6 +27,23 @@ type reply struct {
 	Choices  []reply `json:"choices"`
 	MetaInfo *reply  `json:"meta_info"`
 	SGLExt   *reply  `json:"sglext"`
+	NVExt    *reply  `json:"nvext"`
+
+	// ID is the same in all the chunks of a streamed reply.
+	ID any `json:"id"`
+
+	// These are the keys of expert maps.
+	Map       present `json:"physical_to_logical_map"`
+	LastMap   present `json:"last_physical_to_logical_map"`
+	LayerList present `json:"layer_list"`
+}
+
+// present says that a key has a value, and does not keep it.
+type present bool
+
+func (p *present) UnmarshalJSON(text []byte) error {
+	*p = string(text) != "null"
+	return nil
 }
 
 // A recording is one sequence's picks: base64, or else lists of numbers.
@@ -33,9 +51,18 @@ type recording struct {
 	data   []byte
 	lists  *lists
 	tokens int64 // as its reply counts them; 0 if it does not
+
+	// shape and dtype are set where they came with the data.
+	shape []int64
+	dtype string
+	// flat says that nothing told how many layers there are.
+	flat bool
 }
 
 func (r *recording) UnmarshalJSON(text []byte) (err error) {
+	if text[0] == '{' {
+		return r.unmarshalTensor(text)
+	}
 	if text[0] != '"' {
 		return json.Unmarshal(text, &r.lists)
 	}
@@ -50,10 +77,41 @@ func (r *recording) UnmarshalJSON(text []byte) (err error) {
 	return nil
 }
 
+// unmarshalTensor reads the object in which Dynamo passes on vLLM's array.
+func (r *recording) unmarshalTensor(text []byte) error {
+	var tensor struct {
+		Data  []byte
+		Shape []int64
+		DType string
+	}
+	if err := json.Unmarshal(text, &tensor); err != nil || tensor.Shape == nil {
+		return errors.New("has routed_experts that are an object, but not one of base64 data, a shape and a dtype")
+	}
+	*r = recording{data: tensor.Data, shape: tensor.Shape, dtype: tensor.DType}
+	return nil
+}
+
+var tensorKinds = map[string]string{
+	"int8": "i1", "int16": "i2", "int32": "i4", "int64": "i8", "uint8": "u1", "uint16": "u2", "uint32": "u4",
+}
+
+func (r *recording) tensorArray() (*array, error) {
+	kind, known := tensorKinds[r.dtype]
+	if !known {
+		return nil, fmt.Errorf("has routed_experts of dtype %.20q, and expert ids must be integers", r.dtype)
+	}
+	a, err := newArray(bytes.NewReader(r.data), kind, r.shape)
+	if err == nil && (int64(len(r.data))%a.tokenSize() != 0 || int64(len(r.data))/a.tokenSize() != a.tokens) {
+		return nil, fmt.Errorf("is truncated: its %d bytes are not an array of %s with the shape %v", len(r.data), r.dtype, r.shape)
+	}
+	return a, err
+}
+
 // gathered is what a file's replies hold, in their order.
 type gathered struct {
 	recordings []*recording
 	counts     []*lists
+	hasMap     bool
 }
 
 func (g *gathered) add(r *reply, tokens int64) {
@@ -70,28 +128,74 @@ func (g *gathered) add(r *reply, tokens int64) {
 	if r.LogicalCount != nil {
 		g.counts = append(g.counts, r.LogicalCount)
 	}
+	g.hasMap = g.hasMap || bool(r.Map || r.LastMap || r.LayerList)
 	if len(r.Choices) > 1 { // whose tokens are counted together, though sglext has only the first's picks
 		tokens = 0
 	}
 	g.add(r.MetaInfo, tokens)
 	g.add(r.SGLExt, tokens)
+	g.add(r.NVExt, tokens)
 	for i := range r.Choices {
 		g.add(&r.Choices[i], tokens)
 	}
 }
 
-// parseJSON reads one reply, a list of them, or one after another as in JSON Lines.
-func parseJSON(file io.ReaderAt, size int64, expected Expected, progress func()) (*Trace, error) {
-	text, err := infile.ReadText(file, size)
+// eventPrefix starts each chunk of a streamed reply.
+const eventPrefix = "data:"
+
+// eventsData turns a saved stream into JSON Lines, in place. Lines keep their numbers.
+func eventsData(text []byte) []byte {
+	kept := text[:0]
+	for line := range bytes.Lines(text) {
+		data, isData := bytes.CutPrefix(bytes.TrimLeft(line, " "), []byte(eventPrefix))
+		if !isData || string(bytes.TrimSpace(data)) == "[DONE]" {
+			data = line[len(bytes.TrimRight(line, "\n")):]
+		}
+		kept = append(kept, data...)
+	}
+	return kept
+}
+
+// parseReplies reads one reply, a list of them, or one after another as in JSON Lines.
+func parseReplies(text []byte, streamed bool, expected Expected, progress func()) (*Trace, error) {
+	replies, err := decodeReplies(text, progress)
 	if err != nil {
 		return nil, err
 	}
-	var replies []reply
+	var found gathered
+	all := map[string]bool{}
+	routed := map[string]bool{}
+	for i := range replies {
+		r := &replies[i]
+		name := fmt.Sprint(i)
+		if streamed {
+			name = fmt.Sprint(r.ID, cmp.Or(r.MetaInfo, r).ID)
+		}
+		before := len(found.recordings) + len(found.counts)
+		found.add(r, 0)
+		all[name] = true
+		if len(found.recordings)+len(found.counts) > before {
+			routed[name] = true
+		}
+	}
+	if len(routed) == 0 {
+		return nil, noRoutingError(text, found.hasMap)
+	}
+	t, err := found.trace(expected, progress)
+	if err != nil {
+		return nil, err
+	}
+	t.HasMap = found.hasMap
+	if len(routed) < len(all) {
+		t.Warnings = append(t.Warnings, fmt.Sprintf("%d of the trace's %d replies hold no routing", len(all)-len(routed), len(all)))
+	}
+	return t, nil
+}
+
+func decodeReplies(text []byte, progress func()) (replies []reply, err error) {
 	switch start := bytes.TrimSpace(text); {
-	case bytes.HasPrefix(start, []byte("{")):
-		replies, err = decodeAll[reply](text, progress)
 	case !bytes.HasPrefix(start, []byte("[")):
-		return nil, fmt.Errorf("is neither a .npy file nor JSON: it starts with %.20q", start)
+		replies, err = decodeAll[reply](text, progress)
 	case bytes.HasPrefix(bytes.TrimSpace(start[1:]), []byte("[")):
 		return nil, errors.New(`is a bare list; say what it is, as {"routed_experts": LIST} or {"logical_count": LIST}`)
 	default:
@@ -102,11 +206,26 @@ func parseJSON(file io.ReaderAt, size int64, expected Expected, progress func())
 	if err != nil {
 		return nil, infile.ExplainJSON(err, text)
 	}
-	var found gathered
-	for i := range replies {
-		found.add(&replies[i], 0)
+	return replies, nil
+}
+
+// noRoutingError names a table under another key, if there is one. Only its
+// user can tell whether that holds ids or counts.
+func noRoutingError(text []byte, hasMap bool) error {
+	const missing = "has no routed_experts and no logical_count"
+	if hasMap {
+		return errors.New(missing + ", but an expert map; give it as --expert-map")
 	}
-	return found.trace(expected, progress)
+	var first map[string]json.RawMessage
+	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&first) // anything but an object has no keys to name
+	for _, key := range slices.Sorted(maps.Keys(first)) {
+		var table lists
+		if table.UnmarshalJSON(first[key]) == nil && table.values != nil {
+			return fmt.Errorf("%s, but a table under %.40q; name it logical_count if it counts each expert's picks, "+
+				"or routed_experts if it lists each token's", missing, key)
+		}
+	}
+	return errors.New(missing + "; servers return the first only with --enable-return-routed-experts")
 }
 
 func decodeAll[T any](text []byte, progress func()) (values []T, err error) {
@@ -133,8 +252,6 @@ func (g *gathered) trace(expected Expected, progress func()) (*Trace, error) {
 		return nil, errors.New("has both routed_experts and logical_count; keep one")
 	case g.counts != nil:
 		return fromCounts(g.counts, expected)
-	case g.recordings == nil:
-		return nil, errors.New("has no routed_experts and no logical_count; servers return the first only with --enable-return-routed-experts")
 	}
 	var warnings []string
 	arrays := make([]*array, len(g.recordings))
@@ -148,10 +265,11 @@ func (g *gathered) trace(expected Expected, progress func()) (*Trace, error) {
 			return nil, where.explain(err)
 		}
 		arrays[i], a.name = a, where.name
-		if r.shapeless(expected) {
+		if r.flat {
 			warnings = []string{"the trace has no shape and no token counts, so each step mixes its layers; give the model's config.json as --model"}
 		} else {
 			expected.Layers = a.layers // which later replies must have too
+			expected.LayersAssumed = false
 		}
 	}
 	t, err := scan(arrays, expected, progress)
@@ -165,6 +283,8 @@ func (r *recording) array(expected Expected) (*array, error) {
 	switch {
 	case r.lists != nil:
 		return r.lists.array()
+	case r.shape != nil:
+		return r.tensorArray()
 	case r.raw():
 		return r.rawArray(expected)
 	}

@@ -17,6 +17,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // scan joins arrays into a trace. It checks every id, and finds the dense layers.
 func scan(arrays []*array, expected Expected, progress func()) (*Trace, error) {
 	t := &Trace{Facts: Facts{Experts: expected.Experts, TopK: arrays[0].topK}, Layers: arrays[0].layers, arrays: arrays}
+	t.zeroExperts = expected.ZeroExperts
+	t.HasZeroExperts = true
 	routed := make([]bool, t.Layers)
 	d, width := decoder{Expected: expected}, t.Layers*t.TopK
 	var ids []int32
@@ -83,7 +85,7 @@ func Unused(picks []int32) bool {
 // Rows calls each with every one of the first tokens in turn, as [Layers][TopK].
 // After the last token comes the first again.
 func (t *Trace) Rows(tokens int64, each func(token []int32)) error {
-	d, width := decoder{Expected: Expected{Experts: t.Experts}}, t.Layers*t.TopK
+	d, width := decoder{Expected: Expected{Experts: t.Experts, ZeroExperts: t.zeroExperts}}, t.Layers*t.TopK
 	ids := make([]int32, int(min(tokens, int64(idsAtOnce/width)))*width)
 	for index := 0; tokens > 0; index = (index + 1) % len(t.arrays) {
 		a := t.arrays[index]

@@ -10,11 +10,8 @@ import (
 
 // SGLang's recordings are bare int32s, whose shape has to be worked out.
 
-func (r *recording) raw() bool { return r.lists == nil && !bytes.HasPrefix(r.data, []byte(npyMagic)) }
-
-// shapeless says that nothing tells how many layers there are.
-func (r *recording) shapeless(expected Expected) bool {
-	return r.raw() && r.tokens <= 0 && expected.Layers == 0
+func (r *recording) raw() bool {
+	return r.lists == nil && r.shape == nil && !bytes.HasPrefix(r.data, []byte(npyMagic))
 }
 
 func (r *recording) rawArray(expected Expected) (*array, error) {
@@ -25,7 +22,11 @@ func (r *recording) rawArray(expected Expected) (*array, error) {
 	if len(data)%rowSize != 0 {
 		return nil, fmt.Errorf("is truncated or has another top-k: its %d bytes are not whole rows of %d int32s", len(data), expected.TopK)
 	}
-	if r.shapeless(expected) && expected.TopK > 1 {
+	if expected.LayersAssumed && expected.Layers > 0 && len(data)/rowSize%expected.Layers != 0 {
+		expected.Layers = 0
+	}
+	r.flat = r.tokens <= 0 && expected.Layers == 0
+	if r.flat && expected.TopK > 1 {
 		data = withoutFilling(data, rowSize)
 	}
 	rows := int64(len(data) / rowSize)
@@ -45,7 +46,7 @@ func (r *recording) rawArray(expected Expected) (*array, error) {
 func (r *recording) layers(rows int64, expected Expected) (int64, error) {
 	layers := int64(expected.Layers)
 	switch {
-	case r.shapeless(expected):
+	case r.flat:
 		return 1, nil
 	case layers > 0 && rows%layers != 0:
 		return 0, fmt.Errorf("is truncated or has another top-k: its %d rows of top-%d are not whole tokens of %d layers", rows, expected.TopK, layers)
@@ -58,7 +59,8 @@ func (r *recording) layers(rows int64, expected Expected) (int64, error) {
 	case rows%r.tokens == 0:
 		return rows / r.tokens, nil
 	}
-	return 0, fmt.Errorf("is truncated or has another top-k: its %d rows of top-%d do not divide among its reply's %d tokens", rows, expected.TopK, r.tokens)
+	return 0, fmt.Errorf("is truncated or has another top-k: its %d rows of top-%d do not divide among its reply's %d tokens; "+
+		"if the request set routed_experts_start_len, give --model, which tells the layers", rows, expected.TopK, r.tokens)
 }
 
 // withoutSharedExpert removes the extra pick that ends each row where SGLang

@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"epbench/internal/infile"
@@ -34,6 +32,10 @@ type Expected struct {
 	Experts, TopK, Layers int
 	// ExpertsAssumed says that Experts is only a default.
 	ExpertsAssumed bool
+	// LayersAssumed says that Layers is a preset's, which gives way to a reply that it does not fit.
+	LayersAssumed bool
+	// ZeroExperts have the ids after the experts', and cause no traffic.
+	ZeroExperts int
 }
 
 // Facts are what a file turned out to hold.
@@ -41,7 +43,13 @@ type Facts struct {
 	Experts int
 	TopK    int // 0 for counts, which do not say
 	// Digest is the same for the same numbers in any format.
-	Digest   string
+	Digest string
+	// RoutedLayers is the number of layers that are not dense.
+	RoutedLayers int
+	// HasZeroExperts says that the file itself tells which picks go to the zero experts.
+	HasZeroExperts bool
+	// HasMap says that the file also holds an expert map.
+	HasMap   bool
 	Warnings []string
 }
 
@@ -50,12 +58,16 @@ type Trace struct {
 	Facts
 	// Counts are by expert, for each step and layer that has any.
 	Counts [][]float64
+	// CountLayers has, for each of the Counts, its layer's place in Routed.
+	CountLayers []int
 
 	Tokens int64
 	Layers int
 	Routed []int // the layers that are not dense
 	// InMemory says that the trace holds all of its file's numbers.
 	InMemory bool
+
+	zeroExperts int
 
 	arrays []*array // end to end
 	file   *os.File
@@ -64,7 +76,7 @@ type Trace struct {
 
 // Open reads and checks a file, calling progress as it goes.
 func Open(path string, expected Expected, progress func()) (*Trace, error) {
-	if extension := strings.ToLower(filepath.Ext(path)); extension == ".pt" || extension == ".pth" {
+	if infile.NamedForTorch(path) {
 		return nil, torchError(path)
 	}
 	file, size, err := infile.Open(path, maxArraySize)
@@ -76,7 +88,9 @@ func Open(path string, expected Expected, progress func()) (*Trace, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	t.file, t.opened = file, opened
+	t.file = file
+	t.opened = opened
+	t.RoutedLayers = len(t.Routed)
 	return t, nil
 }
 
@@ -115,7 +129,7 @@ func read(file io.ReaderAt, size int64, path string, expected Expected, progress
 	case size > maxJSONSize:
 		return nil, fmt.Errorf("is not a .npy file, and for JSON it %w", infile.TooLarge(size, maxJSONSize))
 	}
-	t, err := parseJSON(file, size, expected, progress)
+	t, err := parseText(file, size, expected, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -123,11 +137,24 @@ func read(file io.ReaderAt, size int64, path string, expected Expected, progress
 	return t, nil
 }
 
-func torchError(path string) error {
-	const convert = `import json,sys,torch; json.dump({"logical_count": torch.load(sys.argv[1], map_location="cpu")["logical_count"].tolist()}, sys.stdout)`
-	return fmt.Errorf("is a PyTorch .pt file, which only PyTorch reads; convert it to JSON with: python3 -c '%s' '%s' > counts.json",
-		convert, strings.ReplaceAll(path, "'", `'\''`))
+func parseText(file io.ReaderAt, size int64, expected Expected, progress func()) (*Trace, error) {
+	text, err := infile.ReadText(file, size)
+	if err != nil {
+		return nil, err
+	}
+	start := bytes.TrimSpace(text)
+	switch {
+	case bytes.HasPrefix(start, []byte("{")), bytes.HasPrefix(start, []byte("[")):
+		return parseReplies(text, false, expected, progress)
+	case bytes.HasPrefix(start, []byte(eventPrefix)):
+		return parseReplies(eventsData(text), true, expected, progress)
+	case size > maxListSize:
+		return nil, fmt.Errorf("is neither a .npy file nor JSON, and for CSV it %w", infile.TooLarge(size, maxListSize))
+	}
+	return parseCSV(text, expected, progress)
 }
+
+func torchError(path string) error { return infile.TorchError(path, "logical_count", "counts.json") }
 
 // watched takes each read for progress.
 type watched struct {

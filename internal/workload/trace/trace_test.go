@@ -29,7 +29,7 @@ func forms() map[string]string {
 		"a byte order mark":                 "\ufeff\r\n" + usual.vLLM(),
 		"UTF-16":                            "\xff\xfe" + strings.Join(strings.Split(usual.vLLM(), ""), "\x00") + "\x00",
 		"escapes":                           strings.ReplaceAll(usual.vLLM(), `"k05V`, `"\u006b05V`),
-		"JSON Lines":                        first.vLLM() + "\n" + `{"choices": [{"routed_experts": null}]}` + "\n" + rest.vLLM() + "\n",
+		"JSON Lines":                        first.vLLM() + "\n" + rest.vLLM() + "\n",
 		"a list of replies":                 "[" + first.sglang() + "," + rest.sglang() + "]",
 		"SGLang":                            usual.sglang(),
 		"a reply that counts for all":       first.sglang() + rest.uncounted(),
@@ -37,6 +37,8 @@ func forms() map[string]string {
 		"SGLang's OpenAI endpoint":          fmt.Sprintf(`{"usage": {"prompt_tokens": 20}, "choices": [{"sglext": {"routed_experts": %q}}]}`, inBase64(usual.data("<i4", false))),
 		"several choices, counted together": first.sglang() + fmt.Sprintf(`{"usage": {"prompt_tokens": 5}, "choices": [{}, {}], "sglext": {"routed_experts": %q}}`, inBase64(rest.data("<i4", false))),
 		"lists":                             `{"routed_experts": [` + strings.Join(tokens, ",") + "]}",
+		"a stream":                          `data: {"choices": [{"text": "x"}]}` + "\r\n\r\n: ping\ndata: " + usual.vLLM() + "\n\ndata: [DONE]\n",
+		"Dynamo":                            fmt.Sprintf(`{"nvext": {"routed_experts": {"data": %q, "shape": [20, 3, 2], "dtype": "int16"}}}`, inBase64(usual.data("<i2", false))),
 	}
 	for descr := range strings.FieldsSeq("|i1 |u1 <i2 <u2 <i4 <u4 <i8 <u8 >i2 >u2 >i4 >u4 >i8 >u8") {
 		forms[descr], forms[descr+" in Fortran order"] = usual.npy(descr, false), usual.npy(descr, true)
@@ -98,6 +100,39 @@ func TestOnlySGLangHasASharedExpert(t *testing.T) {
 	}
 }
 
+func TestRepliesWithNoRoutingAreCounted(t *testing.T) {
+	const empty = `{"id": "b", "choices": [{"routed_experts": null}]}`
+	for text, want := range map[string]string{
+		usual.vLLM() + empty + `{"error": "busy"}`:                        "[2 of the trace's 3 replies hold no routing]",
+		"data: " + usual.vLLM() + "\ndata: " + empty + "\ndata: " + empty: "[1 of the trace's 2 replies hold no routing]",
+	} {
+		if recorded, err := parse(text, expected); err != nil || fmt.Sprint(recorded.Warnings) != want {
+			t.Errorf("got %+v, %v; want %s", recorded, err, want)
+		}
+	}
+}
+
+func TestZeroExpertsAreNoPick(t *testing.T) {
+	longCat := Expected{Experts: experts, ZeroExperts: 50}
+	recorded, err := parse(usual.with(0, 0, 0, 100).with(1, 0, 1, 149).vLLM(), longCat)
+	if err != nil || !slices.Equal(allRows(t, recorded), usual.with(0, 0, 0, NoPick).with(1, 0, 1, NoPick).ids) {
+		t.Errorf("misread, or %v", err)
+	}
+	if _, err := parse(usual.with(0, 0, 0, 150).vLLM(), longCat); !strings.Contains(fmt.Sprint(err), "id 150") {
+		t.Errorf("an id past the zero experts gave %v", err)
+	}
+}
+
+func TestAPresetsLayersGiveWayToAReplyThatTheyDoNotFit(t *testing.T) {
+	partial := strings.Replace(usual.sglang(), "20", "30", 1) // as with routed_experts_start_len
+	for text, presetLayers := range map[string]int{partial: 3, usual.sglang(): 61} {
+		recorded, err := parse(text, Expected{Experts: experts, TopK: 2, Layers: presetLayers, LayersAssumed: true})
+		if err != nil || recorded.Layers != 3 {
+			t.Errorf("with %d layers: got %+v, %v", presetLayers, recorded, err)
+		}
+	}
+}
+
 func TestCountsSetTheExpertsUnlessAFlagHas(t *testing.T) {
 	recorded, err := parse(`{"logical_count": [[0, 0, 0], [1, 2.5, 0]]}`, Expected{Experts: 16, ExpertsAssumed: true})
 	if err != nil || recorded.Experts != 3 || fmt.Sprint(recorded.Counts, recorded.Routed) != "[[1 2.5 0]] [1]" {
@@ -141,18 +176,21 @@ func badFiles() map[string]string {
 		usual.vLLM() + newSample(4, 4, 2).vLLM():                 "reply 2: has 4 layers",
 		sample{2, 1, 2, []int64{0, 0, -1, -1}}.npy("|i1", false): "only dense layers",
 
-		usual.vLLM()[:90]:                               "truncated: its JSON does not end",
-		usual.vLLM() + "\n\n{,":                         "is not JSON: line 3",
-		`{"routed_experts": "AAAAA"}`:                   "truncated or not base64",
-		newSample(3, 1, 3).sglang():                     "not whole rows of 2",
-		strings.Replace(usual.sglang(), "20", "22", 1):  "do not divide among its reply's 23 tokens",
-		usual.sglang() + newSample(2, 2, 2).uncounted(): "not whole tokens of 3 layers",
-		usual.sglang() + newSample(2, 3, 4).sglang():    "too many for 3 tokens",
-		`{"routed_experts": [[1, 2.5]]}`:                "must be integers",
-		`{"choices": [{"text": "x"}]}`:                  "has no routed_experts",
-		`{"choices": 3}`:                                "has a JSON number as its choices",
-		`[ [1, 2]]`:                                     "is a bare list",
-		"token,expert\n":                                "neither a .npy file nor JSON",
+		usual.vLLM()[:90]:                                                        "truncated: its JSON does not end",
+		usual.vLLM() + "\n\n{,":                                                  "is not JSON: line 3",
+		`{"routed_experts": "AAAAA"}`:                                            "truncated or not base64",
+		newSample(3, 1, 3).sglang():                                              "not whole rows of 2",
+		strings.Replace(usual.sglang(), "20", "22", 1):                           "do not divide among its reply's 23 tokens",
+		usual.sglang() + newSample(2, 2, 2).uncounted():                          "not whole tokens of 3 layers",
+		usual.sglang() + newSample(2, 3, 4).sglang():                             "too many for 3 tokens",
+		`{"routed_experts": [[1, 2.5]]}`:                                         "must be integers",
+		`{"choices": [{"text": "x"}]}`:                                           "has no routed_experts",
+		`{"a": 1, "counts": [[9, 1], [5, 5]]}`:                                   `a table under "counts"; name it logical_count`,
+		`{"physical_to_logical_map": [[0, 1]]}`:                                  "give it as --expert-map",
+		`{"routed_experts": {"data": "AAAA", "shape": [2, 2], "dtype": "int8"}}`: "its 3 bytes are not",
+		`{"choices": 3}`:                                                         "has a JSON number as its choices",
+		`[ [1, 2]]`:                                                              "is a bare list",
+		"token,expert\n":                                                         "neither a .npy file nor JSON",
 
 		`{"logical_count": [[1, 2], [3]]}`:                          "ragged",
 		`{"logical_count": [[1, null]]}`:                            "not lists of numbers",
@@ -194,6 +232,9 @@ func TestAChangedFileIsNoticed(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	for _, text := range forms() {
 		f.Add(text, uint8(2), uint8(0))
+	}
+	for _, text := range csvForms {
+		f.Add(text, uint8(0), uint8(0))
 	}
 	for text := range badFiles() {
 		f.Add(text, uint8(0), uint8(3))

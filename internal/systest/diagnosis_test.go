@@ -3,7 +3,6 @@ package systest
 import (
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"testing"
 

@@ -45,6 +45,7 @@ func headerLines(r *Record, withClocks bool) []string {
 	}
 	lines = append(lines, verbsLines(r)...)
 	lines = append(append(lines, stepsLine(r)), workloadLines(r.Config)...)
+	lines = append(lines, namedLines(r)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Libraries)) {
 		lines = append(lines, fmt.Sprintf("%s library: %s, %s", name, s.Libraries[name].Version, s.Libraries[name].Path))
 	}

@@ -1,10 +1,14 @@
 package report
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -19,6 +23,7 @@ var (
 	errNoRecords = errors.New("holds no epbench records")
 	errNotRecord = errors.New("is not an epbench record, which has a schema, a mode and a status")
 	errNotJSON   = errors.New("is not JSON, and was skipped")
+	errVerdict   = errors.New("is a verdict, not a record, and was skipped")
 	errTorn      = errors.New("is cut short or damaged, and was skipped")
 )
 
@@ -30,13 +35,27 @@ type piece struct {
 	err    error
 }
 
-// readFile decodes on all cores while it reads, and holds little of the text at a time.
 func readFile(path string) (records []*Record, warnings []string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer file.Close()
+	return readStream(path, file)
+}
+
+// gzipMagic starts a compressed file, whatever it is called.
+const gzipMagic = "\x1f\x8b"
+
+// readStream decodes on all cores while it reads, and holds little of the text at a time.
+func readStream(path string, stored io.Reader) (records []*Record, warnings []string, err error) {
+	buffered := bufio.NewReader(stored)
+	var input io.Reader = buffered
+	if start, _ := buffered.Peek(len(gzipMagic)); string(start) == gzipMagic {
+		if input, err = gzip.NewReader(buffered); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
 
 	var pieces []*piece
 	var decoders sync.WaitGroup
@@ -49,7 +68,7 @@ func readFile(path string) (records []*Record, warnings []string, err error) {
 			}
 		})
 	}
-	err = split(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), func(line int, text []byte) {
+	err = split(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), func(line int, text []byte) {
 		pieces = append(pieces, &piece{line: line, text: text})
 		queue <- pieces[len(pieces)-1]
 	})
@@ -65,7 +84,9 @@ func readFile(path string) (records []*Record, warnings []string, err error) {
 // that cannot be read as a record is no such accident, and is an error.
 func sift(path string, pieces []*piece) (records []*Record, warnings []string, err error) {
 	const mostWarnings = 10
-	ours := func(p *piece) bool { return !errors.Is(p.err, errNotRecord) && !errors.Is(p.err, errNotJSON) }
+	ours := func(p *piece) bool {
+		return !errors.Is(p.err, errNotRecord) && !errors.Is(p.err, errNotJSON) && !errors.Is(p.err, errVerdict)
+	}
 	if len(pieces) > 0 && !slices.ContainsFunc(pieces, ours) {
 		return nil, nil, fmt.Errorf("%s: %w; --output=FILE.jsonl writes them", path, errNoRecords)
 	}
@@ -73,7 +94,7 @@ func sift(path string, pieces []*piece) (records []*Record, warnings []string, e
 		switch {
 		case p.err == nil:
 			records = append(records, p.record)
-		case errors.Is(p.err, errTorn) || errors.Is(p.err, errNotJSON):
+		case errors.Is(p.err, errTorn) || errors.Is(p.err, errNotJSON) || errors.Is(p.err, errVerdict):
 			warnings = append(warnings, fmt.Sprintf("%s: line %d %v", path, p.line, p.err))
 		default:
 			return nil, nil, fmt.Errorf("%s: line %d %w", path, p.line, p.err)
@@ -117,6 +138,8 @@ func decode(text []byte) (*Record, error) {
 	case r.Schema > Schema:
 		return nil, fmt.Errorf("has schema %d, from epbench %s, and this one reads up to schema %d; use a newer epbench",
 			r.Schema, cmp.Or(r.Version, "of an unknown version"), Schema)
+	case r.Schema < 1 && r.Mode != "" && bytes.HasPrefix(text, []byte(`{"verdict":`)):
+		return nil, errVerdict // A sweep with a baseline prints these after its records.
 	case r.Schema < 1 || err == nil && (r.Mode == "" || r.Status == ""):
 		return nil, errNotRecord
 	case err != nil:

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -110,6 +111,7 @@ func TestReadRefusesWhatIsNoAccident(t *testing.T) {
 		good + `{"schema":1,"mode":"e2e","status":"ok","step_us":"a"}`:   "line 2 does not fit schema 1",
 		good + `{"schema":1,"mode":"e2e","status":"fine"}`:               `line 2 has the status "fine"`,
 		good + `{"verdict":"same"}`:                                      "line 2 is not an epbench record",
+		gzipped(t, good)[:100]:                                           "compressed data is cut short",
 		"mode,tokens\ne2e,4\n":                                           "holds no epbench records",
 		"[\n" + good + ",\n" + good[:50]:                                 "from line 4 on is cut short",
 	} {
@@ -127,14 +129,54 @@ func TestReadAFolder(t *testing.T) {
 	save(t, folder, "inventory.json", `{"n1":{"ports":{}}}`)
 	save(t, folder, "notes.txt", lineFor(t, 8))
 	save(t, folder, ".snapshot/a.jsonl", lineFor(t, 9))
+	save(t, folder, "d.jsonl.gz", gzipped(t, lineFor(t, 4))+gzipped(t, lineFor(t, 5)))
+	save(t, folder, "old.jsonl.zst", "\x28\xb5\x2f\xfd")
+	save(t, folder, "README.md", "Nights of one cluster.")
+	save(t, folder, ".git/HEAD", "ref: refs/heads/main")
+	if err := os.Symlink("b", filepath.Join(folder, "linked")); err != nil {
+		t.Fatal(err)
+	}
 	pinned := filepath.Join(t.TempDir(), "baseline")
 	if err := os.Symlink(folder, pinned); err != nil {
 		t.Fatal(err)
 	}
-	warnings := wantRead(t, pinned, 0, 1, 2, 3)
-	for _, want := range []string{"copy.json: skipped 1 record that an earlier file holds too", "inventory.json: holds no epbench records"} {
+	warnings := wantRead(t, pinned, 0, 1, 2, 3, 4, 5)
+	if strings.Contains(warnings, "README") || strings.Contains(warnings, ".git") {
+		t.Errorf("needless warnings: %s", warnings)
+	}
+	for _, want := range []string{"copy.json: skipped 1 record that an earlier file holds too", "inventory.json: holds no epbench records",
+		"notes.txt, which looks like results", ".snapshot, which looks like results", "old.jsonl.zst, which", "linked, which looks like results but is a link"} {
 		if !strings.Contains(warnings, want) {
 			t.Errorf("%q lacks %q", warnings, want)
+		}
+	}
+}
+
+func gzipped(t *testing.T, text string) string {
+	var out strings.Builder
+	w := gzip.NewWriter(&out)
+	_, err := w.Write([]byte(text))
+	if err = errors.Join(err, w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestCheckStoreForetellsWhetherARecordComesBack(t *testing.T) {
+	good := lineFor(t, 0)
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(good)
+	for name, text := range map[string]string{
+		"empty": "", "plain": good, "torn": good + good[:50], "list": "[" + good + "]", "torn list": "[" + good, "UTF-16": wide,
+		"gzip": gzipped(t, good), "other JSON": `{"step":1}`, "newer": `{"schema":2}`, "verdicts": good + `{"verdict":"same","mode":"e2e"}`,
+	} {
+		path := save(t, t.TempDir(), "r.jsonl", text)
+		refusal := CheckStore(path)
+		if err := Append(path, numbered(1)); err != nil {
+			t.Fatal(err)
+		}
+		records, _, _ := Read(path)
+		if cameBack := len(records) > 0 && records[len(records)-1].Repeat == 1; cameBack != (refusal == nil) {
+			t.Errorf("%s: came back: %v, but the check says %v", name, cameBack, refusal)
 		}
 	}
 }

@@ -24,30 +24,54 @@ var document = regexp.MustCompile(`\A\s*(\[\s*[{\]]|\{\s*\n\s*")`)
 func split(input io.Reader, found func(line int, text []byte)) error {
 	reader := bufio.NewReaderSize(input, 64<<10)
 	start, err := reader.Peek(4 << 10)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
 	if document.Match(start) {
 		return splitDocument(reader, found)
 	}
-	lines := bufio.NewScanner(reader)
-	lines.Buffer(make([]byte, 64<<10), longestRecord)
-	line := 1
-	for ; lines.Scan(); line++ {
-		// Records share a line where a torn file was joined to another by cat or >>.
-		for rest := bytes.Trim(lines.Bytes(), " \t\r\ufeff"); len(rest) > 0; {
-			end := 1 + bytes.Index(rest[1:], opening)
-			if end == 0 || json.Valid(rest) {
-				end = len(rest)
-			}
-			found(line, bytes.Clone(rest[:end]))
-			rest = rest[end:]
+	for line := 1; ; line++ {
+		text, err := readLine(reader)
+		switch {
+		case len(text) > longestRecord:
+			return fmt.Errorf("line %d is longer than the limit of %d MiB", line, longestRecord>>20)
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return fmt.Errorf("its compressed data is cut short at line %d", line)
+		case err != nil && !errors.Is(err, io.EOF):
+			return err
+		}
+		splitLine(bytes.Trim(text, " \t\r\n\ufeff"), func(record []byte) { found(line, record) })
+		if err != nil {
+			return nil
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than the limit of %d MiB", line, longestRecord>>20)
+}
+
+// readLine stops early once a line is past the limit. A bufio.Scanner would not
+// do, as it searches a long line again from its start after every read.
+func readLine(reader *bufio.Reader) (line []byte, err error) {
+	for {
+		part, err := reader.ReadSlice('\n')
+		line = append(line, part...)
+		if !errors.Is(err, bufio.ErrBufferFull) || len(line) > longestRecord {
+			return line, err
+		}
 	}
-	return lines.Err()
+}
+
+// splitLine parts records that share a line, as where a torn file was joined to another by cat or >>.
+func splitLine(rest []byte, found func(record []byte)) {
+	// An object inside a record may start as a record does. Ruling that out can take a
+	// pass over the rest of the line, so it is done only for the first few pieces.
+	const mostChecks = 8
+	for pieces := 0; len(rest) > 0; pieces++ {
+		end := 1 + bytes.Index(rest[1:], opening)
+		if end == 0 || pieces < mostChecks && json.Valid(rest) {
+			end = len(rest)
+		}
+		found(rest[:end])
+		rest = rest[end:]
+	}
 }
 
 // splitDocument takes lists and records one after another, as jq prints them.

@@ -32,6 +32,11 @@ type Record struct {
 	Case string `json:"case,omitempty"`
 	// Repeat counts this case's measurements in one run, from 0.
 	Repeat int `json:"repeat"`
+	// Looks is set on a repeat that a sweep added to settle an unclear verdict. It is how
+	// often that sweep might judge the case again, which every later comparison allows for.
+	Looks int `json:"looks,omitempty"`
+	// Labels are the user's own text, and play no part in matching cases.
+	Labels map[string]string `json:"labels,omitempty"`
 
 	// Missed says which of --max-p99 and --min-bandwidth the figures miss.
 	Missed []string `json:"missed,omitempty"`
@@ -133,6 +138,9 @@ type Config struct {
 	Rounds int    `json:"rounds,omitempty"`
 	// Plan is set in the elastic mode, as --plan takes it.
 	Plan string `json:"plan,omitempty"`
+
+	// Env holds the environment variables that were set for this case's ranks.
+	Env map[string]string `json:"env,omitempty"`
 }
 
 // World is the size of the job and how it was started.

@@ -1,6 +1,10 @@
 package report
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 // workloadLines say what the routing's name does not.
 func workloadLines(c Config) (lines []string) {
@@ -14,6 +18,21 @@ func workloadLines(c Config) (lines []string) {
 		lines = append(lines, "trace "+c.TraceDigest)
 	}
 	return lines
+}
+
+// namedLines give the variables that were set for a case's ranks, and the user's labels.
+func namedLines(r *Record) []string {
+	return append(valuesLine("env:", r.Config.Env), valuesLine("labels:", r.Labels)...)
+}
+
+func valuesLine(line string, values map[string]string) []string {
+	if len(values) == 0 {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		line += " " + name + "=" + values[name]
+	}
+	return []string{line}
 }
 
 // imbalanceLines are for the routings that were chosen for their skew.

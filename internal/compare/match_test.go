@@ -32,6 +32,8 @@ func TestEveryFieldOfTheConfigurationMakesACase(t *testing.T) {
 				value.SetBool(true)
 			case value.Kind() == reflect.Slice:
 				value.Set(reflect.MakeSlice(value.Type(), 2, 2))
+			case value.Kind() == reflect.Map:
+				value.Set(reflect.ValueOf(map[string]string{"A": ""}))
 			default:
 				value.SetString("other")
 			}

@@ -2,6 +2,7 @@ package figures
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 type Case struct {
 	// Settings are what makes it this case. All cases have the same names in the same order.
 	Settings []Setting
-	// Name gives the usual settings, and whichever others tell it from its fellows.
+	// Name gives the usual settings, and whichever others tell it from the other cases.
 	// Label gives only the mode and what tells it from them.
 	Name, Label string
 	Records     []*report.Record
@@ -29,7 +30,7 @@ func Group(records []*report.Record) (cases []*Case) {
 			if failed != (r.Status == report.StatusFailed) {
 				continue
 			}
-			asked, ranOn := request(r), platform(r)
+			asked, ranOn := Request(r), platform(r)
 			askedKey := Key(asked)
 			identity := askedKey + Key(ranOn)
 			c := byIdentity[identity]
@@ -46,8 +47,32 @@ func Group(records []*report.Record) (cases []*Case) {
 			c.Records = append(c.Records, r)
 		}
 	}
+	alignVariables(cases)
 	name(cases)
 	return cases
+}
+
+// alignVariables gives every case a setting for each environment variable that any of them sets.
+func alignVariables(cases []*Case) {
+	isVariable := func(s Setting) bool { return strings.HasPrefix(s.Name, EnvPrefix) }
+	names := map[string]bool{}
+	for _, c := range cases {
+		for _, s := range c.Settings {
+			if isVariable(s) {
+				names[s.Name] = true
+			}
+		}
+	}
+	sorted := slices.Sorted(maps.Keys(names))
+	for _, c := range cases {
+		var variables []Setting
+		for _, name := range sorted {
+			variables = append(variables, Setting{name, c.Setting(name)})
+		}
+		others := slices.DeleteFunc(c.Settings, isVariable)
+		place := slices.IndexFunc(others, func(s Setting) bool { return s.Name == "ranks" }) // as in Request
+		c.Settings = slices.Insert(others, place, variables...)
+	}
 }
 
 // firstThatFits passes over cases that what a failed record does know rules out.
@@ -66,13 +91,15 @@ func firstThatFits(cases []*Case, failed *report.Record) *Case {
 }
 
 // Identity is the Key of the settings of a good record's case.
-func Identity(r *report.Record) string { return Key(request(r)) + Key(platform(r)) }
+func Identity(r *report.Record) string { return Key(Request(r)) + Key(platform(r)) }
 
 // Key is equal for settings that are equal in all but the names given.
 func Key(settings []Setting, except ...string) string {
 	var key strings.Builder
 	for _, s := range settings {
-		if !slices.Contains(except, s.Name) {
+		if s.Value != "" && !slices.Contains(except, s.Name) {
+			key.WriteString(s.Name)
+			key.WriteByte('=')
 			key.WriteString(s.Value)
 			key.WriteByte(0)
 		}
@@ -127,17 +154,22 @@ func name(cases []*Case) {
 		byMode[c.Setting("mode")] = append(byMode[c.Setting("mode")], c)
 	}
 	telling := slices.DeleteFunc(Varying(cases), func(name string) bool { return name != "transport" })
-	for mode, fellows := range byMode {
-		label := slices.Concat(Varying(fellows), telling, []string{"mode"})
+	for mode, ofMode := range byMode {
+		label := slices.Concat(Varying(ofMode), telling, []string{"mode"})
 		// The transport says that NIXL was used, so its backend matters only if there are several.
-		if !slices.Contains(Varying(slices.DeleteFunc(slices.Clone(fellows), func(c *Case) bool { return c.Setting("nixl_backend") == "" })), "nixl_backend") {
+		if !slices.Contains(Varying(slices.DeleteFunc(slices.Clone(ofMode), func(c *Case) bool { return c.Setting("nixl_backend") == "" })), "nixl_backend") {
 			label = slices.DeleteFunc(label, func(name string) bool { return name == "nixl_backend" })
 		}
 		full := append([]string{"transport", "ranks", "emulated", "degraded"}, label...)
 		if mode != "pairs" && mode != "ring" {
 			full = append(full, "tokens", "hidden", "topk", "experts", "dtype")
 		}
-		for _, c := range fellows {
+		for _, s := range ofMode[0].Settings {
+			if s.Name == "engine" || strings.HasPrefix(s.Name, EnvPrefix) {
+				full = append(full, s.Name)
+			}
+		}
+		for _, c := range ofMode {
 			c.Name, c.Label = Spell(c.Settings, full), Spell(c.Settings, label)
 		}
 	}

@@ -34,7 +34,7 @@ func Nights(records []*report.Record) (nights [][]*report.Record) {
 		first, last := Span(run)
 		var cases []string
 		for _, r := range run {
-			cases = append(cases, Key(request(r)))
+			cases = append(cases, Key(Request(r)))
 		}
 		job, repeats := run[0].World.SlurmJob, run[0].Run != "" && slices.ContainsFunc(run, func(r *report.Record) bool { return r.Repeat > 0 })
 		again := slices.ContainsFunc(cases, func(key string) bool {

@@ -3,8 +3,10 @@
 package figures
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -16,7 +18,17 @@ import (
 // A Setting is one fact about a case. Its value is empty if it was not set.
 type Setting struct{ Name, Value string }
 
-// Config lists every field of a record's configuration, under its name in JSON.
+// Shown is the value for a reader, who needs a word for one that is not set.
+func (s Setting) Shown() string { return cmp.Or(s.Value, impliedValues[s.Name], "unset") }
+
+// impliedValues are what an absent field stands for. Such fields came after the
+// first release, and are absent by default so that its records still match.
+var impliedValues = map[string]string{"engine": "builtin", "expert_map": "contiguous", "redundant_experts": "0"}
+
+// EnvPrefix starts the name of a setting that is an environment variable.
+const EnvPrefix = "env."
+
+// Config lists the fields of a record's configuration, but for env, under their names in JSON.
 // A new field thus reaches matching and every format with no code here.
 func Config(r *report.Record) []Setting { return settingsOf(&r.Config, configFields) }
 
@@ -28,9 +40,10 @@ type field struct {
 }
 
 var (
-	configFields = fieldsOf[report.Config]()
+	configFields = fieldsOf[report.Config]("env")
 	// Left out are what is listed another way, and prose that only explains another field.
-	systemFields = fieldsOf[report.System]("libraries", "settings", "why_staged", "nixl_backend_evidence")
+	systemFields = fieldsOf[report.System]("libraries", "settings", "engine", "why_staged", "nixl_backend_evidence")
+	engineFields = slices.DeleteFunc(fieldsOf[report.System](), func(f field) bool { return f.name != "engine" })
 	worldFields  = fieldsOf[report.World]("slurm_job", "why_no_mpi")
 )
 
@@ -79,12 +92,15 @@ func spell(value reflect.Value) string {
 	return fmt.Sprint(value)
 }
 
-// request is what was asked for, which even a failed record knows.
-func request(r *report.Record) []Setting {
+// Request is what was asked for, which even a failed record knows.
+func Request(r *report.Record) []Setting {
 	// A model is a label for other fields, and a trace is known by its digest, wherever its file is.
 	config := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" || s.Name == "model" })
 	if r.Config.TraceDigest != "" {
 		config[slices.IndexFunc(config, func(s Setting) bool { return s.Name == "routing" })].Value = "trace"
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Config.Env)) {
+		config = append(config, Setting{EnvPrefix + name, cmp.Or(r.Config.Env[name], `""`)})
 	}
 	return slices.Concat([]Setting{{"mode", r.Mode}}, config,
 		[]Setting{{"ranks", strconv.Itoa(r.World.Ranks)}, {"nodes", strconv.Itoa(r.World.Nodes)}})
@@ -115,16 +131,66 @@ func Circumstances(r *report.Record) []Setting {
 	for _, host := range Hosts(r) {
 		facts = append(facts, Setting{"hosts", host})
 	}
+	for name, library := range r.System.Libraries {
+		facts = append(facts, Setting{name + " library's path", library.Path})
+	}
+	return append(facts, Software(r)...)
+}
+
+// Software is the versions and the tuning variables that a record was measured with, in no order.
+func Software(r *report.Record) []Setting {
+	facts := settingsOf(&r.System, engineFields)
 	for _, driver := range OfGPUs(r, func(g *report.GPU) string { return g.Driver }) {
 		facts = append(facts, Setting{"driver", driver})
 	}
 	for name, library := range r.System.Libraries {
-		facts = append(facts, Setting{name + " library", library.Version}, Setting{name + " library's path", library.Path})
+		facts = append(facts, Setting{name + " library", library.Version})
 	}
 	for name, value := range r.System.Settings {
-		facts = append(facts, Setting{name, value})
+		if name != "NIXL_ETCD_NAMESPACE" { // Every launch has its own.
+			facts = append(facts, Setting{name, value})
+		}
 	}
 	return facts
+}
+
+// Values gives, for each name among the records' facts, its distinct values in order.
+func Values(records []*report.Record, facts func(*report.Record) []Setting) map[string][]string {
+	seen := map[Setting]bool{}
+	values := map[string][]string{}
+	for _, r := range records {
+		for _, s := range facts(r) {
+			if s.Value != "" && !seen[s] {
+				seen[s] = true
+				values[s.Name] = append(values[s.Name], s.Value)
+			}
+		}
+	}
+	for _, list := range values {
+		slices.Sort(list)
+	}
+	return values
+}
+
+// Labels are the model's name and the user's labels, which describe a record but do not identify its case.
+func Labels(r *report.Record) (labels []Setting) {
+	for name, value := range r.Labels {
+		labels = append(labels, Setting{name, cmp.Or(value, `""`)})
+	}
+	if r.Config.Model != "" {
+		labels = append(labels, Setting{"model", r.Config.Model})
+	}
+	return labels
+}
+
+// About spells the records' Labels, as "model=deepseek-v3 site=a,b".
+func About(records []*report.Record) string {
+	values := Values(records, Labels)
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		words = append(words, name+"="+strings.Join(values[name], ","))
+	}
+	return strings.Join(words, " ")
 }
 
 // Hosts are the records' hosts, each once, in the order of their ranks.

@@ -3,6 +3,7 @@ package figures
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,6 +51,54 @@ func failureOf(r *report.Record) string {
 		}
 	}
 	return ""
+}
+
+// Mixed says in which versions and tuning variables the good records of one case differ. It is empty if they agree.
+func Mixed(records []*report.Record) string {
+	good, _ := Split(records)
+	if len(good) < 2 {
+		return ""
+	}
+	holders := map[Setting]int{}
+	for _, r := range good {
+		for _, s := range Software(r) {
+			holders[s]++
+		}
+	}
+	values := Values(good, Software)
+	var differing []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		var held int
+		for _, value := range values[name] {
+			held += holders[Setting{name, value}]
+		}
+		if held < len(good) {
+			values[name] = append(values[name], "unset")
+		}
+		if held < len(good)*len(values[name]) {
+			differing = append(differing, fmt.Sprintf("%s (%s)", name, strings.Join(values[name], " or ")))
+		}
+	}
+	return strings.Join(differing, ", ")
+}
+
+// MixedCases says once, for each way in which they do, that cases pool records which are Mixed.
+func MixedCases(cases []*Case) (warnings []string) {
+	var kinds []string
+	names := map[string][]string{}
+	for _, c := range cases {
+		if kind := Mixed(c.Records); kind != "" {
+			if names[kind] == nil {
+				kinds = append(kinds, kind)
+			}
+			names[kind] = append(names[kind], c.Name)
+		}
+	}
+	for _, kind := range kinds {
+		warnings = append(warnings, fmt.Sprintf("records that differ in %s are pooled in %s, such as %s",
+			kind, Count(len(names[kind]), "case"), names[kind][0]))
+	}
+	return warnings
 }
 
 // Doubts are the records' reasons for being degraded and their warnings, each once.

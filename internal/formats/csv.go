@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/csv"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -87,6 +89,52 @@ func (r *row) optional(title string, value *float64) {
 	r.number(title, *cmp.Or(value, new(float64)), value != nil)
 }
 
+func (r *row) settings(settings []figures.Setting) {
+	for _, s := range settings {
+		r.text(s.Name, s.Value)
+	}
+}
+
+// releasedSettings had columns in the first release. Scripts count on the places of
+// that release's columns, so every other setting comes after the last of them.
+var releasedSettings = strings.Fields(`mode tokens tokens_by_rank hidden topk experts dtype protocol routing drop
+	device transport warmup iters sync verify cache seed inject mask fabric nvlink_backend rows_per_write use_etcd
+	discover_nics nics model groups groups_chosen trace_digest sizes hops test rounds plan
+	ranks nodes nixl_backend cpu gpu emulated degraded`)
+
+// splitByRelease leaves out environment variables, which share one column so that the header never varies.
+func splitByRelease(settings []figures.Setting) (released, later []figures.Setting) {
+	for _, s := range settings {
+		switch {
+		case slices.Contains(releasedSettings, s.Name):
+			released = append(released, s)
+		case !strings.HasPrefix(s.Name, figures.EnvPrefix):
+			later = append(later, s)
+		}
+	}
+	return released, later
+}
+
+// pairs spells a map as "a=1 | b=2".
+func pairs(values map[string]string) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		words = append(words, name+"="+values[name])
+	}
+	return strings.Join(words, " | ")
+}
+
+// versions are those of the libraries, the GPU driver and the engine.
+func versions(r *report.Record) string {
+	found := map[string]string{}
+	for name, values := range figures.Values([]*report.Record{r}, figures.Software) {
+		if _, isVariable := r.System.Settings[name]; !isVariable {
+			found[strings.TrimSuffix(name, " library")] = strings.Join(values, ",")
+		}
+	}
+	return pairs(found)
+}
+
 // decimal drops the noise that a change of unit leaves in the last digits.
 func decimal(x float64) string {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 15, 64), 64)
@@ -104,9 +152,8 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.text("run", r.Run)
 	out.text("mode", r.Mode)
 	out.text("status", status)
-	for _, s := range figures.Config(r) {
-		out.text(s.Name, s.Value)
-	}
+	released, later := splitByRelease(figures.Config(r))
+	out.settings(released)
 	out.number("ranks", float64(r.World.Ranks), true)
 	out.number("nodes", float64(r.World.Nodes), true)
 	out.number("repeat", float64(r.Repeat), true)
@@ -141,6 +188,12 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.text("warnings", strings.Join(r.Warnings, " | "))
 	out.text("missed", strings.Join(r.Missed, " | "))
 	out.text("error", cmp.Or(part.Failure, r.Error))
+
+	out.settings(later)
+	out.text("env", pairs(r.Config.Env))
+	out.text("labels", pairs(r.Labels))
+	out.text("settings", pairs(r.System.Settings))
+	out.text("versions", versions(r))
 	return out
 }
 
@@ -164,11 +217,13 @@ func WriteComparisonAsCSV(w io.Writer, result *compare.Result) error {
 		out.number("old_samples", float64(c.OldSamples), true)
 		out.number("new_samples", float64(c.NewSamples), true)
 		out.number("repeats_needed", float64(c.RepeatsNeeded), c.RepeatsNeeded > 0)
-		for _, s := range c.Group.Settings {
-			out.text(s.Name, s.Value)
-		}
+		released, later := splitByRelease(c.Group.Settings)
+		out.settings(released)
 		out.text("reason", c.Reason)
 		out.text("differences", strings.Join(spellEach(c.Differences), " | "))
+		out.settings(later)
+		out.text("env", pairs(c.Config.Env))
+		out.text("labels", figures.About(c.After))
 		if err := file.put(out); err != nil {
 			return err
 		}

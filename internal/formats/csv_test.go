@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"epbench/internal/compare"
+	"epbench/report"
 )
 
 // columns joins some cells of each row with spaces.
@@ -57,5 +60,44 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 				t.Errorf("a formula: %s", cell)
 			}
 		}
+	}
+}
+
+// These headers are what the first release wrote.
+func TestReleasedColumnsKeepTheirPlaces(t *testing.T) {
+	records := everyMode()
+	records[0].Config.Env = map[string]string{"UCX_TLS": "tcp"}
+	for text, released := range map[string]string{
+		written(t, ".csv", records): "" +
+			"time,run,mode,status,tokens,tokens_by_rank,hidden,topk,experts,dtype,protocol,routing,drop,device," +
+			"transport,warmup,iters,sync,verify,cache,seed,inject,mask,fabric,nvlink_backend,rows_per_write," +
+			"use_etcd,discover_nics,nics,model,groups,groups_chosen,trace_digest,sizes,hops,test,rounds,plan," +
+			"ranks,nodes,repeat,part,min_us,mean_us,p50_us,p90_us,p99_us,p999_us,max_us,dispatch_p50_us," +
+			"combine_p50_us,gb_per_s,off_rank_gb_per_s,off_node_gb_per_s,logical_bytes,imbalance,checked,wrong," +
+			"straggler,hosts,cpu,gpu,version,degraded,warnings,missed,error",
+		written(t, ".csv", compare.Judge(records, records, compare.Options{})): "" +
+			"verdict,case,part,metric,unit,old,new,change_percent,low_percent,high_percent,p,old_samples," +
+			"new_samples,repeats_needed,mode,tokens,tokens_by_rank,hidden,topk,experts,dtype,protocol,routing," +
+			"drop,device,transport,warmup,iters,sync,verify,cache,mask,fabric,nvlink_backend,rows_per_write," +
+			"use_etcd,discover_nics,nics,groups,groups_chosen,trace_digest,sizes,hops,test,rounds,plan,ranks," +
+			"nodes,nixl_backend,cpu,gpu,emulated,degraded,reason,differences",
+	} {
+		if header, _, _ := strings.Cut(text, "\n"); !strings.HasPrefix(header, released+",") {
+			t.Errorf("the header is %s", header)
+		}
+	}
+}
+
+func TestCSVHasWhatARecordWasMeasuredWith(t *testing.T) {
+	records := everyMode()[:1]
+	r := records[0]
+	r.Config.Model = "deepseek-v3"
+	r.Config.Env = map[string]string{"A": "1", "B": "2"}
+	r.Labels = map[string]string{"site": "north"}
+	r.System.Settings = map[string]string{"UCX_TLS": "tcp"}
+	r.System.Libraries = map[string]report.Library{"nixl": {Version: "1.5"}}
+	got := columns(t, written(t, ".csv", records), "model", "env", "labels", "settings", "versions")
+	if got[0] != "deepseek-v3 A=1 | B=2 site=north UCX_TLS=tcp nixl=1.5" {
+		t.Error(got)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"epbench/internal/compare"
@@ -89,10 +90,19 @@ func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 			t.Output += "\n"
 			t.Seconds += p.Micros.P50 / 1e6
 		}
-		t.Output += strings.Join(figures.Doubts(c.Records), "\n")
+		notes := slices.Concat(aboutLine(c.Records), figures.MixedCases([]*figures.Case{c}), figures.Doubts(c.Records))
+		t.Output += strings.Join(notes, "\n")
 		tests = append(tests, t)
 	}
 	return WriteJUnit(w, "epbench", tests)
+}
+
+// aboutLine gives the records' model and labels, or no line if they have none.
+func aboutLine(records []*report.Record) []string {
+	if about := figures.About(records); about != "" {
+		return []string{"labels: " + about}
+	}
+	return nil
 }
 
 // evidence is the lines that follow a failure's reason.

@@ -3,7 +3,9 @@ package formats
 import (
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -67,6 +69,25 @@ func (m *markdown) list(title string, items []string) {
 	}
 }
 
+// labelLines give the model and the labels once if all cases share them, and otherwise case by case.
+func labelLines[T any](cases []T, describe func(T) (name string, records []*report.Record)) (lines []string) {
+	kinds := map[string]bool{}
+	for _, c := range cases {
+		name, records := describe(c)
+		about := figures.About(records)
+		if records != nil {
+			kinds[about] = true
+		}
+		if about != "" {
+			lines = append(lines, about+": "+name)
+		}
+	}
+	if len(kinds) == 1 && lines != nil {
+		return slices.Collect(maps.Keys(kinds))
+	}
+	return lines
+}
+
 func writeMarkdown(w io.Writer, records []*report.Record) error {
 	var table, page markdown
 	var failures []string
@@ -94,7 +115,8 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 	page.line("\n", "Figures are medians over the records of each case's last night.")
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())
 	page.line("\nHosts: ", strings.Join(figures.Hosts(shown...), ", "))
-	page.list("Notes", figures.Doubts(shown))
+	page.list("Labels", labelLines(cases, func(c *figures.Case) (string, []*report.Record) { return c.Name, c.Records }))
+	page.list("Notes", append(figures.MixedCases(cases), figures.Doubts(shown)...))
 	_, err := io.WriteString(w, page.String())
 	return err
 }

@@ -3,6 +3,9 @@ package formats
 import (
 	"fmt"
 	"io"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	"epbench/internal/compare"
@@ -36,18 +39,38 @@ func writeGauges(w io.Writer, gauges ...*gauge) error {
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
+var notInLabelName = regexp.MustCompile(`\W`)
+
 // label starts with a comma, so that labels can be joined.
 func label(name, value string) string {
-	return "," + name + `="` + labelEscaper.Replace(strings.ToValidUTF8(value, "\uFFFD")) + `"`
+	return "," + notInLabelName.ReplaceAllString(name, "_") + `="` + labelEscaper.Replace(strings.ToValidUTF8(value, "\uFFFD")) + `"`
 }
 
-// labelsOf gives all that makes a case, so that its series never depend on its fellows.
+// labelsOf gives all that makes a case, so that its series never depend on the other cases.
 func labelsOf(c *figures.Case) string {
 	var labels strings.Builder
 	for _, s := range c.Settings {
 		if s.Value != "" {
 			labels.WriteString(label(s.Name, s.Value))
 		}
+	}
+	return labels.String()
+}
+
+// infoLabels are the model's name and the user's labels. They have a series of their own, so
+// that changing one ends no series of figures.
+func infoLabels(records []*report.Record) string {
+	// Two keys may be one name to Prometheus, which refuses a label that comes twice.
+	values := figures.Values(records, func(r *report.Record) []figures.Setting {
+		labels := []figures.Setting{{Name: "model", Value: r.Config.Model}}
+		for key, value := range r.Labels {
+			labels = append(labels, figures.Setting{Name: "label_" + notInLabelName.ReplaceAllString(key, "_"), Value: value})
+		}
+		return labels
+	})
+	var labels strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		labels.WriteString(label(name, strings.Join(values[name], ",")))
 	}
 	return labels.String()
 }
@@ -69,9 +92,13 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 	latency := &gauge{name: "epbench_latency_seconds", help: "Time of a step, an operation, a path or a phase."}
 	bandwidth := &gauge{name: "epbench_bandwidth_bytes_per_second", help: "Logical bandwidth of a step for each rank, or bandwidth of a path."}
 	straggler := &gauge{name: "epbench_straggler_rank", help: "The rank that the others waited for in the last record, or -1."}
+	info := &gauge{name: "epbench_case_info", help: "Always 1, with the model's name and the labels of the case's records."}
 	for _, c := range figures.Present(records) {
 		labels, last := labelsOf(c), c.Records[len(c.Records)-1]
 		ok.set(labels, zeroOrOne(figures.Trouble(c.Records) == ""))
+		if about := infoLabels(c.Records); about != "" {
+			info.set(labels+about, 1)
+		}
 		count.set(labels, float64(len(c.Records)))
 		when.set(labels, float64(last.Time.Unix()))
 		if last.Straggler != nil {
@@ -90,7 +117,7 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 			}
 		}
 	}
-	return writeGauges(w, ok, count, when, latency, bandwidth, straggler)
+	return writeGauges(w, ok, count, when, latency, bandwidth, straggler, info)
 }
 
 // writeComparisonAsPrometheus gives the new records' gauges too, so that pinning a baseline ends no series.

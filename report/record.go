@@ -32,9 +32,9 @@ type Record struct {
 	Case string `json:"case,omitempty"`
 	// Repeat counts this case's measurements in one run, from 0.
 	Repeat int `json:"repeat"`
-	// Looks is set on a repeat that a sweep added to settle an unclear verdict. It is how
-	// often that sweep might judge the case again, which every later comparison allows for.
-	Looks int `json:"looks,omitempty"`
+	// RiskShare is set on a repeat that a sweep added to settle an unclear verdict. It is the share
+	// of the risk of a false alarm that a comparison may spend on a case whose last record this is.
+	RiskShare float64 `json:"risk_share,omitempty"`
 	// Labels are the user's own text, and play no part in matching cases.
 	Labels map[string]string `json:"labels,omitempty"`
 

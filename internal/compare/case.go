@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"epbench/internal/figures"
 	"epbench/report"
@@ -13,21 +14,91 @@ import (
 type Case struct {
 	Verdict Verdict `json:"verdict"`
 	Name    string  `json:"case"`
+	// Arm and Against are the two values of the key in a comparison made By one. Crossing
+	// is set where the other arm wins than at the next smaller size that had a winner.
+	Arm      string `json:"arm,omitempty"`
+	Against  string `json:"against,omitempty"`
+	Crossing string `json:"crossing,omitempty"`
 	// Reason says in a sentence why the verdict is what it is.
 	Reason string        `json:"reason"`
 	Mode   string        `json:"mode"`
 	Config report.Config `json:"config"`
 	World  report.World  `json:"world"`
+	// Labels are the user's, over all the new records.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Change is that of the part that decided the verdict.
 	Change
 	// Parts are given where a case has several.
 	Parts       []Part       `json:"parts,omitempty"`
 	Differences []Difference `json:"differences"`
+	Doubts      []Doubt      `json:"doubts,omitempty"`
 
 	Group *figures.Case `json:"-"`
 	// Before and After are its records on each side; those before are all good.
 	Before, After []*report.Record `json:"-"`
-	metric        Metric
+	// asideBefore and asideAfter are the degraded records that healthy ones made needless.
+	asideBefore, asideAfter []*report.Record
+	metric                  Metric
+}
+
+func newCase(group *figures.Case, before, after []*report.Record) *Case {
+	first := group.Records[0]
+	c := &Case{Group: group, Name: group.Name, Mode: first.Mode, Config: first.Config, World: first.World}
+	c.setBaseline(before)
+	c.After, c.asideAfter = withoutContended(after)
+	for _, r := range after {
+		if r.Status != report.StatusFailed {
+			c.Config, c.World = r.Config, r.World
+		}
+	}
+	labels := figures.Values(after, func(r *report.Record) (labels []figures.Setting) {
+		for key, value := range r.Labels {
+			labels = append(labels, figures.Setting{Name: key, Value: value})
+		}
+		return labels
+	})
+	c.Labels = map[string]string{}
+	for key, values := range labels {
+		c.Labels[key] = strings.Join(values, ",")
+	}
+	return c
+}
+
+func (c *Case) setBaseline(records []*report.Record) {
+	c.Before, c.asideBefore = withoutContended(good(records))
+}
+
+func good(records []*report.Record) []*report.Record {
+	records, _ = figures.Split(records)
+	return records
+}
+
+// withoutContended sets aside the records whose ranks lost their CPUs to other processes,
+// unless there are no others to judge. One that failed or missed a limit still counts.
+func withoutContended(records []*report.Record) (kept, aside []*report.Record) {
+	for _, r := range records {
+		if figures.Contended(r) && figures.Trouble([]*report.Record{r}) == "" {
+			aside = append(aside, r)
+		} else {
+			kept = append(kept, r)
+		}
+	}
+	if good(kept) == nil {
+		return records, nil
+	}
+	return kept, aside
+}
+
+// riskShare is under 1 if a sweep judged the case, and then measured it again.
+func (c *Case) riskShare() float64 {
+	share, last := 1.0, -1
+	for _, r := range slices.Concat(c.After, c.asideAfter) {
+		if r.RiskShare > 0 && r.RiskShare < 1 && r.Repeat > last {
+			share = r.RiskShare
+			last = r.Repeat
+		}
+	}
+	return share
 }
 
 // A Part is the judgement of one operation, path or phase.
@@ -38,7 +109,7 @@ type Part struct {
 
 // gather sorts both sides' figures by part.
 func (c *Case) gather(metric Metric) {
-	after, _ := figures.Split(c.After)
+	after := good(c.After)
 	if slices.ContainsFunc(slices.Concat(c.Before, after), metric.In) {
 		c.metric = metric
 	}
@@ -48,20 +119,25 @@ func (c *Case) gather(metric Metric) {
 			for _, reading := range c.metric.read(r) {
 				i, seen := index[reading.part]
 				if !seen {
-					i, index[reading.part] = len(c.Parts), len(c.Parts)
+					i = len(c.Parts)
+					index[reading.part] = i
 					c.Parts = append(c.Parts, Part{Change: Change{Part: reading.part, Metric: reading.metric, Unit: reading.unit}})
 				}
-				samples := [...]*[]float64{&c.Parts[i].before, &c.Parts[i].after}[side]
-				*samples = append(*samples, math.Log(reading.value))
+				into := &c.Parts[i].before
+				if side == 1 {
+					into = &c.Parts[i].after
+				}
+				into.logs = append(into.logs, math.Log(reading.value))
+				into.records = append(into.records, r)
 			}
 		}
 	}
 }
 
-// comparable counts the parts that both sides have.
-func (c *Case) comparable() (n int) {
+// comparableParts counts the parts that both sides have.
+func (c *Case) comparableParts() (n int) {
 	for _, p := range c.Parts {
-		if p.before != nil && p.after != nil {
+		if p.comparable() {
 			n++
 		}
 	}
@@ -82,6 +158,8 @@ func (c *Case) decide() {
 		c.Verdict, c.Reason = Missing, "it is in the baseline, and was not measured"
 	case c.MissedLimit() && c.Verdict != Slower:
 		c.Verdict, c.Reason = Failed, figures.Trouble(c.After)
+	case len(c.Before) == 0 && c.Arm != "":
+		c.Verdict, c.Reason = New, "no other value was measured with all else equal"
 	case len(c.Before) == 0:
 		c.Verdict, c.Reason = New, "the baseline has no result for it"
 	case len(c.Parts) == 0:
@@ -89,7 +167,6 @@ func (c *Case) decide() {
 	default:
 		c.Reason = c.Parts[0].Explain()
 	}
-	c.Differences = differences(c.Before, c.After)
 	if len(c.Parts) == 1 {
 		c.Parts = nil
 	}

@@ -6,28 +6,34 @@ import (
 	"sort"
 
 	"github.com/aclements/go-moremath/stats"
-	"golang.org/x/perf/benchmath"
 
 	"epbench/internal/config"
 	"epbench/internal/figures"
+	"epbench/report"
 )
 
-// risk is the chance that any unchanged figure is found significant, in either
-// direction. Each case gets an equal share of it (Bonferroni).
-const risk = 0.05
+const (
+	// risk is the chance that any unchanged figure is found significant, in either
+	// direction. Each case gets an equal share of it (Bonferroni).
+	risk = 0.05
+	// A figure is the same only if the records rule out a change of so many thresholds.
+	thresholdsRuledOut = 4
+)
 
 // A Change is how one figure moved.
 type Change struct {
 	Part   string `json:"part,omitempty"`
 	Metric string `json:"metric,omitempty"`
 	Unit   string `json:"unit,omitempty"`
-	// Old and New are geometric means, and 0 for a side with no figure.
+	// Old and New are trimmed geometric means, and 0 for a side with no figure.
 	Old        float64 `json:"old,omitempty"`
 	New        float64 `json:"new,omitempty"`
 	OldSamples int     `json:"old_samples"`
 	NewSamples int     `json:"new_samples"`
-	// Percent is New over Old, less 100. All the intervals of a comparison hold
-	// together, 19 times in 20, so one leaves out 0 just if its P is significant.
+	// Pairs is how many of the samples were judged as pairs. New is then Old moved by the pairs' change.
+	Pairs int `json:"pairs,omitempty"`
+	// Percent is New over Old, less 100. The intervals
+	// of a comparison are simultaneous 95% confidence intervals.
 	Percent  *float64    `json:"change_percent,omitempty"`
 	Interval *[2]float64 `json:"interval_percent,omitempty"`
 	P        *float64    `json:"p,omitempty"`
@@ -36,32 +42,47 @@ type Change struct {
 	// RepeatsNeeded on each side would settle an unclear change 4 times in 5.
 	RepeatsNeeded int `json:"repeats_needed,omitempty"`
 
-	// before and after are logarithms, and shift is the difference of their means.
-	before, after []float64
-	shift         float64
+	before, after sample
+	// paired are the differences within pairs, and shift is the change, all in logarithms.
+	paired []float64
+	shift  float64
+	noise  *noise
 }
 
+// A sample is the logarithms of one side's figures, and the record that each came from.
+type sample struct {
+	logs    []float64
+	records []*report.Record
+}
+
+func (c *Change) comparable() bool { return c.before.logs != nil && c.after.logs != nil }
+
 // judge fills in the change. A test is significant if its p is under alpha.
+//
+// Each condition for Slower, once met, stays met however much worse any new value gets.
 func (c *Change) judge(threshold, alpha float64) Verdict {
-	c.OldSamples, c.NewSamples = len(c.before), len(c.after)
-	c.Old, c.New = geometricMean(c.before), geometricMean(c.after)
+	c.OldSamples, c.NewSamples, c.Pairs = len(c.before.logs), len(c.after.logs), len(c.paired)
+	c.Old, c.New = figureOf(c.before.logs, true), figureOf(c.after.logs, false)
 	switch {
-	case c.after == nil:
+	case c.NewSamples == 0:
 		return Missing
-	case c.before == nil:
+	case c.OldSamples == 0:
 		return New
 	}
-	c.shift = stats.Mean(c.after) - stats.Mean(c.before)
-	c.Percent = new(percent(c.shift))
 	c.ThresholdOnly = c.OldSamples == 1 && c.NewSamples == 1
-	if !c.ThresholdOnly {
-		c.test(alpha)
-	}
+	low, high := c.estimate()
+	c.Percent = new(percent(c.shift))
+	significant := c.test(alpha, low, high)
+
+	// An interval of ranks must clear the threshold too. That is the guard against what the baseline
+	// cannot show: a new night that is noisier, and drift where the baseline has only one night.
+	least := 100 * threshold
+	clears := c.paired != nil || percent(low) > least || percent(high) < -least
 	switch {
-	case math.Abs(*c.Percent) <= 100*threshold:
+	case math.Abs(*c.Percent) <= least && max(high, -low) <= math.Log1p(thresholdsRuledOut*threshold):
 		return Same
-	case !c.ThresholdOnly && *c.P >= alpha:
-		c.RepeatsNeeded = c.repeatsNeeded(alpha)
+	case math.Abs(*c.Percent) <= least || !significant || !clears || low*c.shift < 0:
+		c.RepeatsNeeded = c.repeatsNeeded(threshold, alpha)
 		return Unclear
 	case c.shift > 0 != isRate(c.Unit):
 		return Slower
@@ -69,11 +90,77 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 	return Faster
 }
 
-func geometricMean(logs []float64) float64 {
+// centre is one side's figure, as a logarithm. Only the baseline has its wild values taken
+// out first, since a new value that became wild by getting worse would improve the figure.
+func centre(logs []float64, isBaseline bool) float64 {
+	if isBaseline {
+		logs = withoutWild(logs, tameOverall)
+	}
+	return trimmedMean(logs)
+}
+
+func figureOf(logs []float64, isBaseline bool) float64 {
 	if logs == nil {
 		return 0
 	}
-	return rounded(math.Exp(stats.Mean(logs)))
+	return rounded(math.Exp(centre(logs, isBaseline)))
+}
+
+// Typical is the figure that a comparison gives to one side's values, or 0 if none is above 0.
+func Typical(values []float64, isBaseline bool) float64 {
+	var logs []float64
+	for _, x := range values {
+		if x > 0 {
+			logs = append(logs, math.Log(x))
+		}
+	}
+	return figureOf(logs, isBaseline)
+}
+
+// estimate sets the shift, and gives a 95% interval for it that makes no allowance for other cases.
+func (c *Change) estimate() (low, high float64) {
+	if c.paired == nil {
+		c.shift = centre(c.after.logs, false) - centre(c.before.logs, true)
+		return rankInterval(c.noise.kept, c.after.logs)
+	}
+	c.shift = trimmedMean(c.noise.kept)
+	c.New = rounded(c.Old * math.Exp(c.shift))
+	v, _ := c.varianceWith(0, len(c.noise.kept))
+	margin := v.margin(risk)
+	return c.shift - margin, c.shift + margin
+}
+
+// varianceWith is that of the shift with so many values a side, and the margin for shared drift.
+func (c *Change) varianceWith(before, after int) (v variance, shared float64) {
+	if c.paired != nil {
+		return c.noise.repeats.times(meanVariance(after)), 0
+	}
+	return c.noise.ofShift(before, after)
+}
+
+// test sets P and the interval, which is never narrower than the one given. A baseline
+// of one record says nothing of noise, so there is no test and any shift passes.
+func (c *Change) test(alpha, low, high float64) (significant bool) {
+	if c.ThresholdOnly {
+		return true
+	}
+	c.Interval = &[2]float64{percent(low), percent(high)}
+	if c.noise.repeats.freedom == 0 {
+		return true
+	}
+	after := c.NewSamples
+	if c.paired != nil {
+		after = len(c.noise.kept)
+	}
+	v, shared := c.varianceWith(len(c.noise.kept), after)
+	margin := shared + v.margin(alpha)
+	c.Interval = &[2]float64{percent(min(low, c.shift-margin)), percent(max(high, c.shift+margin))}
+	p := 1.0
+	if beyondDrift := math.Abs(c.shift) - shared; beyondDrift > 1e-12 {
+		p = 2 * stats.TDist{V: v.freedom}.CDF(-beyondDrift/max(math.Sqrt(v.value), 1e-15))
+	}
+	c.P = &p
+	return p < alpha
 }
 
 // percent is capped, as two noisy repeats can give an interval past any float.
@@ -82,49 +169,35 @@ func percent(shift float64) float64 { return rounded(100 * math.Expm1(min(shift,
 // rounded hides the last bits, so that 100 to 105 is 5% and no more.
 func rounded(x float64) float64 { return math.Round(x*1e9) / 1e9 }
 
-// variances lends a lone sample the other side's.
-func (c *Change) variances() (before, after float64) {
-	before, after = stats.Variance(c.before), stats.Variance(c.after)
-	if c.OldSamples == 1 || c.NewSamples == 1 {
-		return before + after, before + after
-	}
-	return before, after
-}
-
-// welch gives the standard error of a shift, and its distribution in those units.
-func welch(variance1, n1, variance2, n2 float64) (standardError float64, t stats.TDist) {
-	a, b := variance1/n1, variance2/n2
-	return math.Sqrt(a + b), stats.TDist{V: (a + b) * (a + b) / (a*a/(n1-1) + b*b/(n2-1))}
-}
-
-func (c *Change) test(alpha float64) {
-	before, after := c.variances()
-	standardError, t := welch(before, float64(c.OldSamples), after, float64(c.NewSamples))
-	var p, margin float64
-	switch {
-	case standardError < 1e-12: // repeats that agree exactly leave no doubt
-		if *c.Percent == 0 {
-			p = 1
-		}
-	case c.OldSamples == 1 || c.NewSamples == 1: // Welch's test needs two a side
-		t = stats.TDist{V: float64(c.OldSamples + c.NewSamples - 2)}
-		p, margin = 2*t.CDF(-math.Abs(c.shift)/standardError), standardError*stats.InvCDF(t)(1-alpha/2)
-	default:
-		sample := func(logs []float64) *benchmath.Sample { return benchmath.NewSample(logs, &benchmath.DefaultThresholds) }
-		p, margin = benchmath.AssumeNormal.Compare(sample(c.before), sample(c.after)).P, standardError*stats.InvCDF(t)(1-alpha/2)
-	}
-	c.P, c.Interval = &p, &[2]float64{percent(c.shift - margin), percent(c.shift + margin)}
-}
-
-// repeatsNeeded supposes that the shift and the noise stay as they are.
-func (c *Change) repeatsNeeded(alpha float64) int {
+// repeatsNeeded supposes that the shift and both sides' noise stay as they are.
+func (c *Change) repeatsNeeded(threshold, alpha float64) int {
 	const fourInFive = 0.8416 // that quantile of the normal distribution
-	before, after := c.variances()
+	size := math.Abs(c.shift)
+	isSmall := size <= math.Log1p(threshold)
+	// The room is from the shift to the bound that the interval of ranks must clear.
+	room := size - math.Log1p(threshold)
+	if isSmall {
+		room = math.Log1p(thresholdsRuledOut*threshold) - size
+	} else if c.paired != nil {
+		room = size
+	}
+	spread := c.noise.repeats.value
+	if c.paired == nil {
+		spread += stats.Variance(withoutWild(c.after.logs, tameInANight))
+	}
+	_, shared := c.varianceWith(1, 1)
 	least := min(c.OldSamples, c.NewSamples) + 1
 	return least + sort.Search(config.MaxRepeat-least, func(more int) bool {
-		n := float64(least + more)
-		standardError, t := welch(before, n, after, n)
-		return 2*t.CDF(fourInFive-math.Abs(c.shift)/standardError) < alpha
+		n := least + more
+		if (normal95+fourInFive)*math.Sqrt(spread*meanVariance(n)) >= room {
+			return false
+		}
+		if isSmall {
+			return true
+		}
+		v, _ := c.varianceWith(n, n)
+		t := stats.TDist{V: max(v.freedom, float64(n-1))}
+		return 2*t.CDF(fourInFive-(size-shared)/max(math.Sqrt(v.value), 1e-15)) < alpha
 	})
 }
 

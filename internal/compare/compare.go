@@ -1,6 +1,8 @@
-// Package compare judges new records against a baseline. A red light must mean
-// something: a case is slower only if its change is both large and more than its
-// repeats' noise could explain, given how many cases had the chance to stray.
+// Package compare judges new records against a baseline, or one arm of an experiment against another.
+//
+// A case is slower only if its change is both large and more than noise and drift could explain,
+// given how many cases had the chance to stray. No single record decides a verdict, and a new
+// record that gets slower never takes a verdict of slower away.
 package compare
 
 import (
@@ -8,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"epbench/internal/figures"
 	"epbench/report"
 )
 
@@ -16,7 +19,7 @@ type Verdict string
 
 // The verdicts.
 const (
-	Unclear Verdict = "unclear" // past the threshold, but too noisy to settle
+	Unclear Verdict = "unclear" // too noisy to settle
 	Failed  Verdict = "failed"
 	Slower  Verdict = "slower"
 	Missing Verdict = "missing"
@@ -47,6 +50,9 @@ const DefaultThreshold = 0.05
 // A Result is the judgement of all cases, in the order of Verdicts.
 type Result struct {
 	Options
+	// By is the key whose values are compared, where there is no baseline. All records are then New.
+	By    string
+	Arms  []*Arm
 	Cases []*Case
 	// Old and New are the records that were compared.
 	Old, New []*report.Record
@@ -56,26 +62,15 @@ type Result struct {
 	compared int
 	// leftOut counts cases of the baseline that could not serve as one.
 	leftOut int
+	// nights counts the baseline's, and OnBothSides the records that are judged against themselves.
+	nights, OnBothSides int
 }
 
 // Judge compares two sets of records. Each record is one sample.
 func Judge(before, after []*report.Record, options Options) *Result {
 	result := &Result{Options: options, Old: before, New: after}
 	result.match()
-	for _, c := range result.Cases {
-		c.gather(options.Metric)
-		if c.comparable() > 0 {
-			result.compared++
-		}
-	}
-	for _, c := range result.Cases {
-		// A case's parts share its share, so that thousands of paths do not blunt the other cases' tests.
-		alpha := risk / float64(max(result.compared*c.comparable(), 1))
-		for i := range c.Parts {
-			c.Parts[i].Verdict = c.Parts[i].judge(options.Threshold, alpha)
-		}
-		c.decide()
-	}
+	result.judge()
 	result.explainMissing()
 	slices.SortStableFunc(result.Cases, func(a, b *Case) int {
 		if a.Verdict == Same && b.Verdict == Same {
@@ -86,12 +81,92 @@ func Judge(before, after []*report.Record, options Options) *Result {
 	return result
 }
 
+// judge gives each of the cases its verdict.
+func (r *Result) judge() {
+	for _, c := range r.Cases {
+		c.gather(r.Metric)
+		if c.comparableParts() > 0 {
+			r.compared++
+		}
+	}
+	r.learnNoise()
+	for _, c := range r.Cases {
+		r.judgeCase(c)
+		c.Differences = append(differences(c.Before, c.After), c.Differences...)
+		c.Doubts = append(doubts("new", c.After, c.asideAfter), doubts("old", c.Before, c.asideBefore)...)
+	}
+}
+
+func (r *Result) judgeCase(c *Case) {
+	// A case's parts share its share, so that thousands of paths do not blunt the other cases' tests.
+	// A sweep's further looks share as much again. Only the slower half of each share is a
+	// false alarm, so the first look and the further ones together stay within the risk.
+	alpha := risk * c.riskShare() / float64(max(r.compared*c.comparableParts(), 1))
+	for i := range c.Parts {
+		c.Parts[i].Verdict = c.Parts[i].judge(r.Threshold, alpha)
+	}
+	c.decide()
+}
+
+// learnNoise gives every part that can be compared its noise. Parts with the same metric pool what they know.
+func (r *Result) learnNoise() {
+	var baseline []*report.Record
+	for _, c := range r.Cases {
+		baseline = append(baseline, c.Before...)
+	}
+	nights := figures.Nights(baseline)
+	r.nights = len(nights)
+	nightOf := map[*report.Record]int{}
+	for number, night := range nights {
+		for _, record := range night {
+			nightOf[record] = number
+		}
+	}
+	type kind struct {
+		metric string
+		paired bool
+	}
+	pools := map[kind][]*noise{}
+	for _, c := range r.Cases {
+		for i := range c.Parts {
+			p := &c.Parts[i]
+			if !p.comparable() {
+				continue
+			}
+			if r.By != "" {
+				p.paired = pairedShifts(p.before, p.after)
+			}
+			if p.paired != nil { // Drift moves both values of a pair alike.
+				p.noise = learnNoise(p.paired, make([]int, len(p.paired)))
+			} else {
+				var numbers []int
+				for _, record := range p.before.records {
+					numbers = append(numbers, nightOf[record])
+				}
+				p.noise = learnNoise(p.before.logs, numbers)
+			}
+			k := kind{p.Metric, p.paired != nil}
+			pools[k] = append(pools[k], p.noise)
+		}
+	}
+	for _, pool := range pools {
+		poolDrift(pool)
+		moderate(pool)
+	}
+}
+
 func largerFirst(a, b Change) int { return cmp.Compare(math.Abs(b.shift), math.Abs(a.shift)) }
 
 // Fails says whether a verdict turns the light red.
-func (o Options) Fails(v Verdict) bool {
-	return v == Slower || v == Failed || v == Missing || v == Unclear && o.Strict
+func (r *Result) Fails(v Verdict) bool {
+	if r.By != "" { // That one arm is slower is the answer, and no fault.
+		return v == Failed
+	}
+	return v == Slower || v == Failed || v == Missing || v == Unclear && r.Strict
 }
+
+// Compares says whether there is anything to judge speed against.
+func (r *Result) Compares() bool { return len(r.Old) > 0 || r.By != "" }
 
 // Red says whether any case fails.
 func (r *Result) Red() bool {

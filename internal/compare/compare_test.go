@@ -3,11 +3,13 @@ package compare
 import (
 	"encoding/json"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"epbench/internal/figures/figurestest"
+	"epbench/internal/testenv"
 	"epbench/report"
 )
 
@@ -77,20 +79,148 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
-// With logarithms of 0, 1, 2 and 3, 4, 5 tenths, t is 3.674 on 4 degrees of
-// freedom. Tables give p = 0.0213 for that, and 2.776 for the 97.5% point.
+// With logarithms of 0, 2 and 30, 32 hundredths, the baseline's deviation and the shift's are both 0.01414,
+// so t is 21.21 on 1 degree of freedom. Tables give p = 0.0300 for that, and 12.706 for the 97.5% point.
 func TestAgainstTablesOfT(t *testing.T) {
-	e := func(tenths float64) float64 { return math.Exp(tenths / 10) }
-	c := only(t, Judge(steps(8, e(0), e(1), e(2)), steps(8, e(3), e(4), e(5)), usual))
-	margin := 2.776 * 0.1 * math.Sqrt(2.0/3)
-	got, want := []float64{100 * *c.P, c.Interval[0], c.Interval[1]}, []float64{2.13, 100 * math.Expm1(0.3-margin), 100 * math.Expm1(0.3+margin)}
+	e := func(hundredths float64) float64 { return math.Exp(hundredths / 100) }
+	c := only(t, Judge(steps(8, e(0), e(2)), steps(8, e(30), e(32)), usual))
+	margin := 12.706 * 0.014142
+	got, want := []float64{100 * *c.P, c.Interval[0], c.Interval[1]}, []float64{3.00, 100 * math.Expm1(0.3-margin), 100 * math.Expm1(0.3+margin)}
 	if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 0.01 }) {
 		t.Errorf("p and the interval, in per cent: got %v, want %v", got, want)
 	}
 }
 
+// At 5%, the critical values of Mann and Whitney's U are 0 for 4 and 4, 13 for 8 and 8, and 23 for 10 and 10.
+func TestTheRankIntervalAgainstTablesOfU(t *testing.T) {
+	for n, critical := range map[int]float64{4: 0, 8: 13, 10: 23} {
+		var before, after []float64
+		for i := range n { // The shifts between these are 0, 1, 2 and so on.
+			before = append(before, float64(-i))
+			after = append(after, float64(n*i))
+		}
+		if low, high := rankInterval(before, after); low != critical || high != float64(n*n-1)-critical {
+			t.Errorf("%d a side: %v to %v", n, low, high)
+		}
+	}
+}
+
+func TestOneWildRecordNeitherHidesAChangeNorMakesOne(t *testing.T) {
+	calm := []float64{100, 101, 99, 100, 102, 98}
+	var allOld, allNew records
+	examples := []struct {
+		name     string
+		old, new []float64
+		want     Verdict
+	}{
+		{"real records", []float64{240, 122, 154, 68, 81, 62}, []float64{315, 671, 265, 485, 284, 101246}, Slower},
+		{"twice as slow, and a stall", calm, []float64{200, 203, 198, 201, 199, 20000}, Slower},
+		{"twice as slow, and one fast", calm, []float64{200, 203, 198, 201, 199, 20}, Slower},
+		{"a stall in the baseline", []float64{100, 101, 99, 100, 102, 5000}, []float64{190, 191, 189, 190, 192, 188}, Slower},
+		{"a small stall in the baseline", []float64{100, 101, 99, 100, 102, 122}, []float64{110, 111, 109, 110, 112, 108}, Slower},
+		{"one against two", []float64{100}, []float64{1000, 1500}, Slower},
+		{"a stall, and no change", calm, []float64{100, 101, 99, 100, 102, 5000}, Same},
+		{"one fast in the baseline", []float64{100, 101, 99, 100, 102, 5}, calm, Same},
+		{"half are ten times slower", calm, []float64{100, 101, 99, 1000, 1010, 990}, Unclear},
+		{"too noisy to be the same", []float64{50, 70, 100, 100, 140, 200}, []float64{45, 75, 98, 103, 135, 210}, Unclear},
+	}
+	for i, e := range examples {
+		if c := only(t, Judge(steps(i, e.old...), steps(i, e.new...), usual)); c.Verdict != e.want {
+			t.Errorf("%s is %s: %s", e.name, c.Verdict, c.Reason)
+		}
+		allOld = append(allOld, steps(i, e.old...)...)
+		allNew = append(allNew, steps(i, e.new...)...)
+	}
+	for _, c := range Judge(allOld, allNew, usual).Cases {
+		if e := examples[c.Config.Tokens]; c.Verdict != e.want && e.name != "real records" {
+			t.Errorf("beside the others, %s is %s: %s", e.name, c.Verdict, c.Reason)
+		}
+	}
+}
+
+func TestASlowerRecordNeverTurnsTheLightGreen(t *testing.T) {
+	testenv.Slow(t)
+	random := rand.New(rand.NewPCG(2026, 4))
+	var reds int
+	for trial := range 400 {
+		cases, noise := 1+random.IntN(5), 0.2*random.Float64()*random.Float64()
+		var before records
+		for night := range 1 + random.IntN(3) {
+			before = append(before, figurestest.Night(random, night, cases, 1+random.IntN(6), noise)...)
+		}
+		after := figurestest.Night(random, 3, cases, 1+random.IntN(8), noise)
+		figurestest.Slow(after, 1, 1.05+3*noise)
+		wasRed := false
+		for range 5 {
+			isRed := Judge(before, after, usual).Red()
+			if wasRed && !isRed {
+				t.Fatalf("trial %d turned green", trial)
+			}
+			if wasRed {
+				reds++
+			}
+			wasRed = isRed
+			after[random.IntN(len(after))].StepMicros.P50 *= 1 + math.Exp(3*random.NormFloat64()-1)
+		}
+	}
+	if reds < 400 {
+		t.Errorf("only %d red lights were put to the test", reds)
+	}
+}
+
+// nightsAt has six calm repeats of each of ten cases a night, all at that night's level.
+func nightsAt(first int, levels ...float64) (all records) {
+	random := rand.New(rand.NewPCG(2026, uint64(first)))
+	for i, level := range levels {
+		night := figurestest.Night(random, first+i, 10, 6, 0.005)
+		for tokens := 1; tokens <= 10; tokens++ {
+			figurestest.Slow(night, tokens, level)
+		}
+		all = append(all, night...)
+	}
+	return all
+}
+
+func TestDriftBetweenTheBaselinesNightsIsAllowedFor(t *testing.T) {
+	for _, test := range []struct {
+		baseline []float64
+		tonight  float64
+		want     string
+	}{
+		{[]float64{1, 1, 1, 1, 1}, 1.11, "10 slower"},
+		{[]float64{0.95, 1.05, 1, 0.95, 1.05}, 1.11, "10 unclear"},
+		{[]float64{0.95, 1.05, 1, 0.95, 1.05}, 1.3, "10 slower"},
+		{[]float64{0.98, 1.02}, 1.5, "10 slower"},
+		{[]float64{1, 3, 1}, 1.11, "10 slower"},
+	} {
+		result := Judge(nightsAt(0, test.baseline...), nightsAt(9, test.tonight), usual)
+		if result.Summary() != test.want || strings.Contains(result.Headline(), "PASS") {
+			t.Errorf("%v after %v: %s", test.tonight, test.baseline, result.Headline())
+		}
+	}
+}
+
+func TestASweepsFurtherLooksAskForMoreEvidence(t *testing.T) {
+	before, after := steps(1, 97, 100, 103), steps(1, 117, 120, 123)
+	after[2].RiskShare = 0.1
+	if c := only(t, Judge(before, after, usual)); c.Verdict != Unclear {
+		t.Errorf("got %s: %s", c.Verdict, c.Reason)
+	}
+	for _, most := range []int{7, 8, 30, 1000} {
+		var spent float64
+		for taken := 6; taken < most; {
+			round := nextRound(6, taken, most)
+			spent += round.RiskShare
+			taken = round.To
+		}
+		if spent > 1 {
+			t.Errorf("up to %d repeats spend %v of the risk", most, spent)
+		}
+	}
+}
+
 func TestMoreCasesAskForMoreEvidence(t *testing.T) {
-	before, after := steps(1, 97, 100, 103), steps(1, 109, 112, 115)
+	before, after := steps(1, 97, 100, 103), steps(1, 117, 120, 123)
 	if c := only(t, Judge(before, after, usual)); c.Verdict != Slower || c.Interval[0] <= 0 {
 		t.Fatalf("alone it is %s: %s", c.Verdict, c.Reason)
 	}
@@ -99,7 +229,7 @@ func TestMoreCasesAskForMoreEvidence(t *testing.T) {
 		t.Errorf("beside one case of many paths it is %s: %s", c.Verdict, c.Reason)
 	}
 	for tokens := 2; tokens <= 100; tokens++ {
-		before, after = append(before, steps(tokens, 99, 100, 101)...), append(after, steps(tokens, 99, 100, 101)...)
+		before, after = append(before, steps(tokens, 100)...), append(after, steps(tokens, 100)...)
 	}
 	result := Judge(before, append(after, figurestest.Failed(2, "died")), usual)
 	if c := result.Cases[0]; c.Verdict != Unclear || c.Interval[0] >= 0 || c.RepeatsNeeded <= 3 || result.Cases[1].Verdict != Failed {

@@ -36,40 +36,19 @@ func shorten(text string) string {
 // differences leaves out records that failed, as they know too little of what they ran on.
 func differences(before, after []*report.Record) []Difference {
 	found := []Difference{}
-	after, _ = figures.Split(after)
+	after = good(after)
 	if before == nil || after == nil {
 		return found
 	}
-	was, is := circumstances(before), circumstances(after)
+	was, is := figures.Values(before, figures.Circumstances), figures.Values(after, figures.Circumstances)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if !maps.Equal(was[name], is[name]) {
-			found = append(found, Difference{name, spellSet(was[name]), spellSet(is[name])})
+		if !slices.Equal(was[name], is[name]) {
+			found = append(found, Difference{name, strings.Join(was[name], ", "), strings.Join(is[name], ", ")})
 		}
 	}
 	return found
-}
-
-func spellSet(values map[string]bool) string {
-	return strings.Join(slices.Sorted(maps.Keys(values)), ", ")
-}
-
-// circumstances gives each fact's values over the records.
-func circumstances(records []*report.Record) map[string]map[string]bool {
-	facts := map[string]map[string]bool{}
-	for _, r := range records {
-		for _, s := range figures.Circumstances(r) {
-			if s.Value == "" {
-				continue
-			}
-			if facts[s.Name] == nil {
-				facts[s.Name] = map[string]bool{}
-			}
-			facts[s.Name][s.Value] = true
-		}
-	}
-	return facts
 }
 
 // A Shared difference is one that some number of cases have.

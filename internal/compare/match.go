@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,31 +18,53 @@ func (r *Result) match() {
 		all[i] = new(*record)
 		isOld[all[i]] = true
 	}
-	healthy := map[string]bool{}
+	healthy := map[string]*Case{}
 	for _, group := range figures.Group(all) {
-		first := group.Records[0]
-		c := &Case{Group: group, Name: group.Name, Mode: first.Mode, Config: first.Config, World: first.World}
+		var before, after []*report.Record
 		for _, record := range group.Records {
-			if !isOld[record] {
-				c.After = append(c.After, record)
-				if record.Status != report.StatusFailed {
-					c.Config, c.World = record.Config, record.World
-				}
-			} else if record.Status == report.StatusOK {
-				c.Before = append(c.Before, record)
+			if isOld[record] {
+				before = append(before, record)
+			} else {
+				after = append(after, record)
 			}
 		}
+		c := newCase(group, before, after)
 		if c.Before != nil && c.After != nil && group.Setting("degraded") == "" {
-			healthy[figures.Key(group.Settings, "degraded")] = true
+			healthy[figures.Key(group.Settings)] = c
 		}
 		r.Cases = append(r.Cases, c)
 	}
-	// A baseline's failure, or its one throttled repeat, is not something to miss every night after.
+	// Where a case is healthy on both sides, its degraded repeats are not judged, and its verdict says so.
+	for _, c := range r.Cases {
+		if twin := healthy[figures.Key(c.Group.Settings, "degraded")]; twin != nil && twin != c {
+			twin.asideBefore = append(twin.asideBefore, c.Before...)
+			twin.asideAfter = append(twin.asideAfter, c.After...)
+			c.Before = nil
+		}
+	}
+	// A baseline's failure, or its one degraded repeat, is not something to miss every night after.
 	cases := len(r.Cases)
-	r.Cases = slices.DeleteFunc(r.Cases, func(c *Case) bool {
-		return c.After == nil && (c.Before == nil || healthy[figures.Key(c.Group.Settings, "degraded")])
-	})
+	r.Cases = slices.DeleteFunc(r.Cases, func(c *Case) bool { return c.After == nil && c.Before == nil })
 	r.leftOut = cases - len(r.Cases)
+	r.OnBothSides = onBothSides(r.Old, r.New)
+}
+
+func onBothSides(before, after []*report.Record) (n int) {
+	type moment struct {
+		time           int64
+		tokens, repeat int
+	}
+	momentOf := func(r *report.Record) moment { return moment{r.Time.UnixNano(), r.Config.Tokens, r.Repeat} }
+	old := map[moment]*report.Record{}
+	for _, r := range before {
+		old[momentOf(r)] = r
+	}
+	for _, r := range after {
+		if reflect.DeepEqual(old[momentOf(r)], r) {
+			n++
+		}
+	}
+	return n
 }
 
 // explainMissing points from a missing case to a new one that is nearly the
@@ -58,12 +81,10 @@ func (r *Result) explainMissing() {
 	if missing == nil || arrived == nil {
 		return
 	}
-	// Other hardware is the likeliest cause, and may change several settings.
-	allowances := [][]string{{"nixl_backend", "cpu", "gpu", "emulated", "degraded"}}
-	for _, s := range slices.Backward(missing[0].Group.Settings) {
-		allowances = append(allowances, []string{s.Name})
-	}
-	for _, except := range allowances {
+	for _, except := range allowances(missing[0].Group.Settings) {
+		if len(missing) == 0 {
+			return
+		}
 		twins := map[string]*Case{}
 		for _, c := range arrived {
 			twins[figures.Key(c.Group.Settings, except...)] = c
@@ -78,12 +99,36 @@ func (r *Result) explainMissing() {
 	}
 }
 
-func contrast(was, is *figures.Case) string {
-	var changes []string
-	for i, s := range was.Settings {
-		if now := is.Settings[i].Value; now != s.Value {
-			changes = append(changes, fmt.Sprintf("%s (%s -> %s)", s.Name, orUnset(s.Value), orUnset(now)))
+// allowances are the sets of settings in which two cases may differ and be nearly the same, the likeliest first.
+func allowances(settings []figures.Setting) [][]string {
+	hardware := []string{"nixl_backend", "cpu", "gpu", "emulated", "degraded"}
+	consequences := slices.Concat(hardware, transportSettings)
+	alone, withConsequences := [][]string{hardware}, [][]string{consequences}
+	var variables []string
+	for _, s := range slices.Backward(settings) {
+		alone = append(alone, []string{s.Name})
+		withConsequences = append(withConsequences, slices.Concat([]string{s.Name}, followers[s.Name], consequences))
+		if strings.HasPrefix(s.Name, figures.EnvPrefix) {
+			variables = append(variables, s.Name)
 		}
 	}
+	return slices.Concat(alone, withConsequences, [][]string{variables, followers["model"]})
+}
+
+func contrast(was, is *figures.Case) string {
+	var changes []string
+	for _, d := range otherSettings(was, is, "") {
+		changes = append(changes, fmt.Sprintf("%s (%s -> %s)", d.What, d.Old, d.New))
+	}
 	return strings.Join(changes, ", ")
+}
+
+// otherSettings lists the settings in which two cases differ, but for one.
+func otherSettings(was, is *figures.Case, except string) (found []Difference) {
+	for i, old := range was.Settings {
+		if now := is.Settings[i]; now != old && old.Name != except {
+			found = append(found, Difference{old.Name, old.Shown(), now.Shown()})
+		}
+	}
+	return found
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"epbench/internal/figures"
 	"epbench/internal/figures/figurestest"
 	"epbench/report"
 )
@@ -50,14 +51,16 @@ func TestEveryFieldOfTheConfigurationMakesACase(t *testing.T) {
 
 func TestOtherWorldsAndHardwareNeverMatch(t *testing.T) {
 	for hint, change := range map[string]func(*report.Record){
-		"ranks (2 -> 4)":              func(r *report.Record) { r.World.Ranks = 4 },
-		"nodes (2 -> 1)":              func(r *report.Record) { r.World.Nodes = 1 },
-		"mode (e2e -> combine)":       func(r *report.Record) { r.Mode = "combine" },
-		"cpu (a CPU -> another)":      func(r *report.Record) { r.System.CPU = "another" },
-		"gpu (H100 -> H200)":          func(r *report.Record) { r.Ranks[0].GPUInfo.Model = "H200" },
-		"nixl_backend (unset -> UCX)": func(r *report.Record) { r.System.NIXLBackend = "UCX" },
-		"degraded (unset -> true)":    func(r *report.Record) { r.Degraded = []string{"too few cores"} },
-		"emulated (unset -> true)":    func(r *report.Record) { r.System.Emulated = true },
+		"transport (mpi -> nixl), nixl_backend (unset -> UCX)": func(r *report.Record) { r.Config.Transport, r.System.NIXLBackend = "nixl", "UCX" },
+		"env.A (unset -> 1), env.B (unset -> 2)":               func(r *report.Record) { r.Config.Env = map[string]string{"A": "1", "B": "2"} },
+		"ranks (2 -> 4)":                                       func(r *report.Record) { r.World.Ranks = 4 },
+		"nodes (2 -> 1)":                                       func(r *report.Record) { r.World.Nodes = 1 },
+		"mode (e2e -> combine)":                                func(r *report.Record) { r.Mode = "combine" },
+		"cpu (a CPU -> another)":                               func(r *report.Record) { r.System.CPU = "another" },
+		"gpu (H100 -> H200)":                                   func(r *report.Record) { r.Ranks[0].GPUInfo.Model = "H200" },
+		"nixl_backend (unset -> UCX)":                          func(r *report.Record) { r.System.NIXLBackend = "UCX" },
+		"degraded (unset -> true)":                             func(r *report.Record) { r.Degraded = []string{"too few cores"} },
+		"emulated (unset -> true)":                             func(r *report.Record) { r.System.Emulated = true },
 	} {
 		result := against(change)
 		if result.Summary() != "1 missing, 1 new" || !strings.HasSuffix(result.Cases[0].Reason, "differs only in "+hint) {
@@ -120,5 +123,29 @@ func TestABaselinesMishapsAreNotMissedEveryNight(t *testing.T) {
 	result := Judge(before, steps(8, 100, 100), usual)
 	if c := only(t, result); c.Verdict != Same || !strings.Contains(strings.Join(result.Notes(), "\n"), "in 2 cases the baseline holds only failures") {
 		t.Errorf("got %s with notes %q", c.Verdict, result.Notes())
+	}
+}
+
+func TestDegradedRepeatsAreLeftOutWithAWord(t *testing.T) {
+	for _, reason := range []string{"too few cores", "rank 0 lost 99% " + figures.LostTime} {
+		before, after := steps(8, 100, 101, 99, 100, 100), steps(8, 100, 101, 99, 900, 900)
+		for _, r := range slices.Concat(before[3:], after[3:]) {
+			r.Degraded = []string{reason}
+		}
+		result := Judge(before, after, usual)
+		c := result.Cases[len(result.Cases)-1]
+		if result.Red() || c.Verdict != Same || len(c.Doubts) != 2 || c.Doubts[0].Text != "2 of 5 new records ran degraded (left out): "+reason {
+			t.Errorf("%s, with the doubts %v", result.Summary(), c.Doubts)
+		}
+	}
+}
+
+func TestRecordsOnBothSidesGetAWarning(t *testing.T) {
+	night := steps(8, 100, 101)
+	if warning := Judge(night, night, usual).SelfWarning(); !strings.HasPrefix(warning, "2 of the 2 new records") {
+		t.Errorf("got %q", warning)
+	}
+	if warning := Judge(night, steps(8, 101, 100), usual).SelfWarning(); warning != "" {
+		t.Error(warning)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"epbench/internal/config"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -30,7 +31,11 @@ func (p Part) Explain() string {
 	if p.ThresholdOnly {
 		return text + "; with one record a side, the threshold alone decides"
 	}
-	text += fmt.Sprintf(" (%s, from %s records)", p.Range(), p.Samples())
+	evidence := p.Samples() + " records"
+	if p.Pairs > 0 {
+		evidence = figures.Count(p.Pairs, "pair")
+	}
+	text += fmt.Sprintf(" (%s, from %s)", p.Range(), evidence)
 	if p.Verdict == Unclear {
 		text += "; " + p.remedy()
 	}
@@ -38,6 +43,9 @@ func (p Part) Explain() string {
 }
 
 func (c Change) remedy() string {
+	if c.RepeatsNeeded >= config.MaxRepeat {
+		return "no number of repeats is likely to settle it, as the change is too near the threshold or the drift between nights"
+	}
 	return fmt.Sprintf("about %d repeats a side would settle it", c.RepeatsNeeded)
 }
 
@@ -66,31 +74,51 @@ func (r *Result) Summary() string {
 // Headline is the verdict on the whole.
 func (r *Result) Headline() string {
 	word := "PASS"
-	if r.Red() {
+	switch {
+	case r.Red():
 		word = "FAIL"
+	case r.By != "":
+		word = "by " + r.By
+	case r.Count(Unclear) > 0:
+		word = "UNCLEAR"
 	}
 	return fmt.Sprintf("%s: %s of %s", word, r.Summary(), figures.Count(len(r.Cases), "case"))
 }
 
 // Notes say how the verdicts were reached, and what weakens them.
 func (r *Result) Notes() (notes []string) {
-	var untested, lopsided, otherMetric int
+	var untested, lopsided, unpaired, again, otherMetric int
 	for _, c := range r.Cases {
 		switch {
 		case c.Percent == nil:
 			continue
 		case c.ThresholdOnly:
 			untested++
-		case c.OldSamples == 1 || c.NewSamples == 1:
+		case c.OldSamples == 1:
 			lopsided++
+		case r.By != "" && c.Pairs == 0:
+			unpaired++
+		case c.riskShare() < 1:
+			again++
 		}
 		if c.metric != r.Metric {
 			otherMetric++
 		}
 	}
 	if slices.ContainsFunc(r.Cases, func(c *Case) bool { return c.P != nil }) {
-		notes = append(notes, fmt.Sprintf("slower means worse by over %.4g%% and significant over the repeats (Welch's test on logarithms, allowing for %s); "+
-			"the intervals all hold together 19 times in 20", 100*r.Threshold, figures.Count(r.compared, "case")))
+		allowed := figures.Count(r.compared, "case")
+		method := "moderated t-test on pairs"
+		if r.By == "" {
+			method = "moderated t-test on trimmed means, and Moses's rank interval"
+			if r.nights > 1 {
+				allowed += fmt.Sprintf(" and the drift over %d nights", r.nights)
+			}
+		}
+		notes = append(notes, fmt.Sprintf("slower means worse by over %.4g%% and significant (%s, allowing for %s); "+
+			"the intervals are simultaneous, at 95%%", 100*r.Threshold, method, allowed))
+	}
+	if warning := r.SelfWarning(); warning != "" {
+		notes = append(notes, warning)
 	}
 	note := func(cases int, text string) {
 		if cases > 0 {
@@ -98,14 +126,33 @@ func (r *Result) Notes() (notes []string) {
 		}
 	}
 	note(untested, fmt.Sprintf("there is one record a side, so the threshold alone (%.4g%%) decides and noise can pass for a change; measure with --repeat=6", 100*r.Threshold))
-	note(lopsided, "one side has a single record, which is taken to be as noisy as the other side's")
+	note(lopsided, "the baseline is a single record, which shows no noise, so the new records need only all be past the threshold")
+	note(unpaired, "the arms did not take turns in one run, so they are not judged as pairs")
+	note(again, "the sweep measured more repeats to settle the verdict, which the test allows for")
 	note(otherMetric, "the records lack the figure of --metric, so their medians are judged")
 	note(r.leftOut, "the baseline holds only failures, or degraded records beside healthy ones; those are left out")
-	if first, last := figures.Span(r.New); last.Sub(first) > figures.LongestNight {
+	if first, last := figures.Span(r.New); r.By == "" && last.Sub(first) > figures.LongestNight {
 		notes = append(notes, fmt.Sprintf("the new records run from %s to %s and are judged together, which can hide a change in the last of them",
 			first.Format(time.DateOnly), last.Format(time.DateOnly)))
 	}
 	return notes
+}
+
+// SelfWarning is empty unless records are judged against themselves.
+func (r *Result) SelfWarning() string {
+	if r.OnBothSides == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d of the %s are in the baseline too, and so are judged against themselves, which hides any change",
+		r.OnBothSides, figures.Count(len(r.New), "new record"))
+}
+
+// Sides says what was compared with what.
+func (r *Result) Sides() string {
+	if r.By != "" {
+		return fmt.Sprintf("%s; new is each value of %s, and old the first that was measured", Describe(r.New), r.By)
+	}
+	return "baseline: " + Describe(r.Old) + "; new: " + Describe(r.New)
 }
 
 // Describe says what one side is, as "600 records of 2026-03-01".

@@ -17,3 +17,17 @@ func ShellLine(words []string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+var (
+	shellWord   = regexp.MustCompile(`(?:'[^']*'|\\'|[^ '])+`)
+	shellQuotes = strings.NewReplacer(`'\''`, "'", "'", "")
+)
+
+// ShellWords undoes ShellLine.
+func ShellWords(line string) []string {
+	words := shellWord.FindAllString(line, -1)
+	for i, word := range words {
+		words[i] = shellQuotes.Replace(word)
+	}
+	return words
+}

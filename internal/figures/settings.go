@@ -118,8 +118,19 @@ func platform(r *report.Record) []Setting {
 	return []Setting{
 		{"nixl_backend", r.System.NIXLBackend}, {"cpu", r.System.CPU},
 		{"gpu", strings.Join(OfGPUs(r, func(g *report.GPU) string { return g.Model }), "+")},
-		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(len(r.Degraded) > 0)},
+		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(slices.ContainsFunc(r.Degraded, isLasting))},
 	}
+}
+
+// LostTime is in the reason of a record that is degraded because other processes had its ranks' CPUs.
+const LostTime = "of the time to other processes"
+
+// Lost time comes and goes between the repeats of one case, so it makes no case of its own.
+func isLasting(reason string) bool { return !strings.Contains(reason, LostTime) }
+
+// Contended says whether a record is degraded by LostTime.
+func Contended(r *report.Record) bool {
+	return slices.ContainsFunc(r.Degraded, func(reason string) bool { return !isLasting(reason) })
 }
 
 // Circumstances are what may differ between two records of one case, and might

@@ -224,6 +224,9 @@ func WriteComparisonAsCSV(w io.Writer, result *compare.Result) error {
 		out.settings(later)
 		out.text("env", pairs(c.Config.Env))
 		out.text("labels", figures.About(c.After))
+		out.text("doubts", strings.Join(spellEach(c.Doubts), " | "))
+		out.text("arm", c.Arm)
+		out.text("against", c.Against)
 		if err := file.put(out); err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"epbench/internal/compare"
+	"epbench/internal/figures"
 	"epbench/internal/figures/figurestest"
 	"epbench/report"
 )
@@ -42,7 +43,7 @@ func regression(strict bool) *compare.Result {
 	random := rand.New(rand.NewPCG(1, 1))
 	before, after := figurestest.Night(random, 0, 4, 6, 0.001), figurestest.Night(random, 1, 3, 6, 0.001)
 	figurestest.Slow(after, 1, 1.5)
-	figurestest.Slow(after[:3], 2, 3)
+	figurestest.Slow(after[:9], 2, 3)
 	return compare.Judge(before, after, compare.Options{Threshold: 0.05, Strict: strict})
 }
 
@@ -94,6 +95,38 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 	info, _ := os.Stat(path)
 	if text, _ := os.ReadFile(path); err != nil || !strings.HasPrefix(string(text), "## epbench") || info.Mode() != 0o640 {
 		t.Errorf("through the link: %v, mode %v, %q", err, info.Mode(), text)
+	}
+}
+
+func TestEveryFormatOfAVerdictCarriesDoubtsAndLabels(t *testing.T) {
+	before, after := figurestest.Steps(8, 100, 101, 99), figurestest.Steps(8, 101, 99, 100, 300)
+	for _, r := range after {
+		r.Ranks[1].GPUInfo = &report.GPU{}
+		r.Labels = map[string]string{"site": "northsite"}
+		r.Config.Model = "mymodel"
+	}
+	after[0].Ranks[1].GPUInfo = &report.GPU{UncorrectedECC: new(uint64(2)), ThrottleReasons: []string{"thermal"}}
+	after[1].System.Settings = map[string]string{"FOO": "1"}
+	after[3].Degraded = []string{"rank 0 lost 99% " + figures.LostTime}
+	result := compare.Judge(before, after, compare.Options{Threshold: 0.05})
+	var verdicts, rows strings.Builder
+	if err := errors.Join(WriteComparisonAsTable(&verdicts, result), report.NewTable(&rows).Write(after[0])); err != nil {
+		t.Fatal(err)
+	}
+	want := func(format, text string, words ...string) {
+		for _, word := range append(words, "northsite", "mymodel") {
+			if !strings.Contains(text, word) {
+				t.Errorf("%s lacks %q", format, word)
+			}
+		}
+	}
+	doubts := []string{"1 of 4 new records had ECC errors: rank 1 (n1): 2 uncorrected", "throttled GPU", "ran degraded", "FOO (1 or unset)"}
+	want("the table of verdicts", verdicts.String(), doubts...)
+	want("the table of records", rows.String())
+	want(".prom", written(t, ".prom", result), `kind="ecc"`, `kind="throttled"`, `kind="degraded"`, `kind="mixed"`)
+	for _, extension := range []string{".json", ".csv", ".xml", ".md", ".html"} {
+		want(extension, written(t, extension, result), doubts...)
+		want(extension+" of records", written(t, extension, after), "FOO")
 	}
 }
 

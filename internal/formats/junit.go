@@ -122,7 +122,8 @@ func writeComparisonAsJUnit(w io.Writer, result *compare.Result) error {
 	var tests []Test
 	for _, c := range result.Cases {
 		verdict := fmt.Sprintf("%s: %s", c.Verdict, c.Reason)
-		t := Test{Class: "epbench." + c.Mode, Name: c.Name, Output: strings.Join(append([]string{verdict}, spellEach(c.Differences)...), "\n")}
+		lines := slices.Concat([]string{verdict}, spellEach(c.Differences), spellEach(c.Doubts), aboutLine(c.After))
+		t := Test{Class: "epbench." + c.Mode, Name: c.Name, Output: strings.Join(lines, "\n")}
 		if result.Fails(c.Verdict) {
 			t.Failure = t.Output + evidence(c.After)
 		} else if c.Verdict == compare.Unclear {

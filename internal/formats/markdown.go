@@ -123,17 +123,27 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 
 func writeComparisonAsMarkdown(w io.Writer, result *compare.Result) error {
 	var page markdown
-	var reasons []string
+	var reasons, doubts []string
 	page.line("## ", "epbench: "+result.Headline())
-	page.line("\nBaseline: ", compare.Describe(result.Old)+". New: "+compare.Describe(result.New)+".")
+	if result.By == "" {
+		page.line("\nBaseline: ", compare.Describe(result.Old)+". New: "+compare.Describe(result.New)+".")
+	} else {
+		page.line("\n", result.Sides()+".")
+	}
 	page.WriteString("\n| Verdict | Case | Figure | Old | New | Change | Interval | Records |\n|---|---|---|--:|--:|--:|--:|--:|\n")
 	for _, c := range result.Cases {
 		page.row(string(c.Verdict), c.Name, c.Figure(), c.Value(c.Old), c.Value(c.New), c.Signed(), c.Range(), c.Samples())
 		if remark := c.Remark(); remark != "" {
 			reasons = append(reasons, fmt.Sprintf("%s, %s: %s", c.Verdict, c.Name, remark))
 		}
+		for _, doubt := range c.Doubts {
+			doubts = append(doubts, c.Name+": "+doubt.Text)
+		}
 	}
+	page.list("Which wins where", result.Findings())
 	page.list("Why", reasons)
+	page.list("Doubts", doubts)
+	page.list("Labels", labelLines(result.Cases, newRecordsOf))
 	page.list("What differed", spellEach(result.Differences()))
 	page.list("Notes", result.Notes())
 	_, err := io.WriteString(w, page.String())

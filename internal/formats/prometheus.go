@@ -127,6 +127,7 @@ func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
 	when := &gauge{name: "epbench_compare_timestamp_seconds", help: "When the last of the new records was measured."}
 	fails := &gauge{name: "epbench_compare_case_failed", help: "Whether the case's verdict fails the comparison."}
 	ratios := &gauge{name: "epbench_compare_ratio", help: "The new figure over the baseline's."}
+	doubts := &gauge{name: "epbench_compare_doubtful_records", help: "Records with ECC errors or throttling, degraded, or pooled with unlike ones."}
 	red.set("", zeroOrOne(result.Red()))
 	for _, v := range compare.Verdicts {
 		counts.set(label("verdict", string(v)), float64(result.Count(v)))
@@ -136,6 +137,12 @@ func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
 	}
 	for _, c := range result.Cases {
 		labels := labelsOf(c.Group)
+		if result.By != "" {
+			labels += label("arm", c.Arm) + label("against", c.Against)
+		}
+		for _, d := range c.Doubts {
+			doubts.set(labels+label("kind", d.Kind)+label("side", d.Side), float64(d.Records))
+		}
 		fails.set(labels, zeroOrOne(result.Fails(c.Verdict)))
 		for _, p := range c.EachPart() {
 			if p.Percent != nil {
@@ -143,7 +150,7 @@ func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
 			}
 		}
 	}
-	if err := writeGauges(w, red, counts, when, fails, ratios); err != nil {
+	if err := writeGauges(w, red, counts, when, fails, ratios, doubts); err != nil {
 		return err
 	}
 	return writePrometheus(w, result.New)

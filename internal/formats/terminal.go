@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 
 	"epbench/internal/compare"
+	"epbench/report"
 )
 
 // mostListed keeps the parts of a case, and the differences, to a screenful.
@@ -35,7 +36,8 @@ func WriteComparisonAsTable(w io.Writer, result *compare.Result) error {
 			fmt.Fprintf(out, "# %sand %d more, which --format=json lists\n", label, more)
 		}
 	}
-	comment("", "baseline: "+compare.Describe(result.Old)+"; new: "+compare.Describe(result.New))
+	comment("", result.Sides())
+	comment("labels: ", labelLines(result.Cases, newRecordsOf)...)
 	fmt.Fprint(out, rows[0])
 	for i, c := range result.Cases {
 		fmt.Fprint(out, rows[i+1])
@@ -43,12 +45,16 @@ func WriteComparisonAsTable(w io.Writer, result *compare.Result) error {
 			comment("  ", remark)
 		}
 		comment("  ", otherParts(c)...)
+		comment("  ", spellEach(c.Doubts)...)
 	}
 	comment("differs: ", spellEach(result.Differences())...)
 	comment("note: ", result.Notes()...)
+	comment("", result.Findings()...)
 	comment("", result.Headline())
 	return out.Flush()
 }
+
+func newRecordsOf(c *compare.Case) (name string, records []*report.Record) { return c.Name, c.After }
 
 // otherParts are those that changed too, besides the one in the case's row.
 func otherParts(c *compare.Case) (lines []string) {

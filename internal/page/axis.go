@@ -68,8 +68,9 @@ func (a axis) roundValues(low, high float64) (values []float64) {
 			step *= factor
 		}
 	}
-	for i := math.Ceil(low / step); i*step <= high; i++ {
-		values = append(values, i*step)
+	// Counting in integers keeps out the floats' negative zero. No figure is under 0.
+	for i := max(0, int(math.Ceil(low/step))); float64(i)*step <= high; i++ {
+		values = append(values, float64(i)*step)
 	}
 	return values
 }

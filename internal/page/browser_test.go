@@ -77,7 +77,40 @@ func TestARedNight(t *testing.T) {
 		`all('nav a').every(a => document.querySelector(a.hash))`, "true",
 		`all('#trends details figure')[0].checkVisibility()`, "false")
 	b.do(chromedp.Click(chromedp.CSS("#trends summary")), chromedp.EmulateViewport(400, 800))
-	b.expect(`all('#trends details figure')[0].checkVisibility()`, "true", `document.documentElement.scrollWidth <= innerWidth`, "true")
+	b.expect(`all('#trends details figure')[0].checkVisibility()`, "true", `document.documentElement.scrollWidth <= innerWidth`, "true",
+		`box('#changes .change').right <= box('#changes .list').right`, "true",
+		// The baseline has one figure, in the table, on the curve and under the distribution.
+		`(was => [texts('#scaling .dot.slower')[0].endsWith('baseline ' + was), texts('#distributions .legend span')[0].includes(was)])(
+			texts('#changes tr.slower td')[2])`, "true,true")
+}
+
+func TestWhateverWasVariedSharesAChart(t *testing.T) {
+	var records []*report.Record
+	for _, ranks := range []int{2, 16} {
+		for arm, env := range []map[string]string{nil, {"UCX_TLS": "tcp"}} {
+			for _, protocol := range []string{"ll", "ht"} {
+				for _, tokens := range []int{8, 128} {
+					r := figurestest.Step(tokens, float64(ranks*(tokens+50*arm)))
+					r.Config.Env, r.Config.Protocol = env, protocol
+					r.World.Ranks, r.Config.Experts = ranks, 8*ranks
+					records = append(records, r)
+				}
+			}
+		}
+	}
+	b := newBrowser(t)
+	b.open(plain(records[:8]...))
+	b.expect(`all('#scaling figure').length`, "1", `all('#sizes').length`, "0", `texts('#scaling .legend span').join('|')`,
+		"protocol=ht, env.UCX_TLS=tcp|protocol=ht, env.UCX_TLS=unset|protocol=ll, env.UCX_TLS=tcp|protocol=ll, env.UCX_TLS=unset")
+	b.open(plain(records...))
+	b.expect(`all('#sizes figure').length`, "1", `new Set(styles('#sizes .legend i', 'backgroundColor')).size`, "8",
+		`texts('#sizes .dot').includes('tokens=8, protocol=ll, env.UCX_TLS=unset, 16 ranks: 128 µs')`, "true")
+
+	result, err := compare.By("env.UCX_TLS", records[:8], compare.Options{Threshold: compare.DefaultThreshold})
+	b.must(err)
+	b.open(func(w io.Writer) error { return WriteComparison(w, result) })
+	b.expect(`texts('h1')`, "Compared 4 cases by env.UCX_TLS", `all('#scaling .legend span').length`, "4",
+		`texts('.findings li')[0].includes('unset wins at tokens=8 to 128')`, "true")
 }
 
 func TestOtherVerdicts(t *testing.T) {
@@ -85,13 +118,13 @@ func TestOtherVerdicts(t *testing.T) {
 	b.open(judged(week))
 	b.expect(`texts('h1')`, "Pass 4 cases, none slower than the baseline", `hue(styles('.word', 'color')[0])`, "green", `all('#changes').length`, "0")
 
-	figurestest.Slow(week[1][:2], 1, 3)
+	figurestest.Slow(week[1][:4], 1, 3)
 	b.open(judged(week))
 	b.expect(`texts('h1')`, "Pass with 1 of 4 cases unclear", `hue(styles('.word', 'color')[0])`, "amber", `texts('#changes .said')[0].includes('repeats a side')`, "true")
 
 	noisy := nights(2, 8, 2)
 	for tokens := 1; tokens < 8; tokens++ {
-		figurestest.Slow(noisy[1][:8], tokens, 3)
+		figurestest.Slow(noisy[1][:16], tokens, 3)
 	}
 	figurestest.Slow(noisy[1][:40], 8, 2)
 	b.open(judged(noisy))

@@ -17,8 +17,11 @@ import (
 // The palette reads on light and dark, and to the colour-blind. The classes c0
 // and on in page.css are the same colours.
 var (
-	palette = []color.NRGBA{{47, 125, 225, 255}, {232, 137, 12, 255}, {18, 165, 148, 255}, {160, 95, 214, 255}, {214, 92, 160, 255}, {138, 148, 40, 255}}
-	grey    = color.NRGBA{135, 143, 156, 255}
+	palette = []color.NRGBA{
+		{47, 125, 225, 255}, {232, 137, 12, 255}, {18, 165, 148, 255}, {160, 95, 214, 255}, {214, 92, 160, 255}, {138, 148, 40, 255},
+		{94, 196, 240, 255}, {166, 106, 62, 255}, {96, 200, 88, 255}, {92, 84, 224, 255}, {226, 196, 40, 255}, {96, 122, 138, 255},
+	}
+	grey = color.NRGBA{135, 143, 156, 255}
 )
 
 func faded(c color.NRGBA, opacity float64) color.NRGBA {

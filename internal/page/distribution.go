@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -44,16 +45,18 @@ func histogram(c *compare.Case) card {
 	low, high = low/1.01, high*1.01
 	picture := chart{width: 340, height: 150, x: axis{logarithmic: true, spell: roundTime}, y: axis{fromZero: true, hidden: true}}
 	out := cardOf(c)
-	add := func(samples []float64, class, name string, l line) {
+	add := func(samples []float64, records []*report.Record, class, name string, l line) {
 		l.points, l.area = outline(samples, low, high), true
 		picture.lines = append(picture.lines, l)
-		out.Legend = append(out.Legend, key{class, fmt.Sprintf("%sp50 %s, p99 %s", name, spellTime(quantile(samples, 0.5)), spellTime(quantile(samples, 0.99)))})
+		isBaseline := class == "grey"
+		median, tail := typical(records, isBaseline, stepTime), typical(records, isBaseline, stepTail)
+		out.Legend = append(out.Legend, key{class, fmt.Sprintf("%sp50 %s, p99 %s", name, spellTime(median), spellTime(tail))})
 	}
 	if before != nil {
-		add(before, "grey", "baseline: ", line{color: grey})
-		add(now, "c0", "new: ", line{color: palette[0]})
+		add(before, c.Before, "grey", cmp.Or(c.Against, "baseline")+": ", line{color: grey})
+		add(now, c.After, "c0", cmp.Or(c.Arm, "new")+": ", line{color: palette[0]})
 	} else {
-		add(now, "c0", "", line{color: palette[0]})
+		add(now, c.After, "c0", "", line{color: palette[0]})
 	}
 	out.Charts = []drawing{picture.draw()}
 	return out

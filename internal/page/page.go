@@ -81,7 +81,8 @@ func render(w io.Writer, result *compare.Result, nights [][]*report.Record) erro
 		return err
 	}
 	past, cases := newHistory(nights), byInterest(result.Cases)
-	sections := []section{scaling(cases), distributions(cases), heatMaps(cases), rings(cases), trends(cases, past, result.Threshold)}
+	points := pointsOf(result, cases)
+	sections := []section{scaling(points), scalingWithRanks(points), distributions(cases), heatMaps(cases), rings(cases), trends(cases, past, result.Threshold)}
 	return page.Execute(w, struct {
 		Style    template.CSS
 		Verdict  verdict

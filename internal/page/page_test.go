@@ -34,3 +34,11 @@ func TestAMissedLimitIsRedWithABaselineOrWithout(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAxisStartsAtPlainZero(t *testing.T) {
+	for _, low := range []float64{-5, -500} {
+		if first := roundTime(axis{}.roundValues(low, 1000)[0]); first != "0 µs" {
+			t.Errorf("from %v it starts at %s", low, first)
+		}
+	}
+}

@@ -3,96 +3,103 @@ package page
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 
 	"epbench/internal/compare"
 	"epbench/internal/figures"
-	"epbench/report"
 )
-
-// alongCurves are the settings that differ inside a family: what makes a point, and what a line.
-var alongCurves = []string{"tokens", "transport", "nixl_backend", "degraded"}
 
 // mostPoints on a curve keeps a sweep of every token count to a small picture.
 const mostPoints = 48
 
-func scaling(cases []*compare.Case) section {
-	var families [][]*compare.Case
-	var heads []*figures.Case
-	var transports []string
-	index := map[string]int{}
-	for _, c := range cases {
-		if _, isStep := stepOf(c.After); !isStep || c.Config.Tokens < 1 {
-			continue
-		}
-		key := figures.Key(c.Group.Settings, alongCurves...)
-		if _, seen := index[key]; !seen {
-			index[key], families, heads = len(families), append(families, nil), append(heads, c.Group)
-		}
-		families[index[key]], transports = append(families[index[key]], c), append(transports, transportOf(c))
-	}
-	slices.Sort(transports)
-	transports = slices.Compact(transports)
-	named := slices.DeleteFunc(append(figures.Varying(heads), "mode", "hidden", "topk", "experts", "dtype", "ranks"),
-		func(name string) bool { return slices.Contains(alongCurves, name) })
-	return fill(section{
+func scaling(points []point) section {
+	curves, along := byTokens.curves(points)
+	return byTokens.section(section{
 		ID: "scaling", Title: "Latency and bandwidth",
-		Lead: "The median step against tokens on each rank, for each transport. Bandwidth counts logical bytes.",
-	}, families, 2, 12, func(family []*compare.Case) card {
-		return curves(figures.Spell(family[0].Group.Settings, named), family, transports)
+		Lead: "The median step against tokens on each rank, with a line for whatever else was varied. Bandwidth counts logical bytes.",
+	}, curves, along)
+}
+
+func scalingWithRanks(points []point) section {
+	curves, along := byRanks.curves(points)
+	return byRanks.section(section{
+		ID: "sizes", Title: "Time against ranks", Lead: "The median step, for the cases that were measured on jobs of several sizes.",
+	}, slices.DeleteFunc(curves, func(c curve) bool { return len(c) < 2 }), along)
+}
+
+func (s scale) section(head section, curves []curve, along []string) section {
+	if len(curves) == 0 {
+		return head
+	}
+	telling := append(varying(curves, along), "mode", "tokens", "hidden", "topk", "experts", "dtype", "ranks")
+	return fill(head, families(curves, along), 2, 12, func(family []curve) card {
+		inLegend := varying(family, along)
+		if len(inLegend) == 0 {
+			inLegend = []string{"transport", "degraded"}
+		}
+		inTitle := slices.DeleteFunc(slices.Clone(telling), func(name string) bool {
+			return slices.Contains(inLegend, name) || slices.Contains(along, name)
+		})
+		return s.card(figures.Spell(family[0][0].Settings, inTitle), family, inLegend)
 	})
 }
 
-func transportOf(c *compare.Case) string {
-	name := c.Config.Transport
-	if backend := c.Group.Setting("nixl_backend"); backend != "" {
-		name += " (" + backend + ")"
-	}
-	if c.Group.Setting("degraded") != "" {
-		name += ", degraded"
-	}
-	return name
-}
-
-func stepOf(records []*report.Record) (figures.Part, bool) {
-	parts := figures.Typical(records)
-	if len(parts) == 0 || parts[0].Name != figures.Step {
-		return figures.Part{}, false
-	}
-	return parts[0], plottable(parts[0].Micros.P50)
-}
-
-// curves gives a transport its colour by its place among all of the page's.
-func curves(title string, family []*compare.Case, transports []string) card {
-	slices.SortStableFunc(family, func(a, b *compare.Case) int { return cmp.Compare(a.Config.Tokens, b.Config.Tokens) })
-	tokens := axis{label: "tokens", logarithmic: true}
-	for _, c := range family {
-		tokens.ticks = append(tokens.ticks, plot.Tick{Value: float64(c.Config.Tokens), Label: strconv.Itoa(c.Config.Tokens)})
-	}
-	if tokens.ticks = slices.Compact(tokens.ticks); len(tokens.ticks) > 13 {
-		tokens.ticks, tokens.spell = nil, roundNumber
-	}
-	latency := chart{title: "Latency", width: 520, height: 250, x: tokens, y: axis{logarithmic: true, spell: roundTime}}
-	bandwidth := chart{title: "GB/s for each rank", width: 520, height: 250, x: tokens, y: axis{fromZero: true, spell: roundNumber}}
-	out := card{Title: title}
-	for i, transport := range transports {
-		cases := slices.DeleteFunc(slices.Clone(family), func(c *compare.Case) bool { return transportOf(c) != transport })
-		if len(cases) == 0 {
-			continue
+// legendOf names a curve by some of its settings, as "nixl (UCX), engine=builtin".
+func legendOf(c curve, names []string) string {
+	var words []string
+	for _, s := range c[0].Settings {
+		switch {
+		case !slices.Contains(names, s.Name):
+		case s.Name == "transport" && c[0].Setting("nixl_backend") != "":
+			words = append(words, s.Value+" ("+c[0].Setting("nixl_backend")+")")
+		case s.Name == "transport":
+			words = append(words, s.Value)
+		case s.Name == "nixl_backend" && slices.Contains(names, "transport"):
+		case s.Name == "degraded" || s.Name == "emulated":
+			if s.Value != "" {
+				words = append(words, s.Name)
+			}
+		default:
+			words = append(words, s.Name+"="+s.Shown())
 		}
-		colour := i % len(palette)
-		out.Legend = append(out.Legend, key{"c" + strconv.Itoa(colour), transport})
-		latency.addCurve(cases, colour, func(p figures.Part) (float64, string) { return p.Micros.P50, spellTime(p.Micros.P50) })
-		bandwidth.addCurve(cases, colour, func(p figures.Part) (float64, string) { return p.GBPerSecond, figures.Number(p.GBPerSecond) + " GB/s" })
 	}
-	if slices.ContainsFunc(family, func(c *compare.Case) bool { return c.Before != nil }) {
+	return cmp.Or(strings.Join(words, ", "), c[0].Setting("transport"))
+}
+
+func (s scale) card(title string, family []curve, inLegend []string) card {
+	slices.SortStableFunc(family, func(a, b curve) int {
+		x, y := legendOf(a, inLegend), legendOf(b, inLegend)
+		return cmp.Compare(padNumbers(x), padNumbers(y))
+	})
+	points := slices.Concat(family...)
+	x := axis{label: s.setting, logarithmic: true}
+	for _, p := range points {
+		x.ticks = append(x.ticks, plot.Tick{Value: p.at(s.setting), Label: roundNumber(p.at(s.setting))})
+	}
+	slices.SortFunc(x.ticks, func(a, b plot.Tick) int { return cmp.Compare(a.Value, b.Value) })
+	x.ticks = slices.Compact(x.ticks)
+	if len(x.ticks) > 13 {
+		x.ticks, x.spell = nil, roundNumber
+	}
+	latency := chart{title: "Latency", width: 520, height: 250, x: x, y: axis{logarithmic: true, spell: roundTime}}
+	bandwidth := chart{title: "GB/s for each rank", width: 520, height: 250, x: x, y: axis{fromZero: true, spell: roundNumber}}
+	out := card{Title: title}
+	for colour, c := range family {
+		name := legendOf(c, inLegend)
+		out.Legend = append(out.Legend, key{"c" + strconv.Itoa(colour), name})
+		s.addCurve(&latency, c, name, colour, stepTime, spellTime)
+		s.addCurve(&bandwidth, c, name, colour, stepBandwidth, func(x float64) string { return figures.Number(x) + " GB/s" })
+	}
+	if slices.ContainsFunc(points, func(p point) bool { return p.before != nil }) {
 		out.Legend = append(out.Legend, key{"dashed", "baseline"})
 	}
-	if slices.ContainsFunc(family, func(c *compare.Case) bool { return c.Verdict == compare.Slower }) {
+	if slices.ContainsFunc(points, func(p point) bool { return p.verdict == compare.Slower }) {
 		out.Legend = append(out.Legend, key{"ringed", "slower"})
 	}
 	for _, c := range []chart{latency, bandwidth} {
@@ -103,26 +110,31 @@ func curves(title string, family []*compare.Case, transports []string) card {
 	return out
 }
 
-func (c *chart) addCurve(cases []*compare.Case, colour int, figure func(figures.Part) (float64, string)) {
+var number = regexp.MustCompile(`\d+`)
+
+// padNumbers makes text sort so that 8 comes before 16.
+func padNumbers(text string) string {
+	return number.ReplaceAllStringFunc(text, func(digits string) string { return fmt.Sprintf("%012s", digits) })
+}
+
+func (s scale) addCurve(to *chart, c curve, name string, colour int, read measure, spell func(float64) string) {
 	now, before := line{color: palette[colour]}, line{color: faded(palette[colour], 0.75), dashed: true}
-	for _, k := range thin(cases, mostPoints) {
-		x := float64(k.Config.Tokens)
-		step, _ := stepOf(k.After)
-		y, text := figure(step)
+	for _, p := range thin(c, mostPoints) {
+		x, y := p.at(s.setting), typical(p.after, false, read)
 		if !plottable(y) {
 			continue
 		}
-		if step, known := stepOf(k.Before); known {
-			if was, wasText := figure(step); plottable(was) {
-				before.points, text = append(before.points, plotter.XY{X: x, Y: was}), text+", baseline "+wasText
-			}
+		tip := fmt.Sprintf("%s, %s: %s", name, figures.Count(int(x), s.unit), spell(y))
+		if was := typical(p.before, true, read); plottable(was) {
+			before.points = append(before.points, plotter.XY{X: x, Y: was})
+			tip += ", baseline " + spell(was)
 		}
 		now.points = append(now.points, plotter.XY{X: x, Y: y})
-		c.dots = append(c.dots, dot{x, y, fmt.Sprintf("c%d %s", colour, cardOf(k).Verdict), fmt.Sprintf("%s, %s: %s", transportOf(k), figures.Count(k.Config.Tokens, "token"), text)})
+		to.dots = append(to.dots, dot{x, y, fmt.Sprintf("c%d %s", colour, p.verdict), tip})
 	}
 	for _, l := range []line{before, now} {
 		if l.points != nil {
-			c.lines = append(c.lines, l)
+			to.lines = append(to.lines, l)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 // A table lists cases. Its columns depend on whether there is a baseline, and a past.
 type table struct {
 	Compared, Trends bool
+	By               string
 	Rows             []row
 	// Rest says where the Omitted cases are.
 	Rest    string
@@ -19,17 +20,17 @@ type table struct {
 
 type row struct {
 	*compare.Case
-	Word, Was, Is, Said, Rerun string
-	Bar                        *bar
-	Lines                      []string
-	Sparkline                  string
+	Word, Was, Is, Said, Rerun, About string
+	Bar                               *bar
+	Lines                             []string
+	Sparkline                         string
 }
 
 // A bar is a change and its interval, in a box 100 wide with no change at 50.
 type bar struct{ At, From, To, ThresholdFrom, ThresholdWidth float64 }
 
 func newTable(result *compare.Result, cases []*compare.Case, most int, past *history) table {
-	t := table{Compared: len(result.Old) > 0, Omitted: max(0, len(cases)-most)}
+	t := table{Compared: result.Compares(), By: result.By, Omitted: max(0, len(cases)-most)}
 	cases = cases[:len(cases)-t.Omitted]
 	logOf := func(percent float64) float64 { return math.Log1p(max(percent, -99.9) / 100) }
 	reach := max(4*math.Log1p(result.Threshold), 0.1)
@@ -43,6 +44,7 @@ func newTable(result *compare.Result, cases []*compare.Case, most int, past *his
 		r := row{Case: c, Word: wordFor(c, t.Compared), Was: typeset(c.Value(c.Old)), Is: typeset(c.Value(c.New)),
 			Said: cmp.Or(c.Remark(), figures.Trouble(c.After)), Rerun: figures.LastBad(c.After).Rerun, Sparkline: sparkline(past.levels(c))}
 		r.Lines = partLines(c)
+		r.About = figures.About(c.After)
 		if c.Percent != nil {
 			interval := cmp.Or(c.Interval, &[2]float64{*c.Percent, *c.Percent})
 			from, to := place(-100*result.Threshold), place(100*result.Threshold)

@@ -63,7 +63,7 @@ func (h *history) levels(c *compare.Case) (levels []level) {
 			}
 		}
 		if values != nil {
-			levels = append(levels, level{v.night, slices.Min(values), figures.Median(values, func(x float64) float64 { return x }), slices.Max(values)})
+			levels = append(levels, level{v.night, slices.Min(values), compare.Typical(values, false), slices.Max(values)})
 		}
 	}
 	return levels
@@ -73,7 +73,7 @@ func trends(cases []*compare.Case, past *history, threshold float64) section {
 	lasting := slices.DeleteFunc(slices.Clone(cases), func(c *compare.Case) bool { return len(past.levels(c)) < 2 })
 	return fill(section{
 		ID: "trends", Title: "Trends over nights",
-		Lead: "Each night's median, in the range of its repeats. A baseline is dashed, in the band of its threshold.",
+		Lead: "Each night's figure, in the range of its repeats. A baseline is dashed, in the band of its threshold.",
 	}, lasting, 6, 24, func(c *compare.Case) card { return past.trend(c, threshold) })
 }
 

@@ -22,29 +22,32 @@ const (
 
 // A verdict is what the page says in words: at its top, and in its list of cases.
 type verdict struct {
-	// Light is "red", "amber" or "green".
+	// Light is "red", "amber" or "green", or "new" where nothing passes or fails.
 	Light, Word, Headline string
 	Facts                 []figures.Setting
 	Counts                []key
 	// News are the cases that need a look, and All is every case.
-	News, All          table
-	Differences, Notes []string
+	News, All                    table
+	Findings, Differences, Notes []string
 }
 
 func newVerdict(result *compare.Result, past *history) verdict {
-	compared := len(result.Old) > 0
-	v := verdict{Facts: facts(result), Notes: figures.Doubts(result.New)}
+	compared := result.Compares()
+	v := verdict{Facts: facts(result), Findings: shortList(result.Findings()), Notes: figures.Doubts(result.New)}
 	var news []*compare.Case
 	counts := map[string]int{}
 	for _, c := range result.Cases {
 		counts[wordFor(c, compared)]++
-		if word := wordFor(c, compared); word != "same" && word != "ok" {
+		if word := wordFor(c, compared); word != "same" && word != "ok" || compared && c.Doubts != nil {
 			news = append(news, c)
 		}
 	}
 	v.count(result, counts)
 	for _, doubt := range []string{"degraded", "emulated"} {
-		if n := len(slices.DeleteFunc(slices.Clone(result.Cases), func(c *compare.Case) bool { return c.Group.Setting(doubt) == "" })); n > 0 {
+		isFree := func(c *compare.Case) bool {
+			return c.Group.Setting(doubt) == "" && (doubt != "degraded" || !slices.ContainsFunc(c.After, figures.Contended))
+		}
+		if n := len(slices.DeleteFunc(slices.Clone(result.Cases), isFree)); n > 0 {
 			v.Counts = append(v.Counts, key{doubt, fmt.Sprintf("%d %s: not the hardware's own figures", n, doubt)})
 		}
 	}
@@ -57,6 +60,9 @@ func newVerdict(result *compare.Result, past *history) verdict {
 	v.Differences, v.Notes = shortList(v.Differences), shortList(v.Notes)
 	// No number of unclear cases may push those that fail out of sight.
 	unclear := result.Count(compare.Unclear)
+	if result.By != "" { // Arms stay in the order in which they were measured.
+		unclear = 0
+	}
 	shown := slices.Concat(news[:min(unclear, mostUnclearFirst)], news[unclear:])
 	v.News, v.All = newTable(result, shown, mostRowsFirst, past), newTable(result, result.Cases, mostRowsInAll, past)
 	v.News.Omitted, v.News.Rest, v.All.Rest = len(news)-len(v.News.Rows), "under All cases", "in a .csv report"
@@ -80,6 +86,8 @@ func (v *verdict) count(result *compare.Result, counts map[string]int) {
 	switch v.Light, v.Word = "green", "Pass"; {
 	case failing > 0:
 		v.Light, v.Word, v.Headline = "red", "Fail", fmt.Sprintf("%d of %s %s", failing, cases, strings.Join(how, " or "))
+	case result.By != "":
+		v.Light, v.Word, v.Headline = "new", "Compared", cases+" by "+result.By
 	case counts["unclear"] > 0:
 		v.Light, v.Headline = "amber", fmt.Sprintf("with %d of %s unclear", counts["unclear"], cases)
 	case len(result.Old) > 0:
@@ -125,10 +133,14 @@ func facts(result *compare.Result) (facts []figures.Setting) {
 		}
 		add("Hosts", strings.Join(hosts, ", "))
 		add("Version", last.Version)
+		add("Labels", fmt.Sprintf("%.200s", figures.About(result.New)))
 	}
-	if len(result.Old) > 0 {
+	switch {
+	case result.By != "":
+		add("Against", "the first value of "+result.By+" that was measured")
+	case len(result.Old) > 0:
 		add("Baseline", compare.Describe(result.Old))
-	} else {
+	default:
 		add("Baseline", "none, so speed is not judged")
 	}
 	return facts

@@ -1,0 +1,219 @@
+package compare
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"epbench/internal/config"
+	"epbench/internal/figures"
+	"epbench/report"
+)
+
+// LabelPrefix starts a key for By that is one of the user's labels.
+const LabelPrefix = "label."
+
+// transportSettings may change with the transport, though nobody asked for that.
+var transportSettings = []string{"transport", "nixl_backend", "fabric", "rows_per_write", "use_etcd", "emulated"}
+
+// followers are the settings that a flag decides besides its own.
+var followers = map[string][]string{
+	"transport":        transportSettings,
+	"nvlink-backend":   transportSettings,
+	"engine":           transportSettings,
+	"device":           append([]string{"gpu"}, transportSettings...),
+	"model":            {"hidden", "topk", "experts", "routing", "groups", "groups_chosen"},
+	"routing":          {"groups", "groups_chosen", "trace_digest"},
+	"experts-per-rank": {"experts"},
+	"num-processes":    {"ranks", "experts"},
+	"ranks":            {"experts"},
+	"nodes":            append([]string{"ranks", "experts"}, transportSettings...),
+}
+
+// An Arm is the records of one case that have one value of the key.
+type Arm struct {
+	*figures.Case
+	// Key is spelled as in records.
+	Key, Value string
+}
+
+// By judges each value of a key against the first that was measured, all else equal. The key is
+// the name of a flag or a setting, env.NAME or label.KEY. Records of one run and repeat are pairs.
+func By(key string, records []*report.Record, options Options) (*Result, error) {
+	options.Strict = false
+	arms := armsOf(key, records)
+	result := &Result{Options: options, By: key, Arms: arms, New: records}
+	for _, family := range families(key, arms) {
+		result.addFamily(family)
+	}
+	result.judge()
+	if result.compared == 0 && !result.Red() {
+		values := map[string]bool{}
+		for _, a := range arms {
+			values[a.Value] = true
+		}
+		if len(values) == 1 {
+			return nil, fmt.Errorf("it is %s in every record, so there is nothing to compare", arms[0].Value)
+		}
+		return nil, fmt.Errorf("no two cases differ in that alone; they differ in %s",
+			strings.Join(figures.Varying(figures.Group(records)), ", "))
+	}
+	result.findCrossings()
+	return result, nil
+}
+
+// armsOf gives the arms in the order of their first records.
+func armsOf(key string, records []*report.Record) (arms []*Arm) {
+	records = slices.SortedStableFunc(slices.Values(records), func(a, b *report.Record) int { return a.Time.Compare(b.Time) })
+	groups := figures.Group(records)
+	groupOf := map[*report.Record]*figures.Case{}
+	for _, group := range groups {
+		for _, r := range group.Records {
+			groupOf[r] = group
+		}
+	}
+	type identity struct {
+		group *figures.Case
+		value string
+	}
+	known := map[identity]*Arm{}
+	for _, r := range records {
+		id := identity{groupOf[r], valueOf(key, groupOf[r], r)}
+		if known[id] == nil {
+			own := &figures.Case{Settings: id.group.Settings, Name: id.group.Name, Label: id.group.Label}
+			known[id] = &Arm{own, settingOf(key), id.value}
+			arms = append(arms, known[id])
+		}
+		known[id].Records = append(known[id].Records, r)
+	}
+	return arms
+}
+
+// settingOf is the name that records have for a flag.
+func settingOf(key string) string {
+	switch {
+	case key == "nic":
+		return "nics"
+	case strings.Contains(key, "."):
+		return key
+	}
+	return strings.ReplaceAll(key, "-", "_")
+}
+
+// valueOf prefers what the key was resolved to, and otherwise takes the flag as it was written.
+func valueOf(key string, group *figures.Case, r *report.Record) string {
+	name := settingOf(key)
+	hasName := func(s figures.Setting) bool { return s.Name == name }
+	resolved := slices.Concat(group.Settings, figures.Config(r))
+	label, isLabel := strings.CutPrefix(key, LabelPrefix)
+	variable, isVariable := strings.CutPrefix(key, figures.EnvPrefix)
+	value := figures.Setting{Name: name}
+	switch i := slices.IndexFunc(resolved, hasName); {
+	case key == "routing" && r.Config.TraceDigest != "":
+		value.Value = r.Config.Routing
+	case i >= 0:
+		value = resolved[i]
+	case isLabel:
+		value.Value = r.Labels[label]
+	case isVariable: // No case set it, but the user's shell may have.
+		value.Value = r.System.Settings[variable]
+	case key == "experts-per-rank":
+		value.Value = strconv.Itoa(r.Config.Experts / max(r.World.Ranks, 1))
+	case key == "num-processes":
+		value.Value = strconv.Itoa(r.World.Ranks / max(r.World.Tasks, 1))
+	default:
+		value.Value, _ = splitFlags(r, key)
+	}
+	return value.Shown()
+}
+
+// splitFlags parts the key's value from the other flags that asked for a record.
+func splitFlags(r *report.Record, key string) (value string, others []string) {
+	for _, word := range config.ShellWords(r.Case) {
+		name, text, _ := strings.Cut(strings.TrimPrefix(word, "--"), "=")
+		if name == "env" || name == "unset-env" {
+			name, _, _ = strings.Cut(figures.EnvPrefix+text, "=")
+		}
+		if name == key {
+			value = strings.TrimSpace(value + " " + text)
+		} else {
+			others = append(others, word)
+		}
+	}
+	return value, others
+}
+
+// families puts arms together if their settings agree but for the key's. It also does so if they were
+// asked for by the same other flags, since a flag can change settings in ways that no table foresees.
+func families(key string, arms []*Arm) (all [][]*Arm) {
+	except := append([]string{settingOf(key)}, followers[key]...)
+	bySettings, byFlags := map[string]int{}, map[string]int{}
+	for _, a := range arms {
+		r := a.Records[0]
+		_, flags := splitFlags(r, key)
+		settings := figures.Key(a.Settings, except...)
+		asked := fmt.Sprintf("%q %d %d %s", flags, r.World.Tasks, r.World.Nodes, r.System.CPU)
+		hasRoom := func(family int) bool {
+			return !slices.ContainsFunc(all[family], func(other *Arm) bool { return other.Value == a.Value })
+		}
+		family, found := bySettings[settings]
+		if !found || !hasRoom(family) {
+			family, found = byFlags[asked]
+		}
+		if !found || !hasRoom(family) {
+			family = len(all)
+			all = append(all, nil)
+		}
+		all[family] = append(all[family], a)
+		bySettings[settings] = family
+		if r.Case != "" {
+			byFlags[asked] = family
+		}
+	}
+	return all
+}
+
+// addFamily gives the first arm a case of its own only if it failed, or has nothing beside it.
+func (r *Result) addFamily(family []*Arm) {
+	first := family[max(0, slices.IndexFunc(family, func(a *Arm) bool { return len(good(a.Records)) > 0 }))]
+	for _, a := range family {
+		if a == first && len(family) > 1 && figures.Trouble(a.Records) == "" {
+			continue
+		}
+		if word := settingOf(r.By) + "=" + a.Value; !slices.Contains(strings.Fields(a.Name), word) {
+			a.Name += " " + word
+			a.Label += " " + word
+		}
+		c := newCase(a.Case, nil, a.Records)
+		c.Arm, c.Against = a.Value, first.Value
+		if a != first {
+			c.setBaseline(first.Records)
+			c.Differences = otherSettings(first.Case, a.Case, settingOf(r.By))
+		}
+		r.Cases = append(r.Cases, c)
+	}
+}
+
+// pairedShifts gives the differences between values of the same run and repeat. It gives
+// none unless most values have a partner, as when the two sides come from different runs.
+func pairedShifts(before, after sample) (shifts []float64) {
+	type round struct {
+		run    string
+		repeat int
+	}
+	partners := map[round]float64{}
+	for i, r := range before.records {
+		partners[round{r.Run, r.Repeat}] = before.logs[i]
+	}
+	for i, r := range after.records {
+		if old, found := partners[round{r.Run, r.Repeat}]; found {
+			shifts = append(shifts, after.logs[i]-old)
+			delete(partners, round{r.Run, r.Repeat})
+		}
+	}
+	if len(shifts) < 2 || 2*len(shifts) <= max(len(before.logs), len(after.logs)) {
+		return nil
+	}
+	return shifts
+}

@@ -1,0 +1,110 @@
+package compare
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"epbench/internal/config"
+	"epbench/internal/figures/figurestest"
+	"epbench/report"
+)
+
+// experiment has two arms that take turns. Each round is far slower than the one before, which
+// only pairs can see through. The second arm takes longer by each factor, at 1 token and up.
+func experiment(second func(*report.Record), factors ...float64) (all records) {
+	random := rand.New(rand.NewPCG(2026, 5))
+	for repeat := range 6 {
+		for i, factor := range factors {
+			for arm, factor := range []float64{1, factor} {
+				r := figurestest.Step(1+i, 100*float64(1+repeat)*factor*(1+0.01*random.NormFloat64()))
+				r.Run, r.Repeat, r.Case = "one", repeat, fmt.Sprint("--tokens=", 1+i)
+				if arm == 1 {
+					second(r)
+				}
+				all = append(all, r)
+			}
+		}
+	}
+	return all
+}
+
+func overTCP(r *report.Record) { r.Config.Env = map[string]string{"UCX_TLS": "tcp"} }
+
+func by(t *testing.T, key string, all records) *Result {
+	t.Helper()
+	result, err := By(key, all, usual)
+	if err != nil {
+		t.Fatalf("by %s: %v", key, err)
+	}
+	return result
+}
+
+func TestArmsAreJudgedAsPairs(t *testing.T) {
+	all := experiment(overTCP, 0.8, 0.9, 1, 1.2)
+	all[1].StepMicros.P50 *= 50
+	result := by(t, "env.UCX_TLS", all)
+	finding := strings.Join(result.Findings(), "\n")
+	for _, want := range []string{"env.UCX_TLS=tcp against unset: tcp wins at tokens=1 to 2 (-", "the same at tokens=3",
+		"they cross between tokens=2 and 4; unset wins at tokens=4 (+"} {
+		if !strings.Contains(finding, want) {
+			t.Errorf("%q lacks %q", finding, want)
+		}
+	}
+	if c := result.Cases[3]; result.Red() || c.Verdict != Slower || c.Pairs != 6 || *c.Percent < 18 || *c.Percent > 22 {
+		t.Errorf("%s, first %s", result.Headline(), c.Reason)
+	}
+
+	for _, r := range all {
+		r.Run = fmt.Sprint(r.Config.Env)
+	}
+	if result := by(t, "env.UCX_TLS", all); result.Summary() != "4 unclear" {
+		t.Errorf("from two runs: %s", result.Summary())
+	}
+}
+
+func TestAnyFlagCanMakeTheArms(t *testing.T) {
+	flag := func(r *report.Record, text string) { r.Case += " " + config.ShellLine([]string{text}) }
+	for _, test := range []struct {
+		key, arm, against string
+		second            func(*report.Record)
+	}{
+		{"transport", "nixl", "mpi", func(r *report.Record) { r.Config.Transport, r.System.NIXLBackend = "nixl", "UCX" }},
+		{"rows-per-write", "1", "0", func(r *report.Record) { r.Config.RowsPerWrite = 1 }},
+		{"model", "big", "unset", func(r *report.Record) { r.Config.Model, r.Config.Hidden = "big", 9000 }},
+		{"seed", "2", "0", func(r *report.Record) { r.Config.Seed = 2 }},
+		{"label.build", "b", "unset", func(r *report.Record) { r.Labels = map[string]string{"build": "b"} }},
+		{"env.FROM_THE_SHELL", "1", "unset", func(r *report.Record) { r.System.Settings = map[string]string{"FROM_THE_SHELL": "1"} }},
+		{"require", "it's so", "unset", func(r *report.Record) { flag(r, "--require=it's so") }},
+		{"cache", "cold", "unset", func(r *report.Record) {
+			r.Config.Cache, r.Config.Sync = "cold", "barrier"
+			flag(r, "--cache=cold")
+		}},
+	} {
+		c := only(t, by(t, test.key, experiment(test.second, 1.2)))
+		if c.Verdict != Slower || c.Arm != test.arm || c.Against != test.against {
+			t.Errorf("by %s: %s against %s is %s", test.key, c.Arm, c.Against, c.Verdict)
+		}
+	}
+}
+
+func TestOnlyAFailedArmIsRed(t *testing.T) {
+	for failing := range 2 {
+		all := experiment(overTCP, 1.2)
+		all[failing].Status = report.StatusFailed
+		if result := by(t, "env.UCX_TLS", all); !result.Red() || result.Count(Failed) != 1 {
+			t.Errorf("with arm %d failing: %s", failing, result.Headline())
+		}
+	}
+}
+
+func TestArmsThatCannotBeComparedAreRefused(t *testing.T) {
+	all := experiment(func(r *report.Record) { r.Config.Hidden, r.Config.TopK, r.Case = 1, 1, "" }, 1)
+	for key, want := range map[string]string{"dtype": "it is fp8 in every record", "topk": "they differ in hidden, topk"} {
+		if _, err := By(key, slices.Clone(all), usual); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("by %s: %v", key, err)
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package compare
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/aclements/go-moremath/stats"
+	"gonum.org/v1/gonum/mathext"
+)
+
+// A variance is an estimate, with its degrees of freedom. With none, nothing is known.
+type variance struct{ value, freedom float64 }
+
+func (v variance) times(factor float64) variance { return variance{v.value * factor, v.freedom} }
+
+// plus adds independent estimates, by the Welch-Satterthwaite equation.
+func (v variance) plus(other variance) variance {
+	if other.value == 0 {
+		return v
+	}
+	sum := v.value + other.value
+	return variance{sum, sum * sum / (v.value*v.value/v.freedom + other.value*other.value/other.freedom)}
+}
+
+// margin is the half width of a two-sided interval that misses with the chance alpha.
+func (v variance) margin(alpha float64) float64 {
+	if v.value == 0 {
+		return 0
+	}
+	return math.Sqrt(v.value) * stats.InvCDF(stats.TDist{V: v.freedom})(1-alpha/2)
+}
+
+// A noise is how far a figure strays when nothing has changed.
+//
+// It is learned from the baseline alone. If the new records had a say, one that
+// was slow enough would widen the interval, and so hide the others' change.
+type noise struct {
+	// kept are the values that are not wild.
+	kept []float64
+	// repeats is the variance within a night.
+	repeats variance
+	// ownDrift is the variance between nights that is a figure's own, and sharedDrift that which moves all alike.
+	ownDrift, sharedDrift variance
+	// nightMeans are by the night's number, and meanSize is the mean of 1/n over those nights.
+	nightMeans map[int]float64
+	meanSize   float64
+}
+
+// learnNoise takes one figure's values, and the number of each one's night.
+func learnNoise(values []float64, nightOf []int) *noise {
+	middle, reach := median(values), wildBeyond(tameOverall, values)
+	var numbers []int
+	var nights [][]float64
+	for i, x := range values {
+		if math.Abs(x-middle) > reach {
+			continue
+		}
+		place := slices.Index(numbers, nightOf[i])
+		if place < 0 {
+			place = len(numbers)
+			numbers = append(numbers, nightOf[i])
+			nights = append(nights, nil)
+		}
+		nights[place] = append(nights[place], x)
+	}
+	// Nights that hold few repeats cannot tell noise from drift, so all their spread counts as noise.
+	if all := slices.Concat(nights...); len(all) < 2*len(nights) {
+		nights = [][]float64{all}
+	}
+
+	n := &noise{nightMeans: map[int]float64{}}
+	reach = wildBeyond(tameInANight, nights...)
+	var squares float64
+	for i, night := range nights {
+		night = within(night, median(night), reach)
+		if len(night) == 0 {
+			continue
+		}
+		n.kept = append(n.kept, night...)
+		n.nightMeans[numbers[i]] = stats.Mean(night)
+		n.meanSize += 1 / float64(len(night))
+		n.repeats.freedom += float64(len(night) - 1)
+		squares += stats.Variance(night) * float64(len(night)-1)
+	}
+	n.meanSize /= float64(len(n.nightMeans))
+	n.repeats.value = squares / max(n.repeats.freedom, 1)
+	return n
+}
+
+// moderate lets figures of one kind lend each other what they know of their noise, the more the
+// better they agree on it (Smyth's moderated t, 2004). No figure's own estimate is ever lowered, so
+// that a noisy case among calm ones raises no false alarm.
+func moderate(noises []*noise) {
+	const fewest, mostLent, step = 4, 30.0, 0.25
+	var logs []float64
+	var chance, known float64
+	for _, n := range noises {
+		if half := n.repeats.freedom / 2; n.repeats.value > 0 {
+			logs = append(logs, math.Log(n.repeats.value)-mathext.Digamma(half)+math.Log(half))
+			chance += trigamma(half)
+			known += n.repeats.freedom
+		}
+	}
+	if len(logs) < fewest {
+		return
+	}
+	// The prior's degrees of freedom explain whatever spread of the estimates chance does not.
+	excess := stats.Variance(logs) - chance/float64(len(logs))
+	lent := min(mostLent, known/2)
+	for lent > step && trigamma(lent/2) < excess {
+		lent -= step
+	}
+	prior := math.Exp(stats.Mean(logs) + mathext.Digamma(lent/2) - math.Log(lent/2))
+	for _, n := range noises {
+		if own := n.repeats; own.freedom > 0 {
+			blended := (lent*prior + own.freedom*own.value) / (lent + own.freedom)
+			n.repeats = variance{max(own.value, blended), own.freedom + lent}
+		}
+	}
+}
+
+func trigamma(x float64) float64 { return mathext.Zeta(2, x) }
+
+// poolDrift estimates the variance between nights from all figures of one kind together, since a
+// few nights of one figure say little. It takes medians over figures, so that no one sways the rest.
+func poolDrift(noises []*noise) {
+	noises = slices.DeleteFunc(slices.Clone(noises), func(n *noise) bool { return len(n.nightMeans) < 2 })
+	if len(noises) == 0 {
+		return
+	}
+	var spreads, drifts []float64
+	deviations := map[int][]float64{}
+	for _, n := range noises {
+		means := slices.Sorted(maps.Values(n.nightMeans))
+		for night, mean := range n.nightMeans {
+			deviations[night] = append(deviations[night], mean-stats.Mean(means))
+		}
+		spread := stats.Variance(means)
+		spreads = append(spreads, spread)
+		// A sample variance is under the true one more often than not (Wilson and Hilferty).
+		unbiased := spread / math.Pow(1-2/(9*float64(len(means)-1)), 3)
+		drifts = append(drifts, unbiased-n.repeats.value*n.meanSize)
+	}
+	var nightEffects []float64
+	for _, night := range slices.Sorted(maps.Keys(deviations)) {
+		nightEffects = append(nightEffects, median(deviations[night]))
+	}
+	count, freedom := float64(len(noises)), float64(len(nightEffects)-1)
+	total := max(0, median(drifts))
+	// The median of independent figures strays too, with π/2 times the variance of their mean.
+	shared := max(0, stats.Variance(nightEffects)-math.Pi/2*median(spreads)/count)
+	// With fewer degrees of freedom than this, the intervals would be too wide for any change to show.
+	const leastFreedom = 4
+	for i, n := range noises {
+		// A figure that drifts far more than the rest keeps what chance cannot explain of that.
+		own := max(total, spreads[i]/3-n.repeats.value*n.meanSize)
+		n.ownDrift = variance{max(0, own-shared), max(leastFreedom, count*freedom/2)}
+		n.sharedDrift = variance{shared, freedom}
+	}
+}
+
+// ofShift gives the variance of the shift to a new night of so many values, and a margin to add for
+// the drift that all figures share. That drift is one event, so its risk is not divided among cases.
+func (n *noise) ofShift(before, after int) (v variance, shared float64) {
+	nights := 1 + 1/float64(len(n.nightMeans))
+	v = n.repeats.times(meanVariance(before) + meanVariance(after)).plus(n.ownDrift.times(nights))
+	return v, n.sharedDrift.times(nights).margin(2 * risk)
+}

@@ -1,0 +1,112 @@
+package compare
+
+import (
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/aclements/go-moremath/stats"
+
+	"epbench/internal/figures"
+)
+
+// This file has the estimators that one wild value cannot sway. All work on logarithms.
+
+// normal95 is the quantile of the normal distribution for a two-sided 95% interval.
+const normal95 = 1.96
+
+func median(values []float64) float64 {
+	return figures.Median(values, func(x float64) float64 { return x })
+}
+
+// trimmedMean leaves out a fifth of the values at each end, and at least one if there are three.
+func trimmedMean(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	trim := len(sorted) / 5
+	if len(sorted) >= 3 {
+		trim = max(trim, 1)
+	}
+	return stats.Mean(sorted[trim : len(sorted)-trim])
+}
+
+// meanVariance is the variance of the trimmedMean of n normal values, in units of one value's variance.
+func meanVariance(n int) float64 {
+	switch {
+	case n < 3:
+		return 1 / float64(n)
+	case n == 3: // which is the median
+		return 0.449
+	}
+	return 1.15 / float64(n)
+}
+
+// Nothing this close to the median is wild, however well the other values agree.
+var (
+	tameInANight = math.Log(1.05)
+	tameOverall  = math.Log(1.25)
+)
+
+// wildBeyond is Hampel's identifier: a value is wild if it lies further from the median than
+// this, which is five standard deviations as the median of all such distances estimates them.
+func wildBeyond(tame float64, groups ...[]float64) float64 {
+	const deviations, normalMAD = 5, 0.6745
+	var distances []float64
+	for _, group := range groups {
+		middle := median(group)
+		for _, x := range group {
+			distances = append(distances, math.Abs(x-middle))
+		}
+	}
+	return max(tame, deviations*median(distances)/normalMAD)
+}
+
+func within(values []float64, middle, reach float64) []float64 {
+	return slices.DeleteFunc(slices.Clone(values), func(x float64) bool { return math.Abs(x-middle) > reach })
+}
+
+func withoutWild(values []float64, tame float64) []float64 {
+	return within(values, median(values), wildBeyond(tame, values))
+}
+
+// rankInterval is Moses's 95% interval for the shift between two samples, the one that goes with the
+// Mann-Whitney test. It assumes nothing of their shape, and no end falls when a value of after rises.
+// With five or more values after, it is narrowed if need be so that no one of them can set an end.
+func rankInterval(before, after []float64) (low, high float64) {
+	before, after = quantiles(before), quantiles(after)
+	shifts := make([]float64, 0, len(before)*len(after))
+	for _, old := range before {
+		for _, now := range after {
+			shifts = append(shifts, now-old)
+		}
+	}
+	slices.Sort(shifts)
+	outside := criticalU(len(before), len(after))
+	if len(after) >= 5 && len(before) > 1 {
+		outside = max(outside, len(before))
+	}
+	return shifts[outside], shifts[len(shifts)-1-outside]
+}
+
+// criticalU is the greatest Mann-Whitney statistic that is significant at 5%, or 0 if none is.
+func criticalU(m, n int) int {
+	const mostExact = 100 // The exact distribution costs the square of the pairs.
+	if pairs := float64(m * n); pairs > mostExact {
+		return max(0, int(pairs/2-0.5-normal95*math.Sqrt(pairs*float64(m+n+1)/12)))
+	}
+	u := stats.UDist{N1: m, N2: n}
+	return sort.Search(m*n/2, func(i int) bool { return u.CDF(float64(i+1)) > 0.025 })
+}
+
+// quantiles stands in for a large sample, whose pairs would be too many to sort.
+func quantiles(values []float64) []float64 {
+	const most = 100
+	if len(values) <= most {
+		return values
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	kept := make([]float64, most)
+	for i := range kept {
+		kept[i] = sorted[(2*i+1)*len(sorted)/(2*most)]
+	}
+	return kept
+}

@@ -6,10 +6,19 @@ import (
 	"strings"
 	"time"
 
+	"epbench/internal/backends"
+	"epbench/internal/clock"
 	"epbench/internal/config"
 	"epbench/internal/host"
+	"epbench/internal/placement"
 	"epbench/report"
 )
+
+var controlMode = mode{
+	name: config.ModeControl, needs: backends.Needs{ControlPlane: true}, takesMask: true, heeds: "test",
+	measure: measureControl, fill: fillControl,
+	describe: func(p *placement.Placement, c *report.Config) { c.Test, c.Rounds = p.Asked.Test, p.Asked.Rounds },
+}
 
 // An operation is one move of the control plane.
 type operation struct {
@@ -19,63 +28,66 @@ type operation struct {
 
 // operations lists a round: the least that gives the test something to time,
 // and then takes it all down again.
-func (m *meter) operations() []operation {
-	connect := func() error { return m.exchange.Connect() }
-	disconnect := func() error { return m.fabric.Disconnect() }
+func (s *stepper) operations() []operation {
+	connect, disconnect := s.engine.Connect, s.engine.Disconnect
 	var middle []operation
-	if m.Test != config.TestInit {
+	if s.asked.Test != config.TestInit {
 		middle = []operation{{config.TestConnect, connect}, {config.TestDisconnect, disconnect}}
 	}
-	if m.Test == config.TestCycle || m.Test == config.TestReconnect {
+	if s.asked.Test == config.TestCycle || s.asked.Test == config.TestReconnect {
 		middle = append(middle, operation{config.TestReconnect, connect}, operation{"", disconnect})
 	}
-	return slices.Concat([]operation{{config.TestInit, m.initialize}}, middle, []operation{{config.TestDestroy, m.destroy}})
+	return slices.Concat([]operation{{config.TestInit, s.initialize}}, middle, []operation{{config.TestDestroy, s.engine.Destroy}})
 }
 
 // measureControl times the control plane. The warm-up rounds are those below 0.
-func (m *meter) measureControl() (map[string][]time.Duration, error) {
-	m.warnOfNoData()
-	series := map[string][]time.Duration{}
-	totals := make([]time.Duration, m.Rounds)
+func measureControl(w *worker) (series, error) {
+	s, err := newStepper(w, bothHalves)
+	if err != nil {
+		return nil, err
+	}
+	s.warnOfNoData()
+	times := series{}
+	totals := make([]time.Duration, s.asked.Rounds)
 	var before host.Usage
-	for round := -m.Warmup; round < m.Rounds; round++ {
+	for round := -s.asked.Warmup; round < s.asked.Rounds; round++ {
 		if round == 0 {
 			before = settledUsage()
 		}
-		for _, op := range m.operations() {
-			elapsed, err := m.timeOperation(op, round)
+		for _, op := range s.operations() {
+			elapsed, err := s.timeOperation(op, round)
 			if err != nil {
 				return nil, err
 			}
-			if !m.times(op) {
+			if !s.isTimed(op) {
 				continue
 			}
-			if round == -m.Warmup {
-				series[firstPrefix+op.name] = []time.Duration{elapsed}
+			if round == -s.asked.Warmup {
+				times[firstPrefix+op.name] = []time.Duration{elapsed}
 			}
 			if round >= 0 {
-				series[op.name] = append(series[op.name], elapsed)
+				times[op.name] = append(times[op.name], elapsed)
 				totals[round] += elapsed
 			}
 		}
-		m.group.Stepped()
+		s.group.Stepped()
 	}
 	after := settledUsage()
-	m.summary.Rank.Growth = &report.Growth{Memory: after.Resident - before.Resident, Descriptors: after.Descriptors - before.Descriptors}
-	m.summarizeOwn(totals)
-	return series, nil
+	s.worker.summary.Rank.Growth = &report.Growth{Memory: after.Resident - before.Resident, Descriptors: after.Descriptors - before.Descriptors}
+	s.worker.summary.summarizeTimes(totals)
+	return times, s.close()
 }
 
 // warnOfNoData names the flags that need a connection, in the test that makes none.
-func (m *meter) warnOfNoData() {
-	if m.Test != config.TestInit {
+func (s *stepper) warnOfNoData() {
+	if s.asked.Test != config.TestInit {
 		return
 	}
-	if m.Inject.Kind == config.Corrupt {
-		m.warn("--inject=corrupt proves nothing with --test=init, which moves no data")
+	if s.asked.Inject.Kind == config.Corrupt {
+		s.worker.warn("--inject=corrupt proves nothing with --test=init, which moves no data")
 	}
-	if m.Dump != "" {
-		m.warn("--dump writes nothing with --test=init, which moves no data")
+	if s.asked.Dump != "" {
+		s.worker.warn("--dump writes nothing with --test=init, which moves no data")
 	}
 }
 
@@ -85,43 +97,39 @@ func settledUsage() host.Usage {
 	return host.CurrentUsage()
 }
 
-// firstPrefix marks the series of a process's very first round, which also loads libraries.
-const firstPrefix = "first "
-
-func (m *meter) times(op operation) bool {
-	return op.name != "" && (m.Test == config.TestCycle || m.Test == op.name)
+func (s *stepper) isTimed(op operation) bool {
+	return op.name != "" && (s.asked.Test == config.TestCycle || s.asked.Test == op.name)
 }
 
 // timeOperation also shows, after the clock, that a new connection carries data.
-func (m *meter) timeOperation(op operation, round int) (time.Duration, error) {
-	// A task that has waited long polls slowly, so only a second meeting ends on time.
-	if err := inOrder(m.meet, m.meet); err != nil {
+func (s *stepper) timeOperation(op operation, round int) (time.Duration, error) {
+	if err := s.worker.meetPromptly(); err != nil {
 		return 0, err
 	}
-	start := clock()
-	if m.times(op) {
-		m.strike(round)
+	start := clock.Now()
+	if s.isTimed(op) {
+		s.worker.fault.BeginStep(round)
 	}
 	if err := op.run(); err != nil {
 		return 0, err
 	}
-	elapsed := clock() - start
+	elapsed := clock.Now() - start
 
-	last := round == m.Rounds-1
-	checks := m.Verify == config.VerifyEach || m.Verify == config.VerifyEnds && (round == -m.Warmup || last)
+	last := round == s.asked.Rounds-1
+	checks := s.asked.Verify == config.VerifyEach || s.asked.Verify == config.VerifyEnds && (round == -s.asked.Warmup || last)
 	if !checks || op.name != config.TestConnect && op.name != config.TestReconnect {
 		return elapsed, nil
 	}
-	err := m.extraCheckedStep()
+	err := s.extraCheckedStep()
 	if err == nil && last {
-		err = m.conclude()
+		err = s.conclude()
 	}
 	return elapsed, err
 }
 
-func fillControl(_ *plan, r *report.Record, _ []summary, slowest series) error {
+func fillControl(_ *placement.Placement, r *report.Record, res results) error {
 	r.ControlMillis, r.FirstControlMillis = map[string]*report.Summary{}, map[string]float64{}
-	for name, times := range slowest {
+	for name, times := range res.Slowest {
 		summary := report.Summarize(times, time.Millisecond)
 		if operation, isFirst := strings.CutPrefix(name, firstPrefix); isFirst {
 			r.FirstControlMillis[operation] = summary.Max

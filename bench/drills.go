@@ -5,94 +5,143 @@ import (
 	"slices"
 	"time"
 
+	"epbench/internal/clock"
 	"epbench/internal/config"
+	"epbench/internal/engine"
+	"epbench/internal/lists"
+	"epbench/internal/placement"
 	"epbench/report"
 )
 
-var drillMode = mode{measure: withMeter((*meter).drill), fill: func(*plan, *report.Record, []summary, series) error { return nil }}
-
-func (m *meter) drill() (series, error) {
-	drill := map[string]func() error{
-		config.DrillBarrier:    func() error { return inOrder(m.setUp, m.holdBarriers, m.extraCheckedStep, m.tearDown) },
-		config.DrillMasks:      func() error { return inOrder(m.setUp, m.changeMasks, m.tearDown) },
-		config.DrillDisconnect: m.letGo,
-		config.DrillLeftovers:  m.countLeftovers,
-		config.DrillStampede:   m.stampede,
-	}[m.Test]
-	return nil, inOrder(drill, m.conclude)
+// drillMode is for the checks of selftest in which ranks judge what no measurement shows.
+var drillMode = mode{
+	name: config.ModeDrill, hidden: true, measure: runDrill,
+	fill: func(*placement.Placement, *report.Record, results) error { return nil },
 }
 
-// setUp is also where --inject strikes.
-func (m *meter) setUp() error {
-	if err := m.initialize(); err != nil {
+var drills = map[string]func(*stepper) error{
+	config.DrillBarrier:    (*stepper).holdBarriers,
+	config.DrillMasks:      (*stepper).changeMasks,
+	config.DrillDisconnect: (*stepper).disconnectAndLook,
+	config.DrillLeftovers:  (*stepper).countLeftovers,
+	config.DrillStampede:   (*stepper).destroyAtOnce,
+}
+
+func runDrill(w *worker) (series, error) {
+	s, err := newStepper(w, bothHalves)
+	if err != nil {
+		return nil, err
+	}
+	if err := drills[w.asked.Test](s); err != nil {
+		return nil, err
+	}
+	if err := s.conclude(); err != nil {
+		return nil, err
+	}
+	return nil, s.close()
+}
+
+// setUp initializes and connects. The fault of --inject comes between the two.
+func (s *stepper) setUp() error {
+	if err := s.initialize(); err != nil {
 		return err
 	}
-	m.strike(0)
-	return m.exchange.Connect()
+	s.worker.fault.BeginStep(0)
+	return s.engine.Connect()
 }
 
-func (m *meter) tearDown() error { return inOrder(m.meet, m.fabric.Disconnect, m.meet, m.destroy) }
-
-// holdBarriers has ranks come late in turn. A rank starts its clock before a
-// meeting that the late one cannot have left, so no two clocks are compared.
-func (m *meter) holdBarriers() error {
-	const turns, backToBack = 8, 200
-	lateness := min(25*time.Millisecond, m.Timeout/4)
-	for turn := range min(turns, m.group.Size()) {
-		late := turn * m.group.Size() / min(turns, m.group.Size())
-		start := clock()
-		if err := m.meet(); err != nil {
+// holdBarriers has ranks come late to a barrier in turn, and then passes many barriers back to back.
+func (s *stepper) holdBarriers() error {
+	const mostTurns, backToBack = 8, 200
+	if err := s.setUp(); err != nil {
+		return err
+	}
+	turns := min(mostTurns, s.group.Size())
+	for turn := range turns {
+		if err := s.waitForLateRank(turn * s.group.Size() / turns); err != nil {
 			return err
-		}
-		if late == m.group.Rank() {
-			pause(lateness)
-		}
-		if err := m.fabric.Barrier(); err != nil {
-			return err
-		}
-		if waited := clock() - start; waited < lateness*99/100 { // two nodes' clocks may run a little apart
-			return fmt.Errorf("left a barrier after %v, before rank %d came, %v late", waited, late, lateness)
 		}
 	}
 	for range backToBack {
-		if err := inOrder(m.fabric.Barrier, m.group.Working); err != nil {
+		if err := s.engine.Barrier(); err != nil {
 			return err
 		}
+		if err := s.group.Working(); err != nil {
+			return err
+		}
+	}
+	if err := s.extraCheckedStep(); err != nil {
+		return err
+	}
+	return s.tearDown()
+}
+
+// waitForLateRank starts its clock before a meeting that the late rank cannot have
+// left yet, so no two clocks are compared.
+func (s *stepper) waitForLateRank(late int) error {
+	lateness := min(25*time.Millisecond, s.asked.Timeout/4)
+	start := clock.Now()
+	if err := s.worker.meet(); err != nil {
+		return err
+	}
+	if late == s.group.Rank() {
+		clock.Pause(lateness)
+	}
+	if err := s.engine.Barrier(); err != nil {
+		return err
+	}
+	// Two nodes' clocks may run at slightly different rates.
+	if waited := clock.Now() - start; waited < lateness*99/100 {
+		return fmt.Errorf("left a barrier after %v, before rank %d came, %v late", waited, late, lateness)
 	}
 	return nil
 }
 
 // changeMasks sets, queries and clears masks, with a checked step after each change.
-func (m *meter) changeMasks() error {
-	var all, odd []int
-	for rank := range m.group.Size() {
-		if all = append(all, rank); rank%2 == 1 {
-			odd = append(odd, rank)
-		}
+func (s *stepper) changeMasks() error {
+	masker, err := as[engine.Masker](s)
+	if err != nil {
+		return err
 	}
+	if err := s.setUp(); err != nil {
+		return err
+	}
+	all := lists.Below(s.group.Size())
+	odd := slices.DeleteFunc(slices.Clone(all), func(rank int) bool { return rank%2 == 0 })
 	for _, mask := range [][]int{nil, all[len(all)-1:], nil, {0}, odd, all[1:], nil} {
-		m.exchange.Mask(mask)
-		if slices.Contains(mask, m.group.Rank()) {
-			mask = all
+		if err := s.stepWithMask(masker, mask); err != nil {
+			return err
 		}
-		if got := m.exchange.Masked(); !slices.Equal(got, mask) {
-			return fmt.Errorf("the masks of ranks %v were set, and those of %v were found", mask, got)
-		}
-		others := slices.DeleteFunc(slices.Clone(all), func(rank int) bool { return slices.Contains(mask, rank) })
-		if err := inOrder(func() error { return m.stepAmong(others) }, m.meet); err != nil {
+		if err := s.worker.meet(); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.tearDown()
 }
 
-// stepAmong takes a checked step, in which only these ranks' rows may come.
-func (m *meter) stepAmong(sources []int) error {
-	if err := m.extraCheckedStep(); err != nil {
+// stepWithMask takes a checked step, in which only the rows of unmasked ranks may come.
+func (s *stepper) stepWithMask(masker engine.Masker, mask []int) error {
+	if err := masker.Mask(mask); err != nil {
 		return err
 	}
-	if got, want := m.exchange.RowsReceived(), m.rowsDueFrom(sources); got != want {
-		return fmt.Errorf("with ranks %v masked, %d rows came, and the others sent %d", m.exchange.Masked(), got, want)
+	all := lists.Below(s.group.Size())
+	if slices.Contains(mask, s.group.Rank()) {
+		mask = all
+	}
+	found, err := masker.Masked()
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(found, mask) {
+		return fmt.Errorf("the masks of ranks %v were set, and those of %v were found", mask, found)
+	}
+	if err := s.extraCheckedStep(); err != nil {
+		return err
+	}
+	// The checker takes the engine's word for who was masked, so the rows are also counted here.
+	others := slices.DeleteFunc(slices.Clone(all), func(rank int) bool { return slices.Contains(mask, rank) })
+	if got, want := s.times.Rows[s.routing], s.pool.RowsDue(s.routing, others); got != want {
+		return fmt.Errorf("with ranks %v masked, %d rows came, and the others sent %d", mask, got, want)
 	}
 	return nil
 }

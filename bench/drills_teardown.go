@@ -8,28 +8,48 @@ import (
 	"epbench/internal/host"
 )
 
-// letGo shows that disconnecting drops the peers, and keeps what they sent.
-func (m *meter) letGo() error {
-	if err := m.initialize(); err != nil {
+// disconnectAndLook shows that disconnecting drops the peers, and keeps what they sent.
+func (s *stepper) disconnectAndLook() error {
+	if err := s.initialize(); err != nil {
 		return err
 	}
-	m.strike(0)
+	s.worker.fault.BeginStep(0)
 	own := host.CurrentHoldings().Mappings
-	if err := inOrder(m.exchange.Connect, m.extraCheckedStep, m.meet, m.fabric.Disconnect, m.meet); err != nil {
+	if err := s.engine.Connect(); err != nil {
 		return err
 	}
-	if left := host.CurrentHoldings().Mappings - own; left > 0 {
-		return fmt.Errorf("%d of its peers' buffers are still mapped after disconnecting", left)
+	if err := s.extraCheckedStep(); err != nil {
+		return err
 	}
-	return inOrder(func() error { return m.checkReceived(false) }, m.destroy)
+	return s.worker.tearDown(s.engine.Disconnect, func() error {
+		if left := host.CurrentHoldings().Mappings - own; left > 0 {
+			return fmt.Errorf("%d of its peers' buffers are still mapped after disconnecting", left)
+		}
+		if err := s.checkReceived(false); err != nil {
+			return err
+		}
+		return s.engine.Destroy()
+	})
+}
+
+// oneLife creates the buffers, takes a checked step, and ends them in the given way.
+func (s *stepper) oneLife(end func() error) error {
+	if err := s.setUp(); err != nil {
+		return err
+	}
+	if err := s.extraCheckedStep(); err != nil {
+		return err
+	}
+	return end()
 }
 
 // countLeftovers looks for what grows with every life of the buffers. Libraries
 // keep some things from the first, and may free others a little late.
-func (m *meter) countLeftovers() error {
+func (s *stepper) countLeftovers() error {
+	rounds := s.asked.Rounds
 	var first host.Holdings
-	for life := range 1 + m.Rounds {
-		if err := inOrder(m.setUp, m.extraCheckedStep, m.tearDown); err != nil {
+	for life := range 1 + rounds {
+		if err := s.oneLife(s.tearDown); err != nil {
 			return err
 		}
 		if life == 0 {
@@ -45,21 +65,27 @@ func (m *meter) countLeftovers() error {
 		{"mappings of shared memory", last.Mappings - first.Mappings},
 		{"file descriptors", last.Descriptors - first.Descriptors},
 	} {
-		if held.grown >= int64(m.Rounds) {
-			return fmt.Errorf("%d %s were left over from creating and destroying the buffers %d times", held.grown, held.what, m.Rounds)
+		if held.grown >= int64(rounds) {
+			return fmt.Errorf("%d %s were left over from creating and destroying the buffers %d times", held.grown, held.what, rounds)
 		}
 	}
 	return nil
 }
 
-// stampede has all ranks destroy their buffers at once, while still connected.
-func (m *meter) stampede() error {
-	end := m.destroy
-	if m.Device == config.DeviceCUDA && m.Paths.MapsInside() {
-		end = m.tearDown // CUDA forbids freeing what another process has open
+// destroyAtOnce has all ranks destroy their buffers together, while still connected.
+func (s *stepper) destroyAtOnce() error {
+	end := func() error {
+		if err := s.worker.meet(); err != nil {
+			return err
+		}
+		return s.engine.Destroy()
 	}
-	for range m.Rounds {
-		if err := inOrder(m.setUp, m.extraCheckedStep, m.meet, end); err != nil {
+	// CUDA forbids freeing memory that another process has open.
+	if resolved := s.worker.resolved; resolved.Device != config.DeviceCPU && resolved.Paths.MapsInside() {
+		end = s.tearDown
+	}
+	for range s.asked.Rounds {
+		if err := s.oneLife(end); err != nil {
 			return err
 		}
 	}

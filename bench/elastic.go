@@ -1,14 +1,24 @@
 package bench
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
+	"epbench/internal/backends"
+	"epbench/internal/clock"
 	"epbench/internal/config"
-	"epbench/internal/ep"
+	"epbench/internal/engine"
 	"epbench/internal/job"
+	"epbench/internal/placement"
+	"epbench/internal/verify"
+	"epbench/report"
 )
+
+var elasticMode = mode{
+	name: config.ModeElastic, needs: backends.Needs{Elastic: true}, heeds: "plan",
+	check: checkElastic, footprint: withSpares, launch: launchPhases, measure: measureElastic, fill: fillElastic,
+	describe: func(p *placement.Placement, c *report.Config) { c.Plan = p.Asked.Plan.String() },
+}
 
 // The series of a phase, besides its steps. Each holds one time.
 const (
@@ -23,105 +33,144 @@ const (
 // A member is a rank's process under an elastic plan, from the phase in which it
 // joins until it leaves or is killed.
 type member struct {
-	*meter
-	peers []int // that it is connected to
+	worker  *worker
+	group   *job.Rank
+	stepper *stepper
+	engine  engine.Elastic
+	peers   []int // that it is connected to
 
 	// These are for the phase under way.
-	times    series
-	lastStep uint64        // of those that it takes, warm-up included
-	began    time.Duration // the step or check under way
-	struck   time.Duration // the first loss that no step has got over yet, or 0
+	series    series
+	stepLimit int           // how many steps it takes, the warm-up included
+	began     time.Duration // the step or check under way
+	lostAt    time.Duration // the first loss that no step has got over yet, or 0
 }
 
-func measureElastic(w *worker) (_ series, err error) {
-	self := w.group.Rank()
-	if w.sizes, err = ep.NewElasticPlan(w.group, w.Work, w.DType, w.Plan.Comebacks(self, w.group.Stage)); err != nil {
+func measureElastic(w *worker) (series, error) {
+	m, err := newMember(w)
+	if err != nil {
 		return nil, err
 	}
-	w.sizes.Protocol = ep.Protocol(w.Protocol)
-	m := &member{meter: newMeter(w), times: series{}}
-	if err := m.timed(initSeries, m.initialize); err != nil {
-		return nil, err
-	}
-	m.fabric.Survive(m, job.LongestSilence(w.Timeout))
 	for {
-		if err := inOrder(m.connect, m.surviveKills, m.measurePhase, m.disconnect); err != nil {
+		if err := m.runPhase(); err != nil {
 			return nil, err
 		}
-		m.summarizePhase()
-		if slices.Contains(m.leaving(), self) {
-			return m.times, m.destroy()
-		}
-		encoded, err := json.Marshal(m.summary)
-		if err == nil {
-			err = m.group.Intermit(job.Outcome{Summary: encoded, Series: m.times})
-		}
+		// Any phase may be a rank's last, so each summary says all that a last one would.
+		w.summary.Tally = m.stepper.checker.Tally
+		encoded, err := w.encodeSummary(m.group.Rank() == m.phase().Active[0])
 		if err != nil {
 			return nil, err
 		}
-		m.times = series{}
+		if slices.Contains(m.leaving(), m.group.Rank()) {
+			break
+		}
+		if err := m.group.Intermit(job.Outcome{Summary: encoded, Series: m.series}); err != nil {
+			return nil, err
+		}
+		m.series = series{}
 	}
+	if err := m.stepper.engine.Destroy(); err != nil {
+		return nil, err
+	}
+	return m.series, m.stepper.close()
 }
 
-func (m *member) phase() config.Phase { return m.Plan[m.group.Stage] }
+func newMember(w *worker) (m *member, err error) {
+	m = &member{worker: w, group: w.group, series: series{}}
+	if m.stepper, err = newStepper(w, bothHalves); err != nil {
+		return nil, err
+	}
+	m.stepper.betweenSteps = m.betweenSteps
+	if m.engine, err = as[engine.Elastic](m.stepper); err != nil {
+		return nil, err
+	}
+	if err := m.time(initSeries, m.stepper.initialize); err != nil {
+		return nil, err
+	}
+	m.engine.Survive(m, job.LongestSilence(w.asked.Timeout))
+	return m, nil
+}
+
+func (m *member) runPhase() error {
+	if err := m.connect(); err != nil {
+		return err
+	}
+	if err := m.surviveKills(); err != nil {
+		return err
+	}
+	m.began = clock.Now()
+	if err := m.stepper.measure(); err != nil {
+		return err
+	}
+	m.series[stepSeries] = m.stepper.summarizeSteps()
+	return m.disconnect()
+}
+
+// betweenSteps ends the phase's steps early after a loss that was not planned.
+func (m *member) betweenSteps(taken int) (more bool) {
+	if taken > 0 {
+		m.noteRecovery()
+	}
+	m.began = clock.Now()
+	return taken < m.stepLimit
+}
+
+func (m *member) phase() config.Phase { return m.worker.asked.Plan[m.group.Stage] }
 
 // leaving lists the ranks for which this phase is the last.
-func (m *member) leaving() []int { return m.Plan.Leaving(m.group.Stage + 1) }
+func (m *member) leaving() []int { return m.worker.asked.Plan.Leaving(m.group.Stage + 1) }
 
-func (m *member) timed(name string, operation func() error) error {
-	start := clock()
+func (m *member) time(name string, operation func() error) error {
+	start := clock.Now()
 	err := operation()
-	m.times[name] = []time.Duration{clock() - start}
+	m.series[name] = []time.Duration{clock.Now() - start}
 	return err
 }
 
-// connect meets the ranks that are new to this one.
+// connect begins a phase, and connects the ranks that are new to this one.
 func (m *member) connect() error {
-	m.checker.BeginPhase(m.group.Stage)
-	m.lastStep, m.struck = uint64(m.Warmup+m.Iters), 0
-	strangers := slices.DeleteFunc(m.phase().Ranks(), func(rank int) bool { return rank == m.group.Rank() || slices.Contains(m.peers, rank) })
-	m.peers = append(m.peers, strangers...)
-	// A task that has waited long polls slowly, so only a second meeting ends on time.
-	if err := inOrder(m.meet, m.meet); err != nil {
+	m.stepper.restart(m.group.Stage)
+	m.stepper.checker.Tally = verify.Tally{}
+	m.stepLimit = m.worker.asked.Warmup + m.worker.asked.Iters
+	m.lostAt = 0
+	newPeers := slices.DeleteFunc(m.phase().Ranks(), func(rank int) bool {
+		return rank == m.group.Rank() || slices.Contains(m.peers, rank)
+	})
+	m.peers = append(m.peers, newPeers...)
+	if err := m.worker.meetPromptly(); err != nil {
 		return err
 	}
-	m.began = clock()
-	return m.timed(connectSeries, func() error { return m.exchange.Admit(strangers, m.group.Stage) })
+	m.began = clock.Now()
+	return m.time(connectSeries, func() error { return m.engine.Admit(newPeers, m.group.Stage) })
 }
 
-// disconnect parts from the dead, and then, inside the clock, from those that
-// leave. A rank frees its memory only once no peer uses it, and then none maps it.
+// disconnect drops the dead peers, and then, inside the clock, those that leave. The
+// ranks meet before and after, so that none frees memory that a peer still uses or maps.
 func (m *member) disconnect() error {
-	if err := m.meet(); err != nil {
+	if err := m.worker.meet(); err != nil {
+		return err
+	}
+	if err := m.dismiss(m.phase().Killed, true); err != nil {
 		return err
 	}
 	leaving := m.leaving()
-	if err := m.partFrom(m.phase().Killed, m.exchange.Bury); err != nil {
-		return err
-	}
 	if slices.Contains(leaving, m.group.Rank()) {
 		leaving = m.phase().Active
 	}
-	if err := m.timed(disconnectSeries, func() error { return m.partFrom(leaving, m.fabric.Dismiss) }); err != nil {
+	if err := m.time(disconnectSeries, func() error { return m.dismiss(leaving, false) }); err != nil {
 		return err
 	}
-	return m.meet()
+	return m.worker.meet()
 }
 
-func (m *member) partFrom(ranks []int, part func(peer int) error) error {
+func (m *member) dismiss(ranks []int, lost bool) error {
 	for _, rank := range ranks {
 		if i := slices.Index(m.peers, rank); i >= 0 {
 			m.peers = slices.Delete(m.peers, i, i+1)
-			if err := part(rank); err != nil {
+			if err := m.engine.Dismiss(rank, lost); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// summarizePhase says all that a last summary would, since any phase may be a rank's last.
-func (m *member) summarizePhase() {
-	m.summary.Tally = m.checker.Tally
-	m.noteProcess(m.group.Rank() == m.phase().Active[0])
 }

@@ -8,56 +8,66 @@ import (
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/engine"
 	"epbench/internal/job"
+	"epbench/internal/placement"
+	"epbench/internal/workload"
 	"epbench/report"
 )
 
-func prepareElastic(p *plan) error {
-	takesPart := func(phase config.Phase) bool { return slices.Contains(phase.Active, p.Inject.Rank) }
-	switch misfit := p.Plan.Fit(len(p.seats)); {
-	case p.Plan == nil:
-		return refusal{errors.New("--mode=elastic needs --plan, a file that lists each phase's ranks")}
+func checkElastic(p *placement.Placement) (warnings []string, err error) {
+	takesPart := func(phase config.Phase) bool { return slices.Contains(phase.Active, p.Asked.Inject.Rank) }
+	switch misfit := p.Asked.Plan.Fit(len(p.Ranks)); {
+	case p.Asked.Plan == nil:
+		return nil, errors.New("--mode=elastic needs --plan, a file that lists each phase's ranks")
 	case misfit != nil:
-		return refusal{fmt.Errorf("--plan: %w", misfit)}
-	case p.UseEtcd:
-		return refusal{errors.New("--mode=elastic cannot --use-etcd: a killed rank's metadata would stay there, and pass for its replacement's")}
-	case p.Dump != "":
-		return refusal{errors.New("--mode=elastic cannot --dump: ranks end in different phases, so their files would not be of one step; use --mask")}
-	case p.Inject.Kind != "" && !slices.ContainsFunc(p.Plan, takesPart):
-		return refusal{fmt.Errorf("--inject=%v would prove nothing, since rank %d is in no phase of the plan", p.Inject, p.Inject.Rank)}
+		return nil, fmt.Errorf("--plan: %w", misfit)
+	case p.Asked.UseEtcd:
+		return nil, errors.New("--mode=elastic cannot --use-etcd: a killed rank's metadata would stay there, and pass for its replacement's")
+	case p.Asked.Dump != "":
+		return nil, errors.New("--mode=elastic cannot --dump: ranks end in different phases, so their files would not be of one step; use --mask")
+	case p.Asked.Inject.Kind != "" && !slices.ContainsFunc(p.Asked.Plan, takesPart):
+		return nil, fmt.Errorf("--inject=%v would prove nothing, since rank %d is in no phase of the plan", p.Asked.Inject, p.Asked.Inject.Rank)
 	}
-	return nil
+	return nil, nil
 }
 
-// growthBySpares is a low estimate of what comebacks multiply a rank's buffers
-// by. Each over the network takes more than half of a peer's share again.
-func (p *plan) growthBySpares(rank int) float64 {
+// withSpares adds a low estimate of the spare buffers for peers that come back. Each
+// comeback over the network takes more than half of a peer's share again.
+func withSpares(p *placement.Placement, rank int, flow workload.Flow, need engine.Footprint) engine.Footprint {
+	if p.UnmappedPicks(flow) == 0 {
+		return need
+	}
 	most := 0
-	for phase := range p.Plan {
-		if slices.Contains(p.Plan.Joining(phase), rank) {
-			mapped := func(peer int) bool { return p.Paths.MapsInside() && p.NodeOf[peer] == p.NodeOf[rank] }
-			most = max(most, len(slices.DeleteFunc(p.Plan.Comebacks(rank, phase), mapped)))
+	for phase := range p.Asked.Plan {
+		if slices.Contains(p.Asked.Plan.Joining(phase), rank) {
+			mapped := func(peer int) bool {
+				return p.Resolved.Paths.MapsInside() && p.Resolved.NodeOf[peer] == p.Resolved.NodeOf[rank]
+			}
+			most = max(most, len(slices.DeleteFunc(p.Asked.Plan.Comebacks(rank, phase), mapped)))
 		}
 	}
-	return 1 + float64(most)/float64(2*len(p.seats))
+	need.OnDevice *= 1 + float64(most)/float64(2*len(p.Ranks))
+	return need
 }
 
 // launchPhases keeps each phase's results for fillElastic. On task 0 it returns
 // each rank's latest summary, even beside an error.
-func (p *plan) launchPhases(run job.Run) (latest job.Results, err error) {
-	stages := make([][]int, len(p.Plan))
-	for i, phase := range p.Plan {
+func launchPhases(p *placement.Placement, run job.Run) (latest results, err error) {
+	stages := make([][]int, len(p.Asked.Plan))
+	for i, phase := range p.Asked.Plan {
 		stages[i] = phase.Ranks()
 	}
 	if watch := run.Watch; watch != nil {
 		run.Watch = func(steps uint64) { watch(steps / uint64(len(stages))) }
 	}
-	if p.phases, err = p.cluster.task.RunStages(run, stages); p.phases == nil {
+	latest.phases, err = p.Cluster.Task.RunStages(run, stages)
+	if latest.phases == nil {
 		return latest, err
 	}
-	latest.Summaries = slices.Repeat([][]byte{[]byte("{}")}, len(p.seats))
-	for _, results := range p.phases {
-		for rank, summary := range results.Summaries {
+	latest.Summaries = slices.Repeat([][]byte{[]byte("{}")}, len(p.Ranks))
+	for _, phase := range latest.phases {
+		for rank, summary := range phase.Summaries {
 			if len(summary) > 0 {
 				latest.Summaries[rank] = summary
 			}
@@ -68,12 +78,12 @@ func (p *plan) launchPhases(run job.Run) (latest job.Results, err error) {
 
 // fillElastic judges the phases afresh, as the latest summaries hold only the
 // latest tallies, and rank 0 need not be among them.
-func fillElastic(p *plan, r *report.Record, _ []summary, _ series) error {
+func fillElastic(p *placement.Placement, r *report.Record, res results) error {
 	r.Status, r.Error, r.Verified = report.StatusOK, "", report.Verified{}
 	var steps []time.Duration
-	for i, results := range p.phases {
-		summaries := make([]summary, len(results.Summaries))
-		for rank, encoded := range results.Summaries {
+	for i, ofPhase := range res.phases {
+		summaries := make([]summary, len(ofPhase.Summaries))
+		for rank, encoded := range ofPhase.Summaries {
 			if len(encoded) == 0 {
 				continue
 			}
@@ -92,18 +102,19 @@ func fillElastic(p *plan, r *report.Record, _ []summary, _ series) error {
 		r.Verified.Checked += verdict.Verified.Checked
 		r.Verified.Wrong += verdict.Verified.Wrong
 
-		phase := p.describePhase(i, summaries)
+		phase := describePhase(p.Asked.Plan, res.phases, i, summaries)
 		phase.Verified = verdict.Verified
-		r.Phases, steps = append(r.Phases, phase), append(steps, results.Slowest[stepSeries]...)
+		r.Phases = append(r.Phases, phase)
+		steps = append(steps, ofPhase.Slowest[stepSeries]...)
 	}
 	r.StepMicros = report.Summarize(steps, time.Microsecond)
 	return nil
 }
 
-func (p *plan) describePhase(i int, summaries []summary) report.Phase {
-	slowest := p.phases[i].Slowest
+func describePhase(plan config.Phases, phases []job.Results, i int, summaries []summary) report.Phase {
+	slowest := phases[i].Slowest
 	phase := report.Phase{
-		Active: []int{}, Killed: []int{}, Joined: p.Plan.Joining(i), Left: p.Plan.Leaving(i), PIDs: []int{},
+		Active: []int{}, Killed: []int{}, Joined: plan.Joining(i), Left: plan.Leaving(i), PIDs: []int{},
 		StepMicros: report.Summarize(slowest[stepSeries], time.Microsecond), InitMillis: millis(slowest[initSeries]),
 		DetectMillis: millis(slowest[detectSeries]), DetectOnNodeMillis: millis(slowest[detectOnNodeSeries]), RecoverMillis: millis(slowest[recoverSeries]),
 	}
@@ -111,9 +122,9 @@ func (p *plan) describePhase(i int, summaries []summary) report.Phase {
 		phase.ConnectMillis = millis(slowest[connectSeries])
 	}
 	if len(phase.Left) > 0 {
-		phase.DisconnectMillis = millis(p.phases[i-1].Slowest[disconnectSeries])
+		phase.DisconnectMillis = millis(phases[i-1].Slowest[disconnectSeries])
 	}
-	for _, loss := range p.phases[i].Losses {
+	for _, loss := range phases[i].Losses {
 		if loss.Planned {
 			phase.Killed = append(phase.Killed, loss.Rank)
 		} else {
@@ -124,7 +135,8 @@ func (p *plan) describePhase(i int, summaries []summary) report.Phase {
 	slices.Sort(phase.Lost)
 	for rank, s := range summaries {
 		if s.Rank.PID != 0 {
-			phase.Active, phase.PIDs = append(phase.Active, rank), append(phase.PIDs, s.Rank.PID)
+			phase.Active = append(phase.Active, rank)
+			phase.PIDs = append(phase.PIDs, s.Rank.PID)
 			phase.ReceivedRows += s.Rank.ReceivedRows
 		}
 	}

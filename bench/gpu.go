@@ -6,15 +6,16 @@ import (
 	"strings"
 	"time"
 
-	"epbench/internal/device/cuda"
+	"epbench/internal/device"
+	"epbench/internal/engine"
 	"epbench/internal/host/nvml"
 	"epbench/report"
 )
 
 // watchGPU starts on the rank's account of its GPU, and returns what completes it.
 func (w *worker) watchGPU() (stop func()) {
-	gpu := w.seat.GPU
-	if gpu.UUID == "" || w.Trial {
+	gpu := w.assignment.Rank.GPU
+	if gpu.UUID == "" || w.assignment.Plain {
 		return func() {}
 	}
 	info := &report.GPU{Model: gpu.Name, PCIAddress: gpu.PCIAddress}
@@ -61,9 +62,9 @@ func (w *worker) warnOfHealth(health nvml.Health) {
 
 // timeKernels takes extra steps with CUDA events round the kernels, which would
 // lengthen the measured ones. It sets each beside the driver's own copy.
-func (m *meter) timeKernels() error {
-	gpu, isGPU := m.device.(*cuda.Device)
-	if !isGPU || m.Trial {
+func (s *stepper) timeKernels() error {
+	gpu, isGPU := s.worker.device.(device.KernelTimer)
+	if !isGPU || s.worker.assignment.Plain {
 		return nil
 	}
 	const steps = 5
@@ -71,25 +72,39 @@ func (m *meter) timeKernels() error {
 	gpu.TimeKernels(true)
 	defer gpu.TimeKernels(false)
 	for range steps {
-		if err := inOrder(m.lineUp, m.exchange.Dispatch, m.exchange.Combine, m.group.Working); err != nil {
+		if err := s.run(engine.Steps{First: unmeasured, Count: 1, LineUp: true, Dispatch: true, Combine: true}); err != nil {
 			return err
 		}
 		scatter, reduce, err := gpu.KernelTimes()
 		if err != nil {
 			return err
 		}
-		scatters, reduces = append(scatters, scatter), append(reduces, reduce)
+		scatters = append(scatters, scatter)
+		reduces = append(reduces, reduce)
+		if err := s.group.Working(); err != nil {
+			return err
+		}
 	}
-	if err := m.fabric.Barrier(); err != nil {
-		return err
-	}
-	scatterBytes, reduceBytes := m.sizes.KernelBytes(m.Mask)
-	m.summary.Rank.Kernels = slices.Concat(m.kernel(gpu, "scatter", scatters, scatterBytes), m.kernel(gpu, "reduce", reduces, reduceBytes))
+	scatterBytes, reduceBytes := s.kernelBytes()
+	s.worker.summary.Rank.Kernels = slices.Concat(s.kernel(gpu, "scatter", scatters, scatterBytes), s.kernel(gpu, "reduce", reduces, reduceBytes))
 	return nil
 }
 
+// kernelBytes is what the scatter and the last reduce read and write in a mean step of this rank.
+func (s *stepper) kernelBytes() (scatter, reduce int64) {
+	var rows float64
+	for rank, count := range s.pool.MeanRowsTo() {
+		if !slices.Contains(s.asked.Mask, rank) {
+			rows += count
+		}
+	}
+	packed, wide := s.pool.RowBytes()
+	tokens := int64(s.pool.Tokens()) * wide
+	return tokens + int64(rows*float64(packed)), tokens + int64(rows*float64(wide))
+}
+
 // kernel describes one that reads and writes this many bytes in all, if it ran.
-func (m *meter) kernel(gpu *cuda.Device, name string, times []time.Duration, bytes int64) []report.Kernel {
+func (s *stepper) kernel(gpu device.KernelTimer, name string, times []time.Duration, bytes int64) []report.Kernel {
 	micros := report.Summarize(times, time.Microsecond).P50
 	if micros == 0 {
 		return nil
@@ -97,7 +112,7 @@ func (m *meter) kernel(gpu *cuda.Device, name string, times []time.Duration, byt
 	k := report.Kernel{Name: name, Micros: micros, Bytes: bytes, GBPerSecond: float64(bytes) / micros / 1000}
 	copyTime, err := gpu.TimeCopy(bytes / 2) // which it reads, and writes again
 	if err != nil {
-		m.warn("no copy to set beside the %s kernel: %v", name, err)
+		s.worker.warn("no copy to set beside the %s kernel: %v", name, err)
 	} else if copyTime > 0 {
 		k.CopyGBPerSecond = float64(bytes) / float64(copyTime)
 	}

@@ -1,52 +1,110 @@
 package bench
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
+	"epbench/internal/backends"
 	"epbench/internal/config"
-	"epbench/internal/ep"
+	"epbench/internal/engine"
+	"epbench/internal/job"
+	"epbench/internal/placement"
+	"epbench/internal/workload"
 	"epbench/report"
 )
 
 // series are times by name. Task 0 keeps each sample's slowest rank.
 type series = map[string][]time.Duration
 
-// A mode is one thing to measure.
+// A mode is one entry in the table of things to measure. Only measure runs on the
+// ranks. The functions other than measure and fill may be nil.
 type mode struct {
-	// prepare, if set, fits a plan to the mode once ranks are seated. All tasks call it together.
-	prepare func(*plan) error
+	name string
+	// hidden modes are for selftest, and are no value of --mode.
+	hidden bool
+	needs  backends.Needs
+	// takesMask says that the mode heeds --mask, and heeds names the flag that no other mode does.
+	takesMask bool
+	heeds     string
+
+	// place takes the place of Cluster.Place. Check and footprint go into its request.
+	place     func(*placement.Cluster, placement.Request) (*placement.Placement, error)
+	check     func(*placement.Placement) (warnings []string, err error)
+	footprint func(*placement.Placement, int, workload.Flow, engine.Footprint) engine.Footprint
+	// describe adds the mode's own settings to the record.
+	describe func(*placement.Placement, *report.Config)
+	// launch takes the place of Task.Run.
+	launch func(*placement.Placement, job.Run) (results, error)
 	// measure is a rank's work.
 	measure func(*worker) (series, error)
 	// fill adds the mode's figures to the record, on task 0.
-	fill func(p *plan, r *report.Record, summaries []summary, slowest series) error
+	fill func(*placement.Placement, *report.Record, results) error
 }
 
-func modeNamed(name string) mode {
-	switch name {
-	case config.ModeControl:
-		return mode{measure: withMeter((*meter).measureControl), fill: fillControl}
-	case config.ModePairs:
-		return mode{prepare: preparePairs, measure: measurePairs, fill: fillPairs}
-	case config.ModeRing:
-		return mode{measure: measureRing, fill: fillRing}
-	case config.ModeElastic:
-		return mode{prepare: prepareElastic, measure: measureElastic, fill: fillElastic}
-	case config.ModeDrill:
-		return drillMode
-	}
-	return mode{measure: withMeter((*meter).measureSteps), fill: fillSteps}
+var modes = []mode{
+	stepMode(config.ModeDispatch, halves{dispatch: true}),
+	stepMode(config.ModeCombine, halves{combine: true}),
+	stepMode(config.ModeE2E, bothHalves),
+	controlMode,
+	pairsMode,
+	ringMode,
+	elasticMode,
+	drillMode,
 }
 
-// withMeter draws the routings for a mode that dispatches and combines.
-func withMeter(measure func(*meter) (series, error)) func(*worker) (series, error) {
-	return func(w *worker) (times series, err error) {
-		if w.sizes, err = ep.NewPlan(w.group, w.Work, w.DType); err != nil {
-			return nil, err
+// Modes lists the values of --mode.
+func Modes() (names []string) {
+	for _, m := range modes {
+		if !m.hidden {
+			names = append(names, m.name)
 		}
-		w.sizes.Protocol = ep.Protocol(w.Protocol)
-		m := newMeter(w)
-		times, err = measure(m)
-		w.summary.Tally = m.tally
-		return times, err
 	}
+	return names
+}
+
+func modeNamed(name string) (mode, error) {
+	i := slices.IndexFunc(modes, func(m mode) bool { return m.name == name })
+	if i < 0 {
+		return mode{}, fmt.Errorf("there is no mode named %q", name)
+	}
+	return modes[i], nil
+}
+
+// request is what the mode asks of the placement of a case.
+func (m mode) request(c config.Case) placement.Request {
+	r := placement.Request{Case: c, Needs: m.needs, Footprint: m.footprint, Trial: runTrial}
+	r.Needs.Masks = c.Mask != nil || c.Test == config.DrillMasks
+	r.Check = func(p *placement.Placement) ([]string, error) {
+		if c.Mask != nil && !m.takesMask {
+			return nil, fmt.Errorf("--mask does not apply to --mode=%s", m.name)
+		}
+		if m.check == nil {
+			return nil, nil
+		}
+		return m.check(p)
+	}
+	return r
+}
+
+// warnOfFlags names the flags that were given and cannot do what they are for.
+func (m mode) warnOfFlags(p *placement.Placement) (warnings []string) {
+	asked := p.Asked
+	if text := report.TooFewSamples(asked.Samples()); text != "" {
+		warnings = append(warnings, text)
+	}
+	given := map[string]bool{"hops": asked.Hops != 0, "test": asked.Test != config.TestCycle, "plan": asked.Plan != nil}
+	for _, other := range modes {
+		if given[other.heeds] && other.name != m.name {
+			warnings = append(warnings, fmt.Sprintf("--%s has no effect without --mode=%s", other.heeds, other.name))
+		}
+	}
+	if asked.Transport != config.Auto && p.Engine.UsesFabric && len(p.Ranks) > 1 && !p.Resolved.Paths.Uses(asked.Transport) {
+		warnings = append(warnings, fmt.Sprintf("--transport=%s carries no traffic, since --nvlink-backend=%s takes it all",
+			asked.Transport, p.Resolved.NVLinkBackend))
+	}
+	if asked.Inject.Kind == config.Corrupt && asked.Verify == config.VerifyOff {
+		warnings = append(warnings, "--inject=corrupt proves nothing with --verify=off")
+	}
+	return warnings
 }

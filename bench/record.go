@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -9,99 +10,130 @@ import (
 	"time"
 
 	"epbench/internal/config"
-	"epbench/internal/device"
 	"epbench/internal/job"
+	"epbench/internal/network"
+	"epbench/internal/placement"
 	"epbench/internal/version"
+	"epbench/internal/workload"
 	"epbench/report"
 )
 
 // newRecord holds all that is known before the ranks start.
-func (p *plan) newRecord() *report.Record {
-	task := p.cluster.task
+func (m *measurement) newRecord() *report.Record {
+	p := m.placement
+	task := p.Cluster.Task
 	r := &report.Record{
-		Schema: report.Schema, Mode: p.Mode, Status: report.StatusOK,
+		Schema: report.Schema, Mode: p.Asked.Mode, Status: report.StatusOK,
 		Time: time.Now().UTC().Truncate(time.Millisecond), Version: version.Number, Commit: version.Commit(), Command: os.Args,
-		Config: p.resolved(),
+		Config: m.describeCase(),
 		World: report.World{
-			Ranks: len(p.seats), Nodes: p.cluster.nodes, Tasks: task.Count,
+			Ranks: len(p.Ranks), Nodes: p.Cluster.Nodes, Tasks: task.Count,
 			Launcher: task.Launch.Name, Join: task.JoinedBy, WhyNoMPI: task.WhyNoMPI, SlurmJob: os.Getenv("SLURM_JOB_ID"),
 		},
-		System: report.System{
-			CPU:      strings.Join(p.cluster.distinct(func(s site) string { return s.CPUModel }), "+"),
-			Emulated: p.emulated || p.softRDMA, NIXLBackend: string(p.Backend), NIXLEvidence: p.backendEvidence,
-			Staged: p.Paths.Staged, WhyStaged: p.Paths.WhyStaged, GPUDirect: p.gpuDirectInUse(),
-			InsideNode: p.Paths.Inside, BetweenNodes: p.Paths.Between, Initiator: "host",
-			Libraries: map[string]report.Library{}, Settings: tuningSettings(),
-		},
-		Degraded: append([]string{}, p.degraded...),
-		Warnings: append([]string{}, p.warnings...),
+		System:   describeSystem(p),
+		Ranks:    []report.Rank{},
+		Degraded: append([]string{}, p.Degraded...),
+		Warnings: append(append([]string{}, p.Warnings...), m.mode.warnOfFlags(p)...),
 	}
-	if p.Device == config.DeviceCPU {
-		r.System.SIMD = strings.Join(p.cluster.distinct(func(s site) string { return s.SIMD }), "+")
-	}
-	if task.World != nil {
-		r.System.Libraries["mpi"] = report.Library{Path: task.World.Library().Path, Version: task.World.Library().Version}
-	}
-	for rank, seat := range p.seats {
-		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.siteOf(rank).Name, GPU: seat.GPU.UUID, CPUs: job.Ranges(seat.CPUs)})
+	for rank, place := range p.Ranks {
+		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.Node(rank).Name, GPU: place.GPU.UUID, CPUs: job.Ranges(place.CPUs)})
 	}
 	return r
 }
 
-func (p *plan) resolved() report.Config {
+func describeSystem(p *placement.Placement) report.System {
+	paths := p.Resolved.Paths
+	s := report.System{
+		CPU:      strings.Join(p.Cluster.Distinct(func(n placement.Node) string { return n.CPUModel }), "+"),
+		Emulated: p.Emulated || p.SoftRDMA, NIXLBackend: string(p.Resolved.Backend), NIXLEvidence: p.BackendEvidence,
+		Staged: paths.Staged, WhyStaged: paths.WhyStaged, GPUDirect: p.GPUDirectInUse(),
+		InsideNode: paths.Inside, BetweenNodes: paths.Between, Initiator: cmp.Or(p.Engine.Initiator, "host"),
+		Libraries: map[string]report.Library{}, Settings: tuningSettings(),
+	}
+	if p.Resolved.Device == config.DeviceCPU {
+		s.SIMD = strings.Join(p.Cluster.Distinct(func(n placement.Node) string { return n.SIMD }), "+")
+	}
+	if world := p.Cluster.Task.World; world != nil {
+		s.Libraries["mpi"] = report.Library{Path: world.Library().Path, Version: world.Library().Version}
+	}
+	return s
+}
+
+// describeCase spells a case the same way however it was asked for.
+func (m *measurement) describeCase() report.Config {
+	p := m.placement
+	asked, resolved, work := &p.Asked, &p.Resolved, &p.Resolved.Work
+	rule := resolved.Routing
+	rule.Groups = workload.Groups{}
 	c := report.Config{
-		Tokens: slices.Max(p.Work.Tokens), Hidden: p.Hidden, TopK: p.TopK, Experts: p.Work.Experts,
-		DType: device.DTypeNames[p.DType], Protocol: p.Protocol, Mask: p.Mask, Drop: p.Drop,
-		Device: p.Device, Transport: strings.Join(p.Paths.Names(), "+"),
-		Warmup: p.Warmup, Iters: p.Iters, Sync: p.Sync, Verify: p.Verify, Cache: p.Cache, Seed: p.Seed, Inject: p.Inject.String(),
-		NVLinkBackend: p.NVLinkBackend, RowsPerWrite: p.RowsPerWrite, UseEtcd: p.UseEtcd, DiscoverNICs: p.DiscoverNICs, NICs: p.NICs,
-		Fabric: p.Fabric,
+		Hidden: work.Hidden, TopK: work.TopK, Experts: work.Experts,
+		Model: resolved.Model, Routing: rule.String(), TraceDigest: p.TraceDigest,
+		Groups: work.Rule.Groups.Count, GroupsChosen: work.Rule.Groups.Chosen,
+		DType: asked.DType.String(), Protocol: asked.Protocol, Mask: asked.Mask, Drop: asked.Drop,
+		Warmup: asked.Warmup, Iters: asked.Iters, Sync: syncOf(*asked), Verify: asked.Verify, Cache: asked.Cache,
+		Seed: asked.Seed, Inject: asked.Inject.String(),
+		// A lone rank may have no path at all.
+		Device: resolved.Device, Transport: cmp.Or(strings.Join(resolved.Paths.Names(), "+"), asked.Transport),
+		NVLinkBackend: resolved.NVLinkBackend, RowsPerWrite: resolved.RowsPerWrite, Fabric: resolved.Fabric,
+		UseEtcd: resolved.Etcd != nil, DiscoverNICs: asked.DiscoverNICs, NICs: asked.NICs,
 	}
-	p.describeWork(&c)
-	if p.Mode == config.ModeRing {
-		c.Sizes, c.Hops = p.Sizes, p.Hops
+	if len(work.Tokens) > 0 {
+		c.Tokens = slices.Max(work.Tokens)
+		if slices.Min(work.Tokens) != c.Tokens {
+			c.TokensByRank = work.Tokens
+		}
 	}
-	if p.Mode == config.ModePairs {
-		c.Sizes = p.Sizes
-	}
-	if p.Mode == config.ModeControl {
-		c.Test, c.Rounds = p.Test, p.Rounds
-	}
-	if p.Mode == config.ModeElastic {
-		c.Plan = p.Plan.String()
-	}
-	if slices.Min(p.Work.Tokens) != c.Tokens {
-		c.TokensByRank = p.Work.Tokens
-	}
-	if p.LinesUp() {
-		c.Sync = config.SyncBarrier
-	}
-	if c.Transport == "" { // a lone rank, with no use for MPI
-		c.Transport = p.Transport
+	if m.mode.describe != nil {
+		m.mode.describe(p, &c)
 	}
 	return c
 }
 
+// syncOf is the value of --sync that is in effect.
+func syncOf(c config.Case) string {
+	if c.LinesUp() {
+		return config.SyncBarrier
+	}
+	return c.Sync
+}
+
 // fill adds what the ranks reported.
-func (p *plan) fill(r *report.Record, results job.Results) error {
-	summaries := make([]summary, len(results.Summaries))
-	warnings := make([][]string, len(summaries))
-	for rank, encoded := range results.Summaries {
-		s, seated := &summaries[rank], r.Ranks[rank]
+func (m *measurement) fill(r *report.Record, res results) error {
+	res.summaries = make([]summary, len(res.Summaries))
+	warnings := make([][]string, len(res.summaries))
+	traffic := make([]network.RankTraffic, len(res.summaries))
+	for rank, encoded := range res.Summaries {
+		s := &res.summaries[rank]
 		if err := json.Unmarshal(encoded, s); err != nil {
 			return err
 		}
-		s.Rank.Rank, s.Rank.Host, s.Rank.GPU, s.Rank.CPUs = rank, seated.Host, seated.GPU, seated.CPUs
-		r.Ranks[rank], warnings[rank] = s.Rank, slices.Concat(s.Warnings, s.Verbs.Warnings)
+		placed := r.Ranks[rank]
+		s.Rank.Rank, s.Rank.Host = rank, placed.Host
+		s.Rank.GPU, s.Rank.CPUs = placed.GPU, placed.CPUs
+		s.Rank.NICs, s.Rank.NICDistance = s.Network.NICs, s.Network.NICDistance
+		r.Ranks[rank] = s.Rank
+		warnings[rank] = slices.Concat(s.Network.Warnings, s.Warnings, s.Network.Verbs.Warnings)
+		traffic[rank] = network.RankTraffic{Report: s.Network, OffNode: s.Bytes.OffNode}
 	}
 	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
-	noteLibraries(r, summaries[0])
-	judge(r, summaries)
-	if err := modeNamed(p.Mode).fill(p, r, summaries, results.Slowest); err != nil {
+	noteLibraries(r, res.summaries[0])
+	judge(r, res.summaries)
+	if err := m.mode.fill(m.placement, r, res); err != nil {
 		return err
 	}
-	p.judgeNetwork(r, summaries)
+	network.Judge(m.placement, r, traffic)
 	return nil
+}
+
+// detailsOf decodes the part of each summary that is the mode's own.
+func detailsOf[T any](summaries []summary) ([]T, error) {
+	details := make([]T, len(summaries))
+	for rank, s := range summaries {
+		if err := json.Unmarshal(s.Detail, &details[rank]); err != nil {
+			return nil, err
+		}
+	}
+	return details, nil
 }
 
 func noteLibraries(r *report.Record, s summary) {
@@ -117,7 +149,8 @@ func mergeWarnings(byRank [][]string) (merged []string) {
 	ranks := map[string][]int{}
 	for rank, warnings := range byRank {
 		for _, text := range warnings {
-			if ranks[text] = append(ranks[text], rank); len(ranks[text]) == 1 {
+			ranks[text] = append(ranks[text], rank)
+			if len(ranks[text]) == 1 {
 				texts = append(texts, text)
 			}
 		}

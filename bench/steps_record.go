@@ -3,24 +3,32 @@ package bench
 import (
 	"time"
 
+	"epbench/internal/clock"
 	"epbench/internal/config"
+	"epbench/internal/diagnosis"
+	"epbench/internal/placement"
 	"epbench/report"
 )
 
-func fillSteps(p *plan, r *report.Record, summaries []summary, slowest series) error {
+func fillSteps(p *placement.Placement, r *report.Record, res results) error {
 	const mostSamples = 1000
+	summaries, slowest := res.summaries, res.Slowest
 	steps := slowest[stepSeries]
 	r.StepMicros = report.Summarize(steps, time.Microsecond)
 	r.DispatchMicros = report.Summarize(slowest[config.ModeDispatch], time.Microsecond)
 	r.CombineMicros = report.Summarize(slowest[config.ModeCombine], time.Microsecond)
 	for i, kept := 0, min(len(steps), mostSamples); i < kept; i++ {
-		r.Samples = append(r.Samples, float64(steps[i*len(steps)/kept])/float64(time.Microsecond))
+		r.Samples = append(r.Samples, clock.Micros(steps[i*len(steps)/kept]))
 	}
 
 	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
 	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })
 	r.Imbalance = imbalance(summaries)
-	r.FirstStepMicros = micros(slowest[firstPrefix+stepSeries][0])
-	fillDiagnosis(p, r, summaries)
+	r.FirstStepMicros = clock.Micros(slowest[firstPrefix+stepSeries][0])
+	samples := make([]diagnosis.Sample, len(summaries))
+	for rank, s := range summaries {
+		samples[rank] = diagnosis.Sample{Rank: s.Rank, Evidence: s.Evidence}
+	}
+	diagnosis.Fill(p, r, samples)
 	return nil
 }

@@ -8,29 +8,29 @@ import (
 
 // A Tester runs cases one at a time, for a caller that judges them itself. All
 // tasks make the same calls. An error is ErrRefused if the case cannot run here.
-type Tester struct{ surveys *surveys }
+type Tester struct{ runner *runner }
 
 // NewTester takes the same sysfs as Sweep.
-func NewTester(task *job.Task, sysfs string) Tester { return Tester{newSurveys(task, sysfs)} }
+func NewTester(task *job.Task, sysfs string) Tester { return Tester{newRunner(task, sysfs)} }
 
 // Preview returns what a record of the case would say before its ranks start.
 func (t Tester) Preview(c config.Case) (*report.Record, error) {
-	p, err := t.surveys.plan(c)
+	m, err := t.runner.prepare(c)
 	if err != nil {
 		return nil, err
 	}
-	return p.newRecord(), nil
+	return m.newRecord(), nil
 }
 
 // Run takes a case with no extra steps, and keeps what its ranks printed even if it went well.
 // Only task 0's record has the figures, and knows of wrong data.
 func (t Tester) Run(c config.Case) (*report.Record, error) {
-	p, err := t.surveys.plan(c)
+	m, err := t.runner.prepare(c)
 	if err != nil {
 		return nil, err
 	}
-	p.keepsOutput, p.Trial = true, true
-	return p.measure(unwatched{}), nil
+	m.forSelftest = true
+	return m.run(unwatched{}), nil
 }
 
 type unwatched struct{ Audience }

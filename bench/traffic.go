@@ -3,26 +3,26 @@ package bench
 import "epbench/report"
 
 // traffic is the bytes of this rank's tokens in a mean timed step.
-func (m *meter) traffic() (t report.Traffic) {
-	dispatchBytes, combineBytes := m.sizes.RowBytes()
+func (s *stepper) traffic() (t report.Traffic) {
+	dispatchBytes, combineBytes := s.pool.RowBytes()
 	var copyBytes int64
-	if m.dispatches {
+	if s.timed.dispatch {
 		copyBytes += dispatchBytes
 	}
-	if m.combines {
+	if s.timed.combine {
 		copyBytes += combineBytes
 	}
-	for routing, uses := range m.routingUses {
+	for routing, uses := range s.routingUses() {
 		if uses == 0 {
 			continue
 		}
-		v := m.sizes.Volume(routing, m.NodeOf, m.Mask)
+		v := s.pool.Volume(routing, s.worker.resolved.NodeOf, s.asked.Mask)
 		for i, copies := range []int64{v.ByPick, v.OffRank, v.OffNode, v.ByPick, v.ByRank, v.ByNode} {
 			*figuresOf(&t)[i] += float64(uses*copies) * float64(copyBytes)
 		}
-		_ = m.group.Working() // a job that has failed says so again when the results go
+		_ = s.group.Working() // a job that has failed says so again when the results go
 	}
-	return divided(t, float64(m.Iters))
+	return divided(t, float64(s.asked.Iters))
 }
 
 // meanTraffic is the mean, over the ranks that took steps, of each one's bytes

@@ -13,11 +13,6 @@ import (
 // A wheel keeps NIXL in site-packages/.NAME.mesonpy.libs, and UCX in NAME.libs.
 const wheelSuffix = ".mesonpy.libs"
 
-// notOnLoaderPath tells a library that is absent from one that is broken.
-func notOnLoaderPath(err error) bool {
-	return strings.HasPrefix(err.Error(), libraryName+": cannot open shared object file")
-}
-
 // find returns the C API from the first folder that has it.
 func find(folders []string) (string, error) {
 	for _, folder := range folders {

@@ -14,6 +14,7 @@ package nixl
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -76,7 +77,7 @@ func load() (name string, lib *dl.Library, err error) {
 		return name, lib, nil
 	}
 	name = libraryName
-	if lib, err = dl.Open(name, dl.Local); err != nil && notOnLoaderPath(err) {
+	if lib, err = dl.Open(name, dl.Local); err != nil && errors.Is(err, dl.ErrNotFound) {
 		if name, err = find(libraryFolders("/")); err != nil {
 			return "", nil, err
 		}

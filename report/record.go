@@ -21,6 +21,8 @@ type Record struct {
 	Mode   string `json:"mode"`
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
+	// Signal names the signal that killed a rank, if that is why the case failed.
+	Signal string `json:"signal,omitempty"`
 
 	Time    time.Time `json:"time"`
 	Version string    `json:"version"`

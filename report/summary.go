@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"epbench/internal/quantile"
+
 	"github.com/montanaflynn/stats"
 )
 
@@ -34,10 +36,7 @@ func Summarize(times []time.Duration, unit time.Duration) *Summary {
 	slices.Sort(nanos)
 	// The only error from stats is for empty input.
 	inUnits := func(value float64, _ error) float64 { return math.Round(value) / float64(unit) }
-	percentile := func(percent float64) float64 {
-		// Just under, as 99.9 is just over in binary and would skip a rank.
-		return inUnits(nanos.PercentileNearestRank(percent - 1e-9))
-	}
+	percentile := func(percent float64) float64 { return quantile.OfSorted(nanos, percent/100) / float64(unit) }
 	return &Summary{
 		Min: inUnits(nanos.Min()), Mean: inUnits(nanos.Mean()), Max: inUnits(nanos.Max()),
 		P50: percentile(50), P90: percentile(90), P99: percentile(99), P999: percentile(99.9),

@@ -31,18 +31,28 @@ type Topology struct {
 // A Trial finds out, in fresh ranks, whether paths work.
 type Trial func(Paths) error
 
+// A Request is what a case asks of the transports.
+type Request struct {
+	Transport, NVLinkBackend string
+	Needs                    Needs
+}
+
 type chooser struct {
-	config.Case
+	Request
 	Topology
 	try Trial
 }
 
 // Choose resolves --transport and --nvlink-backend. Its notes say what auto
 // passed over, and why.
-func Choose(c config.Case, top Topology, try Trial) (paths Paths, notes []string, err error) {
+func Choose(c Request, top Topology, try Trial) (paths Paths, notes []string, err error) {
 	ch := chooser{c, top, try}
 	if c.Transport != config.Auto {
-		if paths, err = ch.pathsOver(transportNamed(c.Transport), false); err != nil {
+		t, err := named("transport", Transports, c.Transport, func(t Transport) string { return t.Name })
+		if err != nil {
+			return paths, nil, err
+		}
+		if paths, err = ch.pathsOver(t, false); err != nil {
 			err = fmt.Errorf("--transport=%s %w", c.Transport, err)
 		}
 		return paths, nil, err
@@ -57,7 +67,7 @@ func Choose(c config.Case, top Topology, try Trial) (paths Paths, notes []string
 		}
 		return paths, nil, err
 	}
-	var reasons []string
+	var reasons noWay
 	for _, t := range Transports {
 		if t.Local || t.OwnGPU && !top.OnGPU {
 			continue
@@ -65,10 +75,19 @@ func Choose(c config.Case, top Topology, try Trial) (paths Paths, notes []string
 		if paths, err = ch.pathsOver(t, true); err == nil {
 			return paths, notes, nil
 		}
-		reasons = append(reasons, fmt.Sprintf("%s %v", t.Name, err))
+		reasons = append(reasons, fmt.Errorf("%s %w", t.Name, err))
 		notes = append(notes, fmt.Sprintf("auto passed over %s, which %v", t.Name, err))
 	}
-	return Paths{}, nil, fmt.Errorf("--transport=auto found no way to join the ranks: %s", strings.Join(reasons, ". "))
+	return Paths{}, nil, reasons
+}
+
+// noWay holds the reason why each transport could not be used.
+type noWay []error
+
+func (n noWay) Unwrap() []error { return n }
+
+func (n noWay) Error() string {
+	return "--transport=auto found no way to join the ranks: " + strings.ReplaceAll(errors.Join(n...).Error(), "\n", ". ")
 }
 
 // pathsOver works out the paths when t is the main transport. With prove, they
@@ -113,7 +132,7 @@ func (c chooser) assign(t Transport) (paths Paths) {
 
 func (c chooser) fits(t Transport, paths Paths) error {
 	switch {
-	case t.Rigid && c.Mode == config.ModeElastic:
+	case t.Rigid && c.Needs.Elastic:
 		return errors.New("cannot outlive a rank or take in a new one, as --mode=elastic needs; use shm, nixl or verbs")
 	case t.Local && c.Nodes > 1:
 		return fmt.Errorf("cannot leave a node, and the job has %d; use --transport=auto", c.Nodes)
@@ -125,7 +144,7 @@ func (c chooser) fits(t Transport, paths Paths) error {
 		return errors.New("needs --device=cuda")
 	case t.OwnGPU && c.SharesGPUs:
 		return errors.New("cannot run two ranks on one GPU; run no more ranks than GPUs")
-	case t.InTask && c.Mode == config.ModeControl:
+	case t.InTask && c.Needs.ControlPlane:
 		return errors.New("has no control plane to time: MPI connects once, when it starts")
 	case !paths.InTask():
 		return nil
@@ -143,7 +162,7 @@ func (c chooser) fits(t Transport, paths Paths) error {
 
 // staging names the transports that cannot take the GPUs' own memory, and says why.
 func (c chooser) staging(paths Paths) (staged, why string) {
-	direct := slices.DeleteFunc(paths.Names(), func(name string) bool { return name != NIXL && name != Verbs })
+	direct := slices.DeleteFunc(paths.Names(), func(name string) bool { return !transportNamed(name).MayStage })
 	if len(direct) == 0 {
 		return "", ""
 	}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"epbench/internal/config"
 )
 
 func TestChoose(t *testing.T) {
@@ -77,7 +75,7 @@ func TestChoose(t *testing.T) {
 		{"auto", brokenRing, "", "", "a ring needs verbs"},
 	} {
 		asked, broken := strings.Split(c.asked+"//", "/"), strings.Fields(c.broken)
-		paths, notes, err := Choose(config.Case{Transport: asked[0], NVLinkBackend: asked[1], Mode: asked[2]}, c.top, func(p Paths) error {
+		paths, notes, err := Choose(Request{asked[0], asked[1], Needs{ControlPlane: asked[2] == "control"}}, c.top, func(p Paths) error {
 			if slices.ContainsFunc(broken, p.Uses) || c.broken == "direct" && p.Staged == "" {
 				return errors.New("broken")
 			}

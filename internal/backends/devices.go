@@ -7,22 +7,46 @@ import (
 	"path/filepath"
 	"slices"
 
+	"epbench/internal/config"
 	"epbench/internal/device"
 	"epbench/internal/device/cpu"
 	"epbench/internal/device/cuda"
 )
 
-// OpenDevice opens the GPU with a UUID, or the CPU if that is empty.
-func OpenDevice(gpu string) (device.Device, error) {
-	if gpu == "" {
-		return cpu.Open()
+// A Device is one entry in the table of devices.
+type Device struct {
+	Name string
+	// Open opens a GPU that FindGPUs listed. The CPU ignores its argument.
+	Open func(device.Info) (device.Device, error)
+}
+
+// Devices is the table.
+var Devices = []Device{
+	{config.DeviceCPU, func(device.Info) (device.Device, error) { return cpu.Open() }},
+	{config.DeviceCUDA, func(gpu device.Info) (device.Device, error) { return cuda.Open(gpu.UUID) }},
+}
+
+// DeviceNames are the values of --device.
+func DeviceNames() []string {
+	names := []string{config.Auto}
+	for _, d := range Devices {
+		names = append(names, d.Name)
 	}
-	return cuda.Open(gpu)
+	return names
+}
+
+// OpenDevice opens the device of this name.
+func OpenDevice(name string, gpu device.Info) (device.Device, error) {
+	d, err := named("device", Devices, name, func(d Device) string { return d.Name })
+	if err != nil {
+		return nil, err
+	}
+	return d.Open(gpu)
 }
 
 // GPUs are what a task can see.
 type GPUs struct {
-	Visible  []cuda.GPU
+	Visible  []device.Info
 	Emulated bool
 	// WhyNone explains an empty list, and Granted is the sign, if any, that it
 	// should not have been empty.
@@ -32,10 +56,14 @@ type GPUs struct {
 // FindGPUs asks the driver, if there is one.
 func FindGPUs() GPUs {
 	visible, err := cuda.List()
-	if err == nil {
-		return GPUs{Visible: visible, Emulated: cuda.Emulated()}
+	if err != nil {
+		return GPUs{WhyNone: err.Error(), Granted: signOfGPUs(err)}
 	}
-	return GPUs{WhyNone: err.Error(), Granted: signOfGPUs(err)}
+	gpus := GPUs{Emulated: cuda.Emulated()}
+	for _, gpu := range visible {
+		gpus.Visible = append(gpus.Visible, gpu.Info)
+	}
+	return gpus
 }
 
 func signOfGPUs(listErr error) string {

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"epbench/internal/transport/nccl"
-	"epbench/internal/verbs"
 	"epbench/mpi"
 	"epbench/nixl"
 )
@@ -28,24 +26,19 @@ func found(path, version string, err error) Library {
 	return Library{Path: path, Version: version}
 }
 
-// finders load a library to ask its version, and do not start it.
-var finders = map[string]func() Library{
-	NIXL: func() Library {
-		library, err := nixl.Open()
-		if err != nil {
-			return found("", "", err)
-		}
-		return found(library.Path, library.Version, nil)
-	},
-	Verbs: func() Library { return found(verbs.Find()) },
-	NCCL:  func() Library { return found(nccl.Find()) },
+func findNIXL() Library {
+	library, err := nixl.Open()
+	if err != nil {
+		return found("", "", err)
+	}
+	return found(library.Path, library.Version, nil)
 }
 
 // FindLibraries looks for the libraries of the named transports, all but MPI.
 func FindLibraries(transports ...string) Libraries {
 	libraries := Libraries{}
 	for _, name := range transports {
-		if find := finders[name]; find != nil {
+		if find := transportNamed(name).Find; find != nil {
 			libraries[name] = find()
 		}
 	}

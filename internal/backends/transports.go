@@ -1,4 +1,3 @@
-// Package backends lists the devices and transports, and chooses among them.
 package backends
 
 import (
@@ -13,6 +12,7 @@ import (
 	"epbench/internal/transport/shm"
 	"epbench/internal/transport/staged"
 	verbstransport "epbench/internal/transport/verbs"
+	"epbench/internal/verbs"
 	"epbench/mpi"
 )
 
@@ -32,7 +32,7 @@ type Settings struct {
 	Verbs verbstransport.Options
 }
 
-// A Transport is one line of the table.
+// A Transport is one entry in the table of transports.
 type Transport struct {
 	Name string
 	// Local transports map their peers' memory, and so stay inside a node.
@@ -44,16 +44,35 @@ type Transport struct {
 	OwnGPU bool
 	// Rigid transports join a fixed set of ranks, and end with the first to die.
 	Rigid bool
-	Open  func(transport.Env, Settings) (transport.Transport, error)
+	// MayStage transports give GPU memory to a NIC if they can, and otherwise need a copy on the host.
+	MayStage bool
+	// Find, unless nil, loads the transport's library to ask its version, and does not start it.
+	Find func() Library
+	Open func(transport.Env, Settings) (transport.Transport, error)
 }
 
 // Transports is the table, in the order in which auto prefers them.
 var Transports = []Transport{
-	{Name: SHM, Local: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(e) }},
-	{Name: NIXL, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return nixltransport.Open(e, s.NIXL) }},
-	{Name: Verbs, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return verbstransport.Open(e, s.Verbs) }},
-	{Name: NCCL, Rigid: true, OwnGPU: true, Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) }},
-	{Name: MPI, Rigid: true, InTask: true, Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) }},
+	{
+		Name: SHM, Local: true,
+		Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(e) },
+	},
+	{
+		Name: NIXL, MayStage: true, Find: findNIXL,
+		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return nixltransport.Open(e, s.NIXL) },
+	},
+	{
+		Name: Verbs, MayStage: true, Find: func() Library { return found(verbs.Find()) },
+		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return verbstransport.Open(e, s.Verbs) },
+	},
+	{
+		Name: NCCL, Rigid: true, OwnGPU: true, Find: func() Library { return found(nccl.Find()) },
+		Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) },
+	},
+	{
+		Name: MPI, Rigid: true, InTask: true,
+		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) },
+	},
 }
 
 // TransportNames are the values of --transport.
@@ -65,6 +84,7 @@ func TransportNames() []string {
 	return names
 }
 
+// transportNamed is for the names in Paths, where an empty one stands for no transport.
 func transportNamed(name string) Transport {
 	i := slices.IndexFunc(Transports, func(t Transport) bool { return t.Name == name })
 	if i < 0 {

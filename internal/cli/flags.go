@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"epbench/bench"
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/ring"
@@ -44,8 +45,8 @@ func into[T any](parse func(string) (T, error), field func(*config.Case) *T) fun
 var measureFlags = slices.Concat(modeFlags, workloadFlags, stepFlags, networkFlags, runFlags, limitFlags)
 
 var modeFlags = []flag{
-	{"mode", config.ModeE2E, "what to time: " + spell(config.Modes), many,
-		into(oneOf(config.Modes...), func(c *config.Case) *string { return &c.Mode })},
+	{"mode", config.ModeE2E, "what to time: " + spell(bench.Modes()), many,
+		into(oneOf(bench.Modes()...), func(c *config.Case) *string { return &c.Mode })},
 	{"transport", config.Auto, "what carries rows between ranks: " + spell(backends.TransportNames()), many,
 		into(oneOf(backends.TransportNames()...), func(c *config.Case) *string { return &c.Transport })},
 }
@@ -53,8 +54,8 @@ var modeFlags = []flag{
 var runFlags = []flag{
 	{"num-processes", "", upTo("ranks a task (default: one for each GPU; on the CPU 1 under a launcher, 2 without)", config.MaxProcesses), many,
 		into(whole(1, config.MaxProcesses), func(c *config.Case) *int { return &c.NumProcesses })},
-	{"device", config.Auto, "where the bytes live: auto, cpu or cuda", one,
-		into(oneOf(config.Auto, config.DeviceCPU, config.DeviceCUDA), func(c *config.Case) *string { return &c.Device })},
+	{"device", config.Auto, "where the bytes live: " + spell(backends.DeviceNames()), one,
+		into(oneOf(backends.DeviceNames()...), func(c *config.Case) *string { return &c.Device })},
 	{"test", config.TestCycle, "for --mode=control: " + spell(controlTests), one,
 		into(oneOf(controlTests...), func(c *config.Case) *string { return &c.Test })},
 	{"rounds", "5", upTo("for --mode=control: rounds measured", config.MaxSteps), one,

@@ -5,7 +5,7 @@ import (
 
 	"epbench/internal/config"
 	"epbench/internal/device"
-	"epbench/internal/ep"
+	"epbench/internal/engine"
 )
 
 // stepFlags say how steps are taken.
@@ -13,7 +13,7 @@ var stepFlags = []flag{
 	{"dtype", "fp8", "dispatch payload: " + spell(device.DTypeNames), many,
 		into(dtype, func(c *config.Case) *device.DType { return &c.DType })},
 	{"protocol", "ll", "ll: a row travels once for each pick; ht: once for each rank that it goes to", many,
-		into(oneOf(string(ep.LL), string(ep.HT)), func(c *config.Case) *string { return &c.Protocol })},
+		into(oneOf(string(engine.LL), string(engine.HT)), func(c *config.Case) *string { return &c.Protocol })},
 	{"mask", "", "ranks to leave out of dispatch and combine, such as 1,3", one,
 		into(rankSet, func(c *config.Case) *[]int { return &c.Mask })},
 	{"warmup", "10", upTo("steps, or control rounds, before the measurement", config.MaxSteps), one,

@@ -60,12 +60,10 @@ const (
 	CacheCold = "cold"
 )
 
-// Modes are the values of --mode.
-var Modes = []string{ModeDispatch, ModeCombine, ModeE2E, ModeControl, ModePairs, ModeRing, ModeElastic}
-
 // A Case is one combination of the flags' values.
 type Case struct {
-	Mode string
+	Mode   string
+	Engine string // empty for the default
 
 	Tokens         int
 	TokensByRank   []int // wins over Tokens

@@ -5,12 +5,10 @@ import (
 	"slices"
 )
 
-// checkMask refuses a --mask that leaves nothing to measure, or would go unheeded.
+// checkMask refuses a --mask that leaves nothing to measure.
 func (c Case) checkMask(ranks int) error {
 	switch {
 	case c.Mask == nil:
-	case !slices.Contains([]string{ModeDispatch, ModeCombine, ModeE2E, ModeControl}, c.Mode):
-		return fmt.Errorf("--mask does not apply to --mode=%s", c.Mode)
 	case slices.Max(c.Mask) >= ranks:
 		return fmt.Errorf("--mask names rank %d, but the last rank is %d", slices.Max(c.Mask), ranks-1)
 	case len(c.Mask) == ranks:

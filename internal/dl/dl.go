@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"unsafe"
 
 	"epbench/internal/threads"
@@ -56,9 +57,25 @@ func Open(name string, scope Scope) (*Library, error) {
 	defer threads.Quiet()() // any library may pull in UCX
 	handle := C.dlopen(cName, C.RTLD_LAZY|C.int(scope))
 	if handle == nil {
-		return nil, errors.New(C.GoString(C.dlerror()))
+		return nil, loaderError(name, C.GoString(C.dlerror()))
 	}
 	return &Library{name: name, handle: handle}, nil
+}
+
+// ErrNotFound matches the error for a library that is absent, as opposed to one
+// that is there and does not load.
+var ErrNotFound = errors.New("the library was not found")
+
+type notFound struct{ error }
+
+func (notFound) Is(target error) bool { return target == ErrNotFound }
+
+// loaderError gives a type to dlerror's text, which is all that the loader offers.
+func loaderError(name, text string) error {
+	if strings.HasPrefix(text, name+": cannot open") {
+		return notFound{errors.New(text)}
+	}
+	return errors.New(text)
 }
 
 // keepSignalsFromUCX stops UCX, which MPI, NIXL and NCCL may each pull in,

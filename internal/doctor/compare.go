@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 // A trait is something in which like nodes agree.
@@ -101,7 +103,7 @@ func (c cluster) compareBackends() {
 
 // eachDissenter visits the nodes whose value is not the commonest, nor empty.
 func (c cluster) eachDissenter(value func(*site) string, visit func(s *site, usual, hosts string)) {
-	camps := groupBy(filter(c, func(s *site) bool { return value(s) != "" }), value)
+	camps := largestGroupsFirst(filter(c, func(s *site) bool { return value(s) != "" }), value)
 	if len(camps) < 2 {
 		return
 	}
@@ -111,16 +113,9 @@ func (c cluster) eachDissenter(value func(*site) string, visit func(s *site, usu
 	}
 }
 
-// groupBy puts the largest group first, and of equal ones the first seen.
-func groupBy[T any, Key comparable](items []T, key func(T) Key) (groups [][]T) {
-	places := map[Key]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, known := places[k]; !known {
-			places[k], groups = len(groups), append(groups, nil)
-		}
-		groups[places[k]] = append(groups[places[k]], item)
-	}
+// largestGroupsFirst groups items by a key. Groups of equal size keep their order.
+func largestGroupsFirst[T any, Key comparable](items []T, key func(T) Key) [][]T {
+	groups := lists.GroupBy(items, key)
 	slices.SortStableFunc(groups, func(a, b []T) int { return cmp.Compare(len(b), len(a)) })
 	return groups
 }

@@ -66,7 +66,7 @@ func hostsOf(nodes []Node) string {
 // inventory describes the commonest kind of node, and the others by how they differ.
 func (r Report) inventory() (sections []section) {
 	alone := len(r.Nodes) == 1
-	kinds := groupBy(r.Nodes, func(n Node) string { return strings.Join(n.describe(alone), "\n") })
+	kinds := largestGroupsFirst(r.Nodes, func(n Node) string { return strings.Join(n.describe(alone), "\n") })
 	usual := kinds[0][0].describe(alone)
 	sections = append(sections, section{hostsOf(kinds[0]), usual})
 	for i, kind := range kinds[1:] {
@@ -106,7 +106,7 @@ func (r Report) distinctFindings() (distinct []shared) {
 			all = append(all, shared{f, r.Nodes[i : i+1]})
 		}
 	}
-	for _, same := range groupBy(all, func(s shared) Finding { return s.Finding }) {
+	for _, same := range largestGroupsFirst(all, func(s shared) Finding { return s.Finding }) {
 		distinct = append(distinct, shared{same[0].Finding, nodesOf(same)})
 	}
 	slices.SortStableFunc(distinct, func(a, b shared) int { return cmp.Compare(a.gravity(), b.gravity()) })
@@ -135,7 +135,7 @@ func (r Report) findings() (sections []section) {
 		}
 		sections[at].lines = append(sections[at].lines, f.String())
 	}
-	kinds := groupBy(r.distinctFindings(), func(s shared) Finding { return Finding{Severity: s.Severity, Check: s.Check} })
+	kinds := largestGroupsFirst(r.distinctFindings(), func(s shared) Finding { return Finding{Severity: s.Severity, Check: s.Check} })
 	slices.SortStableFunc(kinds, func(a, b []shared) int { return cmp.Compare(a[0].gravity(), b[0].gravity()) })
 	for _, kind := range kinds {
 		for i, f := range kind {

@@ -41,10 +41,13 @@ func Check(endpoints, prefix string, limit time.Duration) error {
 	return nil
 }
 
+// KeysLeft starts the warning that a record gets when Remove fails.
+const KeysLeft = "keys may be left"
+
 // Remove deletes every key under a prefix, and no other.
 func Remove(endpoints, prefix string, limit time.Duration) error {
 	if err := call(endpoints, "deleterange", prefix, limit); err != nil {
-		return fmt.Errorf("keys may be left under %s/ in etcd at %s: %w", prefix, endpoints, err)
+		return fmt.Errorf("%s under %s/ in etcd at %s: %w", KeysLeft, prefix, endpoints, err)
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ type event struct {
 	request
 	child *child // nil where the task is the rank
 	local int
-	death string
+	death *fault
 }
 
 // startChild runs this program again as a rank. It must be called on a thread
@@ -57,7 +57,7 @@ func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*
 	c := &child{process: cmd.Process, replies: make(chan [][]byte, 1), reaped: make(chan struct{})}
 	relayed := make(chan struct{})
 	go func() {
-		relay(output, prefix)
+		relay(output, brief.Rank, prefix)
 		close(relayed)
 	}()
 	go c.tell(socket, brief)
@@ -107,7 +107,7 @@ func (c *child) listen(socket io.Reader, local int, events chan<- event) {
 }
 
 // relay passes a rank's output on to standard error, in whole lines.
-func relay(output io.Reader, prefix string) {
+func relay(output io.Reader, rank int, prefix string) {
 	reader := bufio.NewReaderSize(output, 64<<10)
 	for {
 		line, _, err := reader.ReadLine()
@@ -115,18 +115,19 @@ func relay(output io.Reader, prefix string) {
 			return
 		}
 		fmt.Fprintf(os.Stderr, "%s%s\n", prefix, line)
-		keepLine(prefix, line)
+		keepLine(rank, prefix, line)
 	}
 }
 
-func describeDeath(status syscall.WaitStatus) string {
+func describeDeath(status syscall.WaitStatus) *fault {
 	if !status.Signaled() {
-		return fmt.Sprintf("exited with status %d before it had finished", status.ExitStatus())
+		return &fault{Cause: gone, Text: fmt.Sprintf("exited with status %d before it had finished", status.ExitStatus())}
 	}
-	if status.Signal() == syscall.SIGKILL {
-		return "was killed by SIGKILL (if by nobody you know of, look for a lack of memory)"
+	f := &fault{Cause: gone, Text: "was killed by " + unix.SignalName(status.Signal()), Detail: Detail{Signal: status.Signal()}}
+	if f.Signal == syscall.SIGKILL {
+		f.Text += " (if by nobody you know of, look for a lack of memory)"
 	}
-	return "was killed by " + unix.SignalName(status.Signal())
+	return f
 }
 
 // stopChildren kills ranks and waits for them, though not for ever: a process

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"epbench/internal/lists"
 	"epbench/internal/ranges"
 )
 
@@ -24,6 +24,7 @@ type fault struct {
 	Cause cause
 	Ranks []int
 	Text  string
+	Detail
 }
 
 // explain merges the faults that say the same as the first of the highest cause.
@@ -92,17 +93,22 @@ func (r roster) describe(f fault) string {
 	return r.name(f.Ranks...) + ": " + f.Text
 }
 
+// errorOf turns the fault that ended a session into what its tasks return.
+func (r roster) errorOf(f fault) *Error {
+	e := &Error{Text: r.describe(f), Rank: nobody, Detail: f.Detail}
+	if len(f.Ranks) > 0 {
+		e.Rank = f.Ranks[0]
+	}
+	return e
+}
+
 // Ranges spells sorted numbers as "0-3,8".
 func Ranges(numbers []int) string { return ranges.Spell(numbers) }
 
 // FewOf lists the distinct names, cut short so that a message stays one line.
 func FewOf(names []string) string {
 	const most = 4
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
+	return lists.JoinFew(slices.Compact(slices.Sorted(slices.Values(names))), ", ", most)
 }
 
 // FirstProblem turns a text from each task, empty where all is well, into one
@@ -111,7 +117,7 @@ func (t *Task) FirstProblem(problems []string) error {
 	var faults []fault
 	for task, problem := range problems {
 		if problem != "" {
-			faults = append(faults, fault{failed, []int{task}, problem})
+			faults = append(faults, fault{Cause: failed, Ranks: []int{task}, Text: problem})
 		}
 	}
 	if faults == nil {

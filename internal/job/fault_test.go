@@ -8,7 +8,7 @@ import (
 
 func TestExplain(t *testing.T) {
 	members := newRoster("rank", []int{2, 1, 3}, []string{"a", "b", "c"})
-	of := func(why cause, text string, ranks ...int) fault { return fault{why, ranks, text} }
+	of := func(why cause, text string, ranks ...int) fault { return fault{Cause: why, Ranks: ranks, Text: text} }
 	for want, faults := range map[string][]fault{
 		"stuck":                        {of(stalled, "stuck")},
 		"rank 2 (b): reset":            {of(stalled, "stuck"), of(failed, "reset", 2)},

@@ -79,7 +79,7 @@ func (l *leader) onMessage(m message) {
 func (l *leader) conclude() {
 	var e ending
 	if l.unplanned != nil {
-		e.Error = l.s.describe(explain(l.unplanned))
+		e.Error = l.s.errorOf(explain(l.unplanned))
 	}
 	l.end(e)
 }
@@ -114,7 +114,7 @@ func (l *leader) note(f fault) {
 func (l *leader) lose(task int, text string) {
 	if !l.tasks[task].lost {
 		l.tasks[task].lost = true
-		l.note(fault{lost, l.s.ranksOf(task), text})
+		l.note(fault{Cause: lost, Ranks: l.s.ranksOf(task), Text: text})
 	}
 }
 
@@ -135,7 +135,7 @@ func (l *leader) judge() {
 	}
 	if l.faults != nil && time.Since(l.firstFault) >= faultGrace {
 		root := explain(slices.Concat(l.unplanned, l.faults))
-		l.end(ending{Error: l.s.describe(root), Broken: root.Cause == lost})
+		l.end(ending{Error: l.s.errorOf(root), Broken: root.Cause == lost})
 	}
 }
 

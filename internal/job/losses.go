@@ -25,7 +25,7 @@ type Loss struct {
 // A casualty is a loss as tasks tell each other of it.
 type casualty struct {
 	Loss
-	Text string
+	Fault fault
 }
 
 // A board lists a stage's losses at the end of the page of vitals. The task
@@ -70,9 +70,9 @@ func (r *Rank) Die(note time.Duration) {
 }
 
 // giveUp deals with a local rank that has died or fallen silent.
-func (s *session) giveUp(local int, text string) {
+func (s *session) giveUp(local int, f fault) {
 	if !s.elastic() {
-		s.fail(local, gone, text)
+		s.fail(local, f)
 		return
 	}
 	m := &s.members[local]
@@ -81,7 +81,8 @@ func (s *session) giveUp(local int, text string) {
 	m.away, m.call = true, nil
 	loss := Loss{Rank: s.first[s.Index] + local, Steps: m.steps.Load(), Planned: m.doomed.Load(), Note: time.Duration(m.note.Load())}
 	s.board.post(loss)
-	s.send(0, message{Casualty: &casualty{loss, text}})
+	f.Ranks = []int{loss.Rank}
+	s.send(0, message{Casualty: &casualty{loss, f}})
 	s.forwardCalls()
 	s.forwardResults()
 }
@@ -92,7 +93,7 @@ func (l *leader) onCasualty(task int, c casualty) {
 	l.results.Losses = append(l.results.Losses, c.Loss)
 	l.tasks[task].ranks--
 	if !c.Planned {
-		l.unplanned = append(l.unplanned, fault{gone, []int{c.Rank}, c.Text})
+		l.unplanned = append(l.unplanned, c.Fault)
 	}
 	l.answerIfDue()
 }

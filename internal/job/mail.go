@@ -98,7 +98,7 @@ func (s *session) loseTask(task int, text string) {
 		s.leader.lose(task, text)
 	default:
 		s.reporter = 1
-		s.ending = &ending{Error: s.describe(fault{lost, s.ranksOf(0), text}), Broken: true}
+		s.ending = &ending{Error: s.errorOf(fault{Cause: lost, Ranks: s.ranksOf(0), Text: text}), Broken: true}
 		if !s.Reports() {
 			time.Sleep(reportAllowance)
 			complain("%s", s.ending.Error)

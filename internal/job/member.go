@@ -16,7 +16,7 @@ type member struct {
 	stays    bool // for the next stage
 	faulty   bool
 	away     bool   // not in this stage, or lost
-	death    string // if it came after it had finished
+	death    *fault // if it came after it had finished
 
 	signs     uint64 // the sum of its vitals when last seen
 	lastHeard time.Duration
@@ -43,12 +43,12 @@ func (s *session) onEvent(e event) {
 		s.results.Summaries[e.local] = e.Outcome.Summary
 		s.results.fold(e.Outcome.Series)
 		s.forwardResults()
-	case e.death == "":
-		s.fail(e.local, failed, e.Error)
+	case e.Fault != nil:
+		s.fail(e.local, *e.Fault)
 	case m.finished:
 		m.death = e.death
 	default:
-		s.giveUp(e.local, e.death)
+		s.giveUp(e.local, *e.death)
 	}
 }
 
@@ -91,9 +91,10 @@ func (s *session) onReply(r *reply) {
 }
 
 // fail tells task 0 of a local rank's first fault.
-func (s *session) fail(local int, why cause, text string) {
+func (s *session) fail(local int, f fault) {
 	if m := &s.members[local]; !m.faulty {
 		m.faulty = true
-		s.send(0, message{Fault: &fault{why, []int{s.first[s.Index] + local}, text}})
+		f.Ranks = []int{s.first[s.Index] + local}
+		s.send(0, message{Fault: &f})
 	}
 }

@@ -44,7 +44,7 @@ type beat struct {
 
 // An ending closes a session, with an error unless all ranks finished.
 type ending struct {
-	Error  string
+	Error  *Error
 	Broken bool
 }
 
@@ -68,7 +68,7 @@ type request struct {
 	Piece   *piece
 	Outcome *Outcome
 	Stays   bool // for the next stage
-	Error   string
+	Fault   *fault
 }
 
 // Encode turns a value into bytes for another process of this same program.

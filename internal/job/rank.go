@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -157,7 +156,7 @@ func (r *Rank) perform(body Body) request {
 	r.vitals.work.Add(1)
 	outcome, err := body(r)
 	if err != nil {
-		return request{Error: strings.ReplaceAll(err.Error(), "\n", "; ")}
+		return request{Fault: faultOf(err)}
 	}
 	return request{Outcome: &outcome}
 }

@@ -146,7 +146,7 @@ func TestErrorsOfALargeJobStayShort(t *testing.T) {
 		s.hosts = append(s.hosts, fmt.Sprintf("n%03d", rank/8))
 		s.leader.tasks[rank].Awaited = []int{(rank + 1) % ranks}
 		if rank%8 == 3 {
-			faults = append(faults, fault{failed, []int{rank}, "no route"})
+			faults = append(faults, fault{Cause: failed, Ranks: []int{rank}, Text: "no route"})
 		}
 	}
 	if got, want := s.describe(explain(faults)), "ranks 3,11,19,27,35,43,51,59 and 248 more (n000, n001, n002, n003 and 252 more): no route"; got != want {

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -48,7 +47,8 @@ func (t *Task) run(noun string, run Run) (Results, error) {
 	return t.hold(noun, run, c)
 }
 
-// hold holds a session. Beside an error, there are results if all that lived finished.
+// hold runs one session. It can return results as well as an error: that happens
+// when ranks were lost, and all the others finished.
 func (t *Task) hold(noun string, run Run, c *crew) (results Results, err error) {
 	t.sessions++
 	s := &session{
@@ -74,10 +74,10 @@ func (t *Task) hold(noun string, run Run, c *crew) (results Results, err error) 
 	if s.leader != nil && s.leader.landed == t.Count {
 		results = s.leader.results
 	}
-	if s.ending.Error != "" {
+	if s.ending.Error != nil {
 		// Where the task was the rank, its transfers may still be under way.
 		t.broken = s.ending.Broken || run.Inside != nil
-		return results, errors.New(s.ending.Error)
+		return results, s.ending.Error
 	}
 	return results, nil
 }
@@ -88,8 +88,8 @@ func (s *session) startRanks() {
 	for local, rank := range s.ranksOf(s.Index) {
 		switch m := &s.members[local]; {
 		case m.away:
-		case m.death != "":
-			s.giveUp(local, m.death)
+		case m.death != nil:
+			s.giveUp(local, *m.death)
 		case m.child != nil:
 			m.child.replies <- nil
 		default:
@@ -100,7 +100,7 @@ func (s *session) startRanks() {
 			}
 			var err error
 			if m.child, err = startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events, k); err != nil {
-				s.fail(local, failed, err.Error())
+				s.fail(local, *faultOf(err))
 				return
 			}
 			s.attend() // many ranks take long to start

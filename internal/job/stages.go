@@ -117,7 +117,8 @@ func (s *session) takePlaces() {
 		m := &s.members[local]
 		*m = member{vitals: m.vitals, child: m.child, death: m.death, away: s.absent(rank)}
 		if m.child == nil {
-			*m.vitals, m.death = vitals{}, ""
+			*m.vitals = vitals{}
+			m.death = nil
 		}
 		m.steps.Store(0)
 	}

@@ -122,7 +122,7 @@ func TestKnellRingsBeforeReaping(t *testing.T) {
 	}
 	defer func() { _ = cmd.Wait() }()
 	heard := make(chan string, 1)
-	defer k.listen(cmd.Process.Pid, func(status syscall.WaitStatus) { heard <- describeDeath(status) })()
+	defer k.listen(cmd.Process.Pid, func(status syscall.WaitStatus) { heard <- describeDeath(status).Text })()
 	select {
 	case death := <-heard:
 		if !strings.HasPrefix(death, "was killed by SIGKILL") {

@@ -14,6 +14,7 @@ const (
 
 // A Tail is the end of what one rank printed.
 type Tail struct {
+	Rank   int
 	Prefix string // "[HOST rank N] "
 	Lines  []string
 }
@@ -23,12 +24,13 @@ var tails struct {
 	kept []Tail
 }
 
-func keepLine(prefix string, line []byte) {
+func keepLine(rank int, prefix string, line []byte) {
 	tails.Lock()
 	defer tails.Unlock()
 	i := slices.IndexFunc(tails.kept, func(t Tail) bool { return t.Prefix == prefix })
 	if i < 0 {
-		i, tails.kept = len(tails.kept), append(tails.kept, Tail{Prefix: prefix})
+		i = len(tails.kept)
+		tails.kept = append(tails.kept, Tail{Rank: rank, Prefix: prefix})
 	}
 	kept := &tails.kept[i]
 	kept.Lines = append(kept.Lines, fmt.Sprintf("%.*s", tailWidth, line))

@@ -99,7 +99,7 @@ func (s *session) watchChildren() {
 			limit = max(limit, startAllowance)
 		}
 		if w.now-m.lastHeard > limit {
-			s.giveUp(local, w.silent())
+			s.giveUp(local, fault{Cause: gone, Text: w.silent()})
 		}
 	}
 }

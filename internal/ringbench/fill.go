@@ -7,8 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/montanaflynn/stats"
-
+	"epbench/internal/quantile"
 	"epbench/report"
 	"epbench/ring"
 )
@@ -73,11 +72,6 @@ func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.D
 	t.conclude(r, failed)
 }
 
-func median(rates []float64) float64 {
-	value, _ := stats.Median(rates) // a lane that lives has them all
-	return value
-}
-
 // figures returns those of a lane's two directions.
 func (t *trial) figures(lane, size int) (out, back Figures) {
 	n := t.lanes[lane]
@@ -103,8 +97,8 @@ func (t *trial) path(lane, size int, reversed bool) report.Path {
 	p := report.Path{From: from.Rank, To: to.Rank, Hops: n.Hops(), Device: from.Device, Size: t.Sizes[size], Status: cmp.Or(t.failures[lane].Text, report.StatusOK)}
 	p.RemoteDevice, p.Via = to.Device, strings.Join(via, ",")
 	if p.Status == report.StatusOK {
-		p.LatencyMicros, p.GbitPerSecond, p.PeakGbitPerSecond = out.Latency, median(out.OneWay), slices.Max(out.OneWay)
-		p.TwoWayGbitPerSecond, p.AllAtOnceGbitPerSecond = median(twoWay(out, back)), median(out.AllAtOnce)
+		p.LatencyMicros, p.GbitPerSecond, p.PeakGbitPerSecond = out.Latency, quantile.Median(out.OneWay), slices.Max(out.OneWay)
+		p.TwoWayGbitPerSecond, p.AllAtOnceGbitPerSecond = quantile.Median(twoWay(out, back)), quantile.Median(out.AllAtOnce)
 	}
 	return p
 }
@@ -117,7 +111,7 @@ func (t *trial) shortfall(lane int, p *report.Path) string {
 		return fmt.Sprintf("bandwidth is %.1f Gbit/s, on a link of %g", p.GbitPerSecond, rate)
 	}
 	out, back := t.figures(lane, slices.Index(t.Sizes, p.Size))
-	if oneWay := (median(out.OneWay) + median(back.OneWay)) / 2; slices.Max(twoWay(out, back)) < leastTwoWay*oneWay {
+	if oneWay := (quantile.Median(out.OneWay) + quantile.Median(back.OneWay)) / 2; slices.Max(twoWay(out, back)) < leastTwoWay*oneWay {
 		return fmt.Sprintf("both ways at once give %.1f Gbit/s, against %.1f one way", p.TwoWayGbitPerSecond, oneWay)
 	}
 	return ""

@@ -2,11 +2,11 @@ package ringbench
 
 import (
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"epbench/internal/device"
+	"epbench/internal/threads"
 	"epbench/internal/verbs"
 	"epbench/report"
 )
@@ -56,7 +56,7 @@ type meter struct {
 func (l *Layout) Measure(group Group, local Local) (_ Outcome, allReduce [][]time.Duration, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	defer threads.PauseCollector()()
 	m := &meter{Layout: l, Local: local, group: group, rank: group.Rank(), expected: make([]byte, l.slotSize())}
 	m.outcome = Outcome{Figures: map[int][]Figures{}, Failures: map[int]Failure{}, Ports: map[int]Port{}}
 	readPorts := m.watchPorts()

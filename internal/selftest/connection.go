@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"epbench/internal/config"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -33,7 +34,7 @@ func oneAtATime(_ *config.Case, all []int) (plan config.Phases) {
 func elastic(plan func(c *config.Case, all []int) config.Phases) run {
 	return inMode(config.ModeElastic).with(func(c *config.Case, ranks int) {
 		c.UseEtcd = false // which elastic runs refuse
-		c.Plan = plan(c, ranksBelow(ranks))
+		c.Plan = plan(c, lists.Below(ranks))
 	}).unless(alone).judged(func(c config.Case, r *report.Record) error {
 		if err := sound(c, r); err != nil {
 			return err
@@ -56,12 +57,4 @@ func followed(plan config.Phases, r *report.Record) error {
 		}
 	}
 	return nil
-}
-
-func ranksBelow(n int) []int {
-	ranks := make([]int, n)
-	for rank := range ranks {
-		ranks[rank] = rank
-	}
-	return ranks
 }

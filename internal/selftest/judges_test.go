@@ -36,7 +36,7 @@ func TestJudgesFailWhatTheirChecksLookFor(t *testing.T) {
 		{"at-once", withEtcd(printing("error invalidating remote metadata")), "<nil>"},
 		{"at-once", withEtcd(report.Record{Status: report.StatusFailed, Error: "SIGSEGV"}), "SIGSEGV"},
 		{"etcd", printing(""), "rank 2 was to be killed"},
-		{"etcd", report.Record{Error: "killed by SIGKILL", Warnings: []string{"keys may be left under /epbench/"}}, "keys may be left"},
+		{"etcd", report.Record{Signal: "SIGKILL", Warnings: []string{"keys may be left under /epbench/"}}, "keys may be left"},
 		{"silent-peer/host", losing([]int{2}, []int{0, 1}, exactly), "<nil>"},
 		{"silent-peer/host", losing([]int{1, 2}, []int{0}, exactly), "ranks [1 2] were masked"},
 		{"silent-peer/host", losing([]int{2}, []int{0, 1}, report.Verified{Checked: 10, Wrong: 1}), "1 of 10 elements are wrong"},

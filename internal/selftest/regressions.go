@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"epbench/internal/config"
+	"epbench/internal/etcd"
 	"epbench/report"
 )
 
@@ -62,7 +63,7 @@ func killLast(c *config.Case, ranks int) {
 }
 
 func killedAndCleared(c config.Case, r *report.Record) error {
-	if !strings.Contains(r.Error, "SIGKILL") {
+	if r.Signal != "SIGKILL" {
 		return fmt.Errorf("rank %d was to be killed, and the run ended %s: %s", c.Inject.Rank, r.Status, r.Error)
 	}
 	return keysLeft(r)
@@ -73,7 +74,7 @@ func soundAndCleared(c config.Case, r *report.Record) error {
 }
 
 func keysLeft(r *report.Record) error {
-	if i := slices.IndexFunc(r.Warnings, func(warning string) bool { return strings.Contains(warning, "keys may be left") }); i >= 0 {
+	if i := slices.IndexFunc(r.Warnings, func(warning string) bool { return strings.HasPrefix(warning, etcd.KeysLeft) }); i >= 0 {
 		return errors.New(r.Warnings[i])
 	}
 	return nil

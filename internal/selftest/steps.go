@@ -6,7 +6,7 @@ import (
 
 	"epbench/internal/config"
 	"epbench/internal/device"
-	"epbench/internal/ep"
+	"epbench/internal/engine"
 )
 
 // edges are the shapes that break exchanges.
@@ -52,7 +52,7 @@ func edgeChecks(runs ...run) (checks []Check) {
 	return checks
 }
 
-func underHT(c *config.Case, _ int) { c.Protocol = string(ep.HT) }
+func underHT(c *config.Case, _ int) { c.Protocol = string(engine.HT) }
 
 func as(dtype device.DType) func(*config.Case, int) {
 	return func(c *config.Case, _ int) { c.DType = dtype }

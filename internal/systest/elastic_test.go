@@ -79,12 +79,8 @@ func wantChurnFollowed(t *testing.T, c command, flags ...string) report.Record {
 func TestElasticPlan(t *testing.T) {
 	t.Parallel()
 	inEach(t, withRankProcesses, func(t *testing.T, s setup) {
-		// Go's runtime may start a thread in any phase, and allocates a few times for that.
-		const steps = 30
-		for _, rank := range wantChurnFollowed(t, s.ranks(t, 4), fmt.Sprint("--iters=", steps)).Ranks {
-			if rank.Allocations >= steps {
-				t.Errorf("rank %d made %d allocations, as many as a phase has steps", rank.Rank, rank.Allocations)
-			}
+		for _, rank := range wantChurnFollowed(t, s.ranks(t, 4), "--iters=30").Ranks {
+			equal(t, fmt.Sprint("the timed allocations of rank ", rank.Rank), rank.Allocations, 0)
 		}
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -35,12 +34,12 @@ var Reserve = sync.OnceFunc(func() {
 func Quiet() (resume func()) {
 	const patience = 50 * time.Millisecond // a library's thread may never sleep
 	Reserve()
-	percent := debug.SetGCPercent(-1)
+	resume = PauseCollector()
 	for start := time.Now(); othersAwake() && time.Since(start) < patience; {
 		// Not time.Sleep, which would wake another thread to end it.
 		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(200*time.Microsecond))), nil)
 	}
-	return func() { debug.SetGCPercent(percent) }
+	return resume
 }
 
 func othersAwake() bool {

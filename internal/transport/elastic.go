@@ -51,7 +51,7 @@ func (f *Fabric) Admit(peers []int, epoch uint64) error {
 			err = elastic.Admit(slices.DeleteFunc(slices.Clone(peers), func(peer int) bool { return !slices.Contains(t.peers, peer) }))
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", ConnectFailure(t.name), err)
+			return &ConnectError{t.name, err}
 		}
 	}
 	for _, peer := range peers {

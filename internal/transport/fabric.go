@@ -89,15 +89,24 @@ func (f *Fabric) Connect() error {
 	for _, t := range f.transports {
 		f.connected++
 		if err := t.Connect(); err != nil {
-			return fmt.Errorf("%s: %w", ConnectFailure(t.name), err)
+			return &ConnectError{t.name, err}
 		}
 	}
 	return f.Barrier()
 }
 
-// ConnectFailure starts the error of a transport that could not connect. Errors
-// reach a task as text.
-func ConnectFailure(name string) string { return "connect over " + name }
+// A ConnectError says that a transport could not connect.
+type ConnectError struct {
+	Transport string
+	Err       error
+}
+
+func (e *ConnectError) Error() string { return fmt.Sprintf("connect over %s: %v", e.Transport, e.Err) }
+
+func (e *ConnectError) Unwrap() error { return e.Err }
+
+// FailedTransport lets the job carry the transport's name to other processes.
+func (e *ConnectError) FailedTransport() string { return e.Transport }
 
 // Maps reports whether Map works for a peer.
 func (f *Fabric) Maps(peer int) bool { return peer == f.group.Rank() || f.mappers[peer] != nil }

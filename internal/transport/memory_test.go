@@ -8,7 +8,8 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/device"
 	"epbench/internal/device/cpu"
-	"epbench/internal/ep"
+	"epbench/internal/engine"
+	"epbench/internal/engine/builtin"
 	"epbench/internal/transport"
 	"epbench/internal/transport/staged"
 )
@@ -47,7 +48,11 @@ func (m machine) live(t *testing.T, refuse map[string]int) (*ledger, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plan, err := ep.NewPlan(echo(ranks), work, device.BF16)
+	pool, err := engine.DrawPool(echo(ranks), work, device.BF16, engine.LL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	plan, err := builtin.NewPlan(echo(ranks), pool)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +66,7 @@ func (m machine) live(t *testing.T, refuse map[string]int) (*ledger, error) {
 	if err != nil {
 		return l, err
 	}
-	exchange, err := ep.New(plan, dev, fabric)
+	exchange, err := builtin.New(plan, dev, fabric)
 	if err != nil {
 		return l, errors.Join(err, fabric.Close())
 	}
@@ -70,7 +75,7 @@ func (m machine) live(t *testing.T, refuse map[string]int) (*ledger, error) {
 			err = step()
 		}
 	}
-	return l, errors.Join(err, fabric.Close(), exchange.Close(), fabric.Close())
+	return l, errors.Join(err, fabric.Close(), exchange.Free(), fabric.Close())
 }
 
 func TestRegistration(t *testing.T) {

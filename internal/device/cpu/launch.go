@@ -42,6 +42,9 @@ func (d *Device) Scatter(s *device.Scatter) error {
 	if err := checkFanout(s.Rows, s.Fanout); err != nil {
 		return fmt.Errorf("scatter: %w", err)
 	}
+	if int(s.Layout.DType) >= len(encodings) {
+		return fmt.Errorf("scatter: there is no CPU kernel for %v", s.Layout.DType)
+	}
 	if int64(len(d.scratch)) < s.Layout.PackedStride {
 		d.scratch = make([]byte, s.Layout.PackedStride)
 	}

@@ -6,7 +6,6 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"epbench/internal/dl"
@@ -35,7 +34,7 @@ const (
 var loadDriver = sync.OnceValues(func() (*dl.Library, error) {
 	library, err := dl.Open(libraryName, dl.Local)
 	if err != nil {
-		if dl.Static || strings.HasPrefix(err.Error(), libraryName+": cannot open") {
+		if dl.Static || errors.Is(err, dl.ErrNotFound) {
 			return nil, fmt.Errorf("%w: %w", ErrNoDriver, err)
 		}
 		return nil, fmt.Errorf("%w: %w", ErrBadDriver, err)

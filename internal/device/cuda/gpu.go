@@ -7,19 +7,13 @@ import (
 	"cmp"
 	"fmt"
 	"unsafe"
+
+	"epbench/internal/device"
 )
 
 // GPU describes a GPU that this process can see.
 type GPU struct {
-	Ordinal       int    // among the visible GPUs; NVML counts differently
-	UUID          string // as NVML spells it: "GPU-…", or "MIG-…" for a slice
-	PCIAddress    string // as sysfs spells it: "0000:1b:00.0"
-	Name          string
-	Memory        int64 // bytes in all
-	Capability    int   // compute capability: 90 for 9.0
-	Integrated    bool  // its memory is the host's
-	GPUDirectRDMA bool  // the driver lets a NIC reach its memory
-	DMABuf        bool  // the driver exports its memory as DMA-BUFs
+	device.Info
 
 	handle     C.CUdevice
 	l2Size     int64
@@ -64,7 +58,7 @@ func find(uuid string) (GPU, error) {
 }
 
 func describe(ordinal int) (GPU, error) {
-	gpu := GPU{Ordinal: ordinal}
+	gpu := GPU{Info: device.Info{Ordinal: ordinal}}
 	if err := check("cuDeviceGet", C.dl_cuDeviceGet(&gpu.handle, C.int(ordinal))); err != nil {
 		return GPU{}, err
 	}

@@ -31,10 +31,17 @@ type launch struct {
 
 // Scatter implements device.Device.
 func (d *Device) Scatter(s *device.Scatter) error {
-	l := launch{tried: "launch scatter", kernel: d.kernels.scatterFP8, timer: &d.scatterTimer}
-	tokenThreads := s.Layout.Groups() * C.GROUP_THREADS
-	if s.Layout.DType == device.BF16 {
-		l.kernel, tokenThreads = d.kernels.scatterBF16, ceilDiv(s.Layout.Hidden, C.WIDE_CHANNELS)
+	l := launch{tried: "launch scatter", timer: &d.scatterTimer}
+	var tokenThreads int64
+	switch s.Layout.DType {
+	case device.FP8, device.FP8Pow2:
+		l.kernel = d.kernels.scatterFP8
+		tokenThreads = s.Layout.Groups() * C.GROUP_THREADS
+	case device.BF16:
+		l.kernel = d.kernels.scatterBF16
+		tokenThreads = ceilDiv(s.Layout.Hidden, C.WIDE_CHANNELS)
+	default:
+		return fmt.Errorf("launch scatter: there is no CUDA kernel for %v", s.Layout.DType)
 	}
 	grid, err := d.stageRows(&l, s.Rows, s.Fanout, tokenThreads, s.Layout.WideStride)
 	if err != nil {

@@ -6,10 +6,10 @@ import "C"
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"epbench/internal/device"
+	"epbench/internal/quantile"
 )
 
 // A timer is a pair of events on the GPU's own clock.
@@ -87,9 +87,7 @@ func (d *Device) TimeCopy(size int64) (_ time.Duration, err error) {
 			return 0, err
 		}
 	}
-	times = times[warmups:]
-	slices.Sort(times)
-	return times[samples/2], nil
+	return quantile.Median(times[warmups:]), nil
 }
 
 func (d *Device) timeOneCopy(to, from *device.Region) (time.Duration, error) {

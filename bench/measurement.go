@@ -1,0 +1,86 @@
+package bench
+
+import (
+	"cmp"
+
+	"epbench/internal/job"
+	"epbench/internal/placement"
+	"epbench/report"
+)
+
+// A measurement is one launch of a placed case, as a task sees it.
+type measurement struct {
+	mode      mode
+	placement *placement.Placement
+	// forSelftest leaves out the extra steps, and keeps the ranks' output even if all went well.
+	forSelftest bool
+}
+
+// results are what the ranks reported. Only task 0 has any.
+type results struct {
+	job.Results
+	// summaries are the Summaries, decoded.
+	summaries []summary
+	// phases are those of an elastic run.
+	phases []job.Results
+}
+
+// run starts the ranks and makes the record. All tasks call it together.
+func (m *measurement) run(audience Audience) *report.Record {
+	p := m.placement
+	run := newRun(p, m.forSelftest)
+	if p.Cluster.Task.Reports() {
+		samples, _ := p.Asked.Samples()
+		var done func()
+		run.Watch, done = audience.Progress(p.Asked.Mode, p.Asked.Warmup+samples)
+		defer done()
+	}
+	p.Cluster.ReleaseFiles()
+	record := m.newRecord()
+	job.TakeTails() // what trials printed is not this case's
+
+	res, err := m.launch(run)
+	if err != nil {
+		record.Stderr = lastWords(p.Cluster.Task, err)
+	} else if m.forSelftest {
+		record.Stderr = linesOf(gatherTails(p.Cluster.Task), len(p.Ranks))
+	}
+	// An elastic run has results even if it failed.
+	if res.Summaries != nil {
+		err = cmp.Or(err, m.fill(record, res))
+	}
+	if err != nil {
+		markFailed(record, err)
+	}
+	// Only task 0 knows of wrong data, so it has only its own ranks' output for that.
+	if tails := job.TakeTails(); record.Status != report.StatusOK && record.Stderr == nil {
+		record.Stderr = linesOf(tails, mostTails)
+	}
+	if err := p.Cluster.ClearEtcd(); err != nil {
+		record.Warnings = append(record.Warnings, err.Error())
+	}
+	return record
+}
+
+func (m *measurement) launch(run job.Run) (results, error) {
+	if m.mode.launch != nil {
+		return m.mode.launch(m.placement, run)
+	}
+	res, err := m.placement.Cluster.Task.Run(run)
+	return results{Results: res}, err
+}
+
+func newRun(p *placement.Placement, plain bool) job.Run {
+	run := p.NewRun(plain)
+	if p.Resolved.Paths.InTask() {
+		run.Inside = func(rank *job.Rank) (job.Outcome, error) { return serve(rank, p.Cluster.Task.World) }
+	}
+	return run
+}
+
+// runTrial runs ranks that only show whether their paths work. A trial never runs
+// inside the task, since its failure there would end the job.
+func runTrial(p *placement.Placement) error {
+	_, err := p.Cluster.Task.Run(p.NewRun(true))
+	return err
+}

@@ -1,0 +1,174 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"epbench/internal/backends"
+	"epbench/internal/config"
+	"epbench/internal/device"
+	"epbench/internal/diagnosis"
+	"epbench/internal/host"
+	"epbench/internal/inject"
+	"epbench/internal/job"
+	"epbench/internal/network"
+	"epbench/internal/placement"
+	"epbench/internal/threads"
+	"epbench/internal/verify"
+	"epbench/mpi"
+	"epbench/report"
+)
+
+// A summary is what one rank reports, besides its times. It travels as JSON,
+// since gob cannot tell a pointer to zero from nil.
+type summary struct {
+	Rank      report.Rank
+	Tally     verify.Tally
+	Bytes     report.Traffic // in a mean step
+	Warnings  []string
+	Settings  map[string]string
+	Libraries backends.Libraries
+	Detail    json.RawMessage `json:",omitempty"` // the mode's own
+
+	RowsByRouting []int64 // received in all timed steps
+	Evidence      *diagnosis.Evidence
+	Network       network.Report
+}
+
+// A worker is what a rank has in every mode.
+type worker struct {
+	assignment *placement.Assignment
+	// These two point into the assignment.
+	asked    *config.Case
+	resolved *placement.Resolved
+
+	group *job.Rank
+	// device is nil with an engine that brings its own.
+	device  device.Device
+	network *network.Endpoint
+	fault   *inject.Injector
+	summary summary
+}
+
+// Serve is the work of a rank's process.
+func Serve(rank *job.Rank) (job.Outcome, error) { return serve(rank, nil) }
+
+// serve measures a case on one rank. After an error it tears nothing down:
+// transfers may be under way, and the process is about to end.
+func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
+	a, err := job.Decode[placement.Assignment](rank.Input)
+	if err != nil {
+		return outcome, err
+	}
+	a.Resolved.Work.Replay.Excerpt = a.Rank.Excerpt
+	mode, err := modeNamed(a.Asked.Mode)
+	if err != nil {
+		return outcome, err
+	}
+	// The ring's loops run whole in C, where Go's monitor thread sleeps anyway.
+	if a.Resolved.Ring == nil {
+		threads.PrepareForTiming()
+	}
+	// Pinning comes first, so that memory and libraries' threads are near these cores.
+	unpin, err := host.Pin(a.Rank.CPUs)
+	if err != nil {
+		return outcome, err
+	}
+	defer unpin()
+	if world != nil {
+		host.ForgetPeak() // this process has measured other cases
+	}
+
+	w := &worker{assignment: &a, asked: &a.Asked, resolved: &a.Resolved, group: rank, fault: inject.For(a.Asked.Inject, rank.Rank())}
+	if w.network, err = network.Steer(&a, rank, world); err != nil {
+		return outcome, err
+	}
+	stopWatching, err := w.openDevice()
+	if err != nil {
+		return outcome, err
+	}
+	err = w.network.Count(0, func() (err error) {
+		outcome.Series, err = mode.measure(w)
+		return err
+	})
+	if err != nil {
+		return outcome, err
+	}
+	stopWatching()
+	if outcome.Summary, err = w.encodeSummary(rank.Rank() == 0); err != nil || w.device == nil {
+		return outcome, err
+	}
+	return outcome, w.device.Close()
+}
+
+// openDevice also starts to watch a GPU's health.
+func (w *worker) openDevice() (stopWatching func(), err error) {
+	entry, err := backends.EngineNamed(w.asked.Engine)
+	if err != nil {
+		return nil, err
+	}
+	open := func() (err error) {
+		if entry.UsesFabric {
+			if w.device, err = backends.OpenDevice(w.resolved.Device, w.assignment.Rank.GPU); err != nil {
+				return err
+			}
+		}
+		stopWatching = w.watchGPU()
+		return nil
+	}
+	if w.resolved.Device == config.DeviceCPU {
+		err = open()
+	} else {
+		err = w.group.Loading(open)
+	}
+	return stopWatching, err
+}
+
+// meet is a barrier that needs no engine and no transport.
+func (w *worker) meet() error {
+	_, err := w.group.Allgather(nil)
+	return err
+}
+
+// meetPromptly is a meeting that all ranks leave at about the same time. A task that
+// has waited long polls slowly, so that takes a second meeting.
+func (w *worker) meetPromptly() error {
+	if err := w.meet(); err != nil {
+		return err
+	}
+	return w.meet()
+}
+
+// tearDown disconnects and frees. A rank may free its memory only once no peer uses it
+// and no peer maps it, so the ranks meet before each of the two.
+func (w *worker) tearDown(disconnect, destroy func() error) error {
+	if err := w.meet(); err != nil {
+		return err
+	}
+	if err := disconnect(); err != nil {
+		return err
+	}
+	if err := w.meet(); err != nil {
+		return err
+	}
+	return destroy()
+}
+
+func (w *worker) warn(format string, args ...any) {
+	w.summary.Warnings = append(w.summary.Warnings, fmt.Sprintf(format, args...))
+}
+
+// encodeSummary first adds what only the process itself knows. One rank speaks for
+// the settings and libraries of all.
+func (w *worker) encodeSummary(speaksForAll bool) ([]byte, error) {
+	s := &w.summary
+	s.Network = w.network.Report
+	s.Rank.PID = os.Getpid()
+	s.Rank.PeakMemory = host.CurrentUsage().Peak
+	if speaksForAll && s.Settings == nil {
+		s.Settings = tuningSettings()
+		s.Libraries = backends.FindLibraries(w.resolved.Paths.Names()...)
+	}
+	return json.Marshal(s)
+}

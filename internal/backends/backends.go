@@ -1,0 +1,17 @@
+// Package backends holds the tables of engines, devices and transports, and chooses
+// among them. It is the only package that names a concrete one.
+package backends
+
+import (
+	"fmt"
+	"slices"
+)
+
+// named finds an entry of a table. An unknown name is an error, never a default.
+func named[T any](kind string, table []T, name string, nameOf func(T) string) (entry T, err error) {
+	i := slices.IndexFunc(table, func(entry T) bool { return nameOf(entry) == name })
+	if i < 0 {
+		return entry, fmt.Errorf("there is no %s named %q", kind, name)
+	}
+	return table[i], nil
+}

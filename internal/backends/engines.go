@@ -1,0 +1,67 @@
+package backends
+
+import (
+	"cmp"
+
+	"epbench/internal/engine"
+	"epbench/internal/engine/builtin"
+)
+
+// Builtin is the default engine. Records leave its name out, so that they match
+// those that were stored before there were others.
+const Builtin = "builtin"
+
+// An Engine is one entry in the table of engines.
+type Engine struct {
+	Name string
+	// Initiator is who starts network transfers: "host", "gpu" or "proxy".
+	Initiator string
+	// UsesFabric says that it runs on epbench's own devices and transports.
+	UsesFabric bool
+	// Can is what it offers beyond plain steps.
+	Can Needs
+	// Check, unless nil, refuses a case that the engine does not take, before anything starts.
+	Check     func(engine.Shape) error
+	Footprint func(engine.Shape, engine.Flow) engine.Footprint
+	Open      func(engine.Env) (engine.Engine, error)
+}
+
+// Needs are what a case asks of an engine and its transports, beyond plain steps.
+type Needs struct {
+	// Fabric is for the modes that time epbench's transports themselves.
+	Fabric bool
+	// ControlPlane is for connecting and disconnecting again and again.
+	ControlPlane bool
+	Masks        bool
+	// Elastic is for outliving ranks and taking in new ones.
+	Elastic bool
+}
+
+// Engines is the table.
+var Engines = []Engine{
+	{
+		Name: Builtin, Initiator: "host", UsesFabric: true,
+		Can:       Needs{Fabric: true, ControlPlane: true, Masks: true, Elastic: true},
+		Footprint: builtin.Footprint, Open: builtin.Open,
+	},
+}
+
+// EngineNamed finds an engine in the table. No name means the default.
+func EngineNamed(name string) (Engine, error) {
+	return named("engine", Engines, cmp.Or(name, Builtin), func(e Engine) string { return e.Name })
+}
+
+// Lacks names the first of the needs that the engine does not meet, or is empty.
+func (e Engine) Lacks(needs Needs) string {
+	switch {
+	case needs.Fabric && !e.Can.Fabric:
+		return "this mode, which times epbench's own transports"
+	case needs.ControlPlane && !e.Can.ControlPlane:
+		return "connecting and disconnecting more than once"
+	case needs.Masks && !e.Can.Masks:
+		return "masks"
+	case needs.Elastic && !e.Can.Elastic:
+		return "ranks that come and go"
+	}
+	return ""
+}

@@ -1,0 +1,116 @@
+package builtin
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"epbench/internal/device"
+	"epbench/internal/engine"
+	"epbench/internal/transport"
+)
+
+// Received implements engine.Buffers. The counts at the head of a source's slab say
+// which expert each place belongs to, and the rows' labels say whose rows they are.
+// A place whose row is stale, or that no row claims, keeps an Invalid token.
+func (x *Exchange) Received() (all []engine.Arrival, err error) {
+	for source := range x.peers {
+		if !x.peers[source].inDispatch {
+			continue
+		}
+		arrivals := x.placesOf(source)
+		if x.isHT() {
+			err = x.readTable(source, arrivals)
+		} else {
+			err = x.readLabels(source, arrivals)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, arrivals...)
+	}
+	return all, nil
+}
+
+// placesOf makes an arrival for each pick that a source's counts announce.
+func (x *Exchange) placesOf(source int) (arrivals []engine.Arrival) {
+	firstPlace := x.peers[source].here.Outputs.Offset/x.layout.WideStride + shift(x.combineRound.Step+1)
+	for local, count := range x.countsFrom(source) {
+		a := engine.Arrival{Expert: x.peers[x.rank].firstExpert + local, Source: source, Token: engine.Invalid}
+		arrivals = append(arrivals, slices.Repeat([]engine.Arrival{a}, int(count))...)
+	}
+	for i := range arrivals {
+		arrivals[i].Place = firstPlace + int64(i)
+	}
+	return arrivals
+}
+
+// readLabels identifies a source's arrivals under LL, where each has a row of its own.
+func (x *Exchange) readLabels(source int, arrivals []engine.Arrival) error {
+	for row := range arrivals {
+		a := &arrivals[row]
+		a.Row = int64(row)
+		label, fresh, err := x.readLabel(source, a.Row)
+		if err != nil {
+			return err
+		}
+		if fresh {
+			a.Token, a.Slot = int(label.Token), int(label.Pick)
+		}
+	}
+	return nil
+}
+
+// readTable identifies them under HT, where a token comes once and the table hands it to its experts.
+func (x *Exchange) readTable(source int, arrivals []engine.Arrival) error {
+	p, topK := &x.peers[source], x.work.TopK
+	weights := make([]float32, p.in.Rows*int64(topK))
+	weightsAt := x.slabFrom(source).Add(x.countsSize(x.rank) + x.weightsAt(p.roomIn.Rows))
+	if err := x.device.Read(device.AsBytes(weights), weightsAt); err != nil {
+		return err
+	}
+	seen := make([]bool, x.work.Tokens[source])
+	for row := range p.in.Rows {
+		label, fresh, err := x.readLabel(source, row)
+		if err != nil {
+			return err
+		}
+		if !fresh || seen[label.Token] {
+			continue
+		}
+		seen[label.Token] = true
+		for slot, place := range x.tableFrom(p).places(row, topK) {
+			if place == nowhere || arrivals[place].Token != engine.Invalid {
+				continue
+			}
+			a := &arrivals[place]
+			a.Token, a.Slot = int(label.Token), slot
+			a.Row = row
+			a.Weight, a.HasWeight = weights[int(row)*topK+slot], true
+		}
+	}
+	return nil
+}
+
+// readLabel also says whether the source can have sent that label in the latest dispatch.
+func (x *Exchange) readLabel(source int, row int64) (label device.Label, fresh bool, err error) {
+	var raw [device.LabelSize]byte
+	if err := x.device.Read(raw[:], x.arrival(source, row).Add(x.layout.LabelAt)); err != nil {
+		return label, false, err
+	}
+	if _, err := binary.Decode(raw[:], binary.LittleEndian, &label); err != nil {
+		return label, false, err
+	}
+	fresh = int(label.Source) == source && label.Stamp == uint32(x.dispatchRound.Step) &&
+		int(label.Pick) < x.work.TopK && int(label.Token) < x.work.Tokens[source]
+	return label, fresh, x.group.Working()
+}
+
+// slabFrom is where a source's part of the latest dispatch lies.
+func (x *Exchange) slabFrom(source int) device.Ptr {
+	return x.fabric.Addr(x.peers[source].here.Arrivals[x.dispatchRound.Step%transport.Slots])
+}
+
+// arrival is the address of a row that a source sent in the latest dispatch.
+func (x *Exchange) arrival(source int, row int64) device.Ptr {
+	return x.slabFrom(source).Add(x.peers[source].headIn + row*x.layout.PackedStride)
+}

@@ -1,0 +1,80 @@
+package builtin
+
+import (
+	"epbench/internal/device"
+	"epbench/internal/transport"
+)
+
+// Combine brings the experts' outputs for the latest dispatch back to their
+// tokens and sums them. Mapped peers only signal that theirs are ready.
+func (x *Exchange) Combine() error {
+	round := &x.combineRound
+	round.Step++
+	slot, wide := round.Step%transport.Slots, x.layout.WideStride
+
+	if x.isHT() {
+		if err := x.sumPicks(); err != nil {
+			return err
+		}
+	}
+	for i := range round.Sends {
+		if p := &x.peers[round.Sends[i].Peer]; !p.mapped {
+			round.Sends[i].From = p.here.Replies[slot].Part(x.firstReply()*wide, p.in.Rows*wide)
+			round.Sends[i].To = p.there.Returns[slot].Part(0, p.in.Rows*wide)
+		}
+		if p := &x.peers[round.Receives[i].Peer]; !p.mapped {
+			round.Receives[i].Into = p.here.Returns[slot].Part(0, p.out.Rows*wide)
+		}
+	}
+	if err := x.fabric.Exchange(round); err != nil {
+		return err
+	}
+
+	x.settleCombine()
+	if x.isHT() {
+		x.findPartials()
+	} else {
+		x.findOutputs()
+	}
+	if err := x.device.Flush(); err != nil {
+		return err
+	}
+	if err := x.device.Reduce(&x.reduce); err != nil {
+		return err
+	}
+	return x.device.Sync()
+}
+
+// findOutputs points each pick at its expert's output.
+func (x *Exchange) findOutputs() {
+	first := x.firstReply()
+	for pick, expert := range x.pool.Routings[x.routing].Picks {
+		x.rows[pick] = 0
+		if place := x.placed[pick]; place != nowhere {
+			x.rows[pick] = x.reply(&x.peers[x.pool.Owner[expert]], first, place)
+		}
+	}
+	x.reduce.Weights = x.weightsOf(x.routing)
+}
+
+// reply is where the latest combine reads a row of a peer's, or 0 if it reads none.
+func (x *Exchange) reply(p *peer, first int64, row int32) device.Ptr {
+	if !p.inCombine {
+		return 0
+	}
+	if !p.mapped {
+		first = 0
+	}
+	return p.source[x.combineRound.Step%transport.Slots].Add((first + int64(row)) * x.layout.WideStride)
+}
+
+// firstReply is the row of its Replies at which the latest combine starts.
+func (x *Exchange) firstReply() int64 {
+	if x.isHT() {
+		return 0
+	}
+	return shift(x.combineRound.Step)
+}
+
+// shift is the row of an Outputs slab at which a combine starts reading.
+func shift(step uint64) int64 { return int64(step % shifts) }

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"epbench/internal/clock"
+	"epbench/internal/device"
+	"epbench/internal/threads"
+)
+
+// Halves are a dispatch and a combine that the host calls, and that return when they are done.
+type Halves interface {
+	Dispatch(routing int) error
+	Combine() error
+	Barrier() error
+	// RowsReceived counts the rows that the latest dispatch gave this rank's experts.
+	RowsReceived() int64
+}
+
+// HostLoop is the timing loop. It makes an engine's Run from its Halves, and allocates nothing.
+type HostLoop struct {
+	Halves  Halves
+	Device  device.Device
+	yielder threads.Yielder
+}
+
+// Run implements Engine.Run.
+func (l *HostLoop) Run(steps Steps, times *Times) error {
+	if err := l.Halves.Barrier(); err != nil {
+		return err
+	}
+	for finished := 0; steps.goOn(finished); finished++ {
+		if steps.LineUp {
+			if err := LineUp(l.Halves, l.Device, steps.ColdCache); err != nil {
+				return err
+			}
+		}
+		routing := (steps.Routing + finished) % len(times.Rows)
+		if err := l.timeStep(&steps, steps.First+finished, routing, times); err != nil {
+			return err
+		}
+		l.yielder.YieldIfDue()
+	}
+	// Whatever comes next must not take a core from a peer's last step.
+	return l.Halves.Barrier()
+}
+
+// goOn reports progress, and says whether another step is due.
+func (s *Steps) goOn(finished int) bool {
+	if s.Progress != nil && !s.Progress(finished) {
+		return false
+	}
+	return finished < s.Count
+}
+
+func (l *HostLoop) timeStep(steps *Steps, step, routing int, times *Times) error {
+	start := clock.Now()
+	if steps.Fault != nil {
+		steps.Fault.BeginStep(step)
+	}
+	middle := start
+	if steps.Dispatch {
+		if err := l.Halves.Dispatch(routing); err != nil {
+			return err
+		}
+		middle = clock.Now()
+	}
+	if steps.Combine {
+		if err := l.Halves.Combine(); err != nil {
+			return err
+		}
+		times.NoteCombine(step, clock.Now()-middle)
+	}
+	if steps.Dispatch {
+		times.NoteDispatch(step, middle-start)
+		times.Rows[routing] = l.Halves.RowsReceived()
+	}
+	return nil
+}
+
+// LineUp is the untimed start of a step: a barrier, and before it an eviction of the cache if that is asked for.
+func LineUp(halves Halves, dev device.Device, coldCache bool) error {
+	if coldCache {
+		// A peer that is still being timed shares this cache and memory, so wait for it first.
+		if err := halves.Barrier(); err != nil {
+			return err
+		}
+		if err := dev.EvictCache(); err != nil {
+			return err
+		}
+	}
+	return halves.Barrier()
+}

@@ -1,0 +1,156 @@
+package network
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"epbench/internal/backends"
+	"epbench/internal/config"
+	"epbench/internal/lists"
+	"epbench/internal/placement"
+	"epbench/report"
+)
+
+// leastShare of the rows that left a node must show on its RDMA ports. Headers
+// put the true figure above 1, and warm-up steps' routings may put it a little below.
+const leastShare = 0.8
+
+// A nodeTraffic sets what a node's RDMA ports carried beside what its ranks' rows came to.
+type nodeTraffic struct {
+	*placement.Node
+	count                *PortCount
+	sent, received, rows float64
+}
+
+// RankTraffic is a rank's Report, and the bytes of its rows that left its node in a mean step.
+type RankTraffic struct {
+	Report
+	OffNode float64
+}
+
+// Judge adds what the NICs' counters show to the record, and holds that to --require.
+func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
+	for _, s := range ranks {
+		r.System.GPUDirect = max(r.System.GPUDirect, s.Verbs.GPUDirect) // peermem if any rank took it
+	}
+	if p.Cluster.Nodes == 1 {
+		if p.Asked.Require != "" {
+			r.Warnings = append(r.Warnings, "--require has no effect, since no traffic leaves the node")
+		}
+		return
+	}
+	nodes := trafficByNode(p, ranks)
+	recordPorts(p, r, nodes)
+
+	whyNot, idle := whyNotRDMA(nodes, p.Resolved.Paths.Between)
+	if p.Resolved.Paths.Between == backends.Verbs { // which knows no other way
+		whyNot, idle = "", false
+	}
+	if idle {
+		r.Warnings = append(r.Warnings, "traffic between nodes did not go by RDMA: "+whyNot)
+	}
+	if p.Asked.Require == config.RequireGPUDirect {
+		whyNot = cmp.Or(whyNot, whyNotGPUDirect(p, r))
+	}
+	if p.Asked.Require != "" && whyNot != "" && r.Status == report.StatusOK {
+		r.Status, r.Error = report.StatusFailed, fmt.Sprintf("--require=%s: %s", p.Asked.Require, whyNot)
+	}
+}
+
+// trafficByNode leaves out a node none of whose ranks lasted, or took steps.
+func trafficByNode(p *placement.Placement, ranks []RankTraffic) (nodes []nodeTraffic) {
+	for _, members := range p.RanksByNode() {
+		node := nodeTraffic{Node: p.Node(members[0])}
+		for _, rank := range members {
+			node.count = cmp.Or(node.count, ranks[rank].Count)
+			node.rows += ranks[rank].OffNode
+		}
+		if node.count == nil {
+			continue
+		}
+		node.rows *= float64(node.count.Steps)
+		for _, port := range node.count.Ports {
+			node.sent += float64(port.Sent)
+			node.received += float64(port.Received)
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+func recordPorts(p *placement.Placement, r *report.Record, nodes []nodeTraffic) {
+	var sent float64
+	var troubles []string
+	for _, node := range nodes {
+		for _, port := range node.count.Ports {
+			port.Host = node.Name
+			r.Ports = append(r.Ports, port)
+			if len(port.Errors) > 0 && !p.Resolved.Elastic { // where writes to the dead are meant to fail
+				troubles = append(troubles, port.Trouble())
+			}
+		}
+		sent += node.sent
+		if node.count.Software {
+			r.System.Emulated = true
+			r.Degraded = lists.AppendNew(r.Degraded, placement.SoftRDMANote)
+		}
+	}
+	if len(troubles) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("error counters rose on %d of %d RDMA ports, such as %s", len(troubles), len(r.Ports), troubles[0]))
+	}
+	// A checked step has both halves, whatever the mode.
+	sameSteps := p.Asked.Verify != config.VerifyEach || p.Asked.Mode == config.ModeE2E
+	if r.Bytes != nil && r.Ports != nil && sameSteps && nodes[0].count.Steps > 0 {
+		r.Bytes.NIC = new(sent / float64(nodes[0].count.Steps) / float64(len(p.Ranks)-len(p.Asked.Mask)))
+	}
+}
+
+// whyNotRDMA is empty if the counters show that the traffic went by RDMA. Idle
+// says that they show it did not, on ports that were up.
+func whyNotRDMA(nodes []nodeTraffic, transport string) (whyNot string, idle bool) {
+	var sent, rows float64
+	for _, n := range nodes {
+		switch {
+		case !n.HasRDMA:
+			return n.Name + " has no active RDMA port", false
+		case n.count.Ports == nil:
+			return "the RDMA ports of " + n.Name + " have no byte counters to show what they carried", false
+		}
+		sent += n.sent
+		rows += n.rows
+	}
+	// A node's rows go out in dispatch, and come in in combine.
+	short := slices.IndexFunc(nodes, func(n nodeTraffic) bool {
+		return n.sent+n.received < leastShare*n.rows || n.count.Steps == 0 && n.sent == 0
+	})
+	const advice = "; %s probably took TCP, so check its settings and that it was built with RDMA"
+	switch {
+	case nodes == nil:
+		return "no rank lasted to read the RDMA ports' counters", false
+	case short >= 0 && nodes[short].sent+nodes[short].received == 0:
+		return fmt.Sprintf("the RDMA ports of %s are up and carried nothing"+advice, nodes[short].Name, transport), true
+	case short >= 0:
+		n := nodes[short]
+		return fmt.Sprintf("the RDMA ports of %s carried %s, and its rows came to %s"+advice, n.Name, inBytes(n.sent+n.received), inBytes(n.rows), transport), true
+	case sent < leastShare*rows:
+		return fmt.Sprintf("the RDMA ports sent %s, and the rows came to %s"+advice, inBytes(sent), inBytes(rows), transport), true
+	}
+	return "", false
+}
+
+func inBytes(n float64) string { return humanize.Bytes(uint64(n)) }
+
+func whyNotGPUDirect(p *placement.Placement, r *report.Record) string {
+	switch between := p.Resolved.Paths.Between; {
+	case !p.OnGPU():
+		return "the rows were in host memory; it needs --device=cuda"
+	case p.Resolved.Paths.Stages(between):
+		return fmt.Sprintf("%s was staged through host memory: %s", between, p.Resolved.Paths.WhyStaged)
+	case r.System.GPUDirect == "":
+		return between + " does not say whether it copied through the host; use nixl or verbs"
+	}
+	return ""
+}

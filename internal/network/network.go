@@ -1,0 +1,111 @@
+// Package network is a run's use of the NICs. On a rank it chooses them, steers the
+// transports to them and reads their counters. On task 0 it judges from those counters
+// whether the traffic went the way that was asked for.
+package network
+
+import (
+	"fmt"
+	"slices"
+
+	"epbench/internal/backends"
+	"epbench/internal/config"
+	"epbench/internal/device"
+	"epbench/internal/host"
+	"epbench/internal/job"
+	"epbench/internal/placement"
+	"epbench/internal/transport"
+	nixltransport "epbench/internal/transport/nixl"
+	verbstransport "epbench/internal/transport/verbs"
+	"epbench/mpi"
+)
+
+// A Report is what one rank tells task 0 about its network.
+type Report struct {
+	// NICs are set where epbench chose them, and not the libraries.
+	NICs        []string
+	NICDistance string
+	Warnings    []string
+	Verbs       verbstransport.Notes
+	// Count is set on one rank of each node.
+	Count *PortCount
+}
+
+// An Endpoint is one rank's way to the network.
+type Endpoint struct {
+	Report Report
+	Verbs  verbstransport.Options
+
+	assignment *placement.Assignment
+	group      *job.Rank
+	world      *mpi.World // where the task is the rank
+	fabrics    int        // opened so far
+}
+
+// Steer chooses a rank's NICs and tells the transports' libraries of them. It must
+// come before any of those libraries starts.
+func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoint, error) {
+	e := &Endpoint{assignment: a, group: group, world: world}
+	e.chooseNICs()
+	resolved := &a.Resolved
+	if err := resolved.Paths.Steer(resolved.Backend, e.Report.NICs, resolved.NVLinkBackend == config.NVLinkNone); err != nil {
+		return nil, err
+	}
+	return e, e.steerVerbs()
+}
+
+// chooseNICs chooses none where the choice is left to the libraries.
+func (e *Endpoint) chooseNICs() {
+	asked, place := &e.assignment.Asked, &e.assignment.Rank
+	switch {
+	case asked.NICs != nil:
+		ranks, nics := len(place.NodeGPUs), len(asked.NICs)
+		first := place.OnNode * nics / ranks
+		end := max(first+1, (place.OnNode+1)*nics/ranks)
+		e.use(host.Pairing{NICs: slices.Clone(asked.NICs[first:end]), Distance: "named by --nic"})
+	case asked.DiscoverNICs:
+		pairings, err := host.PairNICs(place.Sysfs, place.NodeGPUs)
+		if err != nil {
+			e.warn("--discover-nics leaves the choice to the libraries: %v", err)
+			return
+		}
+		e.use(pairings[place.OnNode])
+	}
+}
+
+func (e *Endpoint) use(pairing host.Pairing) {
+	e.Report.NICs = pairing.NICs
+	e.Report.NICDistance = pairing.Distance
+}
+
+func (e *Endpoint) warn(format string, args ...any) {
+	e.Report.Warnings = append(e.Report.Warnings, fmt.Sprintf(format, args...))
+}
+
+// OpenFabric starts the transports.
+func (e *Endpoint) OpenFabric(dev device.Device) (fabric *transport.Fabric, err error) {
+	e.fabrics++
+	resolved, place := &e.assignment.Resolved, &e.assignment.Rank
+	settings := backends.Settings{
+		World: e.world, Verbs: e.Verbs,
+		NIXL: nixltransport.Options{Backend: resolved.Backend, GPU: place.GPU.Ordinal, NeverBlock: resolved.Elastic},
+	}
+	if resolved.Etcd != nil {
+		// Each fabric has keys of its own, so that no agent can fetch an earlier one's.
+		settings.NIXL.Etcd = new(*resolved.Etcd)
+		settings.NIXL.Etcd.Prefix += fmt.Sprint("/", e.fabrics)
+	}
+	open := func() (err error) {
+		fabric, err = transport.Open(e.group, dev, resolved.Paths.Routes(place.Number, resolved.NodeOf, settings))
+		return err
+	}
+	if e.fabrics == 1 && (resolved.Paths.Uses(backends.NIXL) || resolved.Paths.Uses(backends.NCCL)) {
+		err = e.group.Loading(open)
+	} else {
+		err = open()
+	}
+	if err != nil {
+		return nil, err
+	}
+	fabric.Crowded = place.Crowded
+	return fabric, nil
+}

@@ -1,0 +1,86 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"epbench/internal/host"
+)
+
+// shareCPUs gives cores to the ranks of one machine, and says if they do not fit.
+func (p *Placement) shareCPUs(ranks []int) {
+	coreOf := map[int]int{}
+	for _, rank := range ranks {
+		maps.Copy(coreOf, p.Node(rank).Cores)
+	}
+	allowed := p.allowedCPUs(ranks, slices.Sorted(maps.Keys(coreOf)))
+	fitting := host.Seats(allowed) // how many ranks can have a CPU to themselves
+	s := p.Node(ranks[0])
+	if near := p.nearCPUs(ranks, allowed); host.Seats(near) == fitting {
+		allowed = near
+	} else {
+		p.warn(p.nodeNote("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", s.Name))
+	}
+	cores := make([][]int, len(ranks))
+	for i, share := range host.ShareCPUs(allowed, coreOf) {
+		p.Ranks[ranks[i]].CPUs = share
+		p.Ranks[ranks[i]].Crowded = fitting < len(ranks)
+		for _, cpu := range share {
+			cores[i] = append(cores[i], coreOf[cpu])
+		}
+	}
+
+	switch {
+	case fitting < len(ranks):
+		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), fitting, p.moreCPUs(coreOf)))
+	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
+		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
+	case host.Seats(cores) < len(ranks):
+		p.warn(p.nodeNote("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
+	}
+}
+
+// allowedCPUs keeps each rank to its task's CPUs. But Slurm deals those out with
+// no regard to GPUs, so there a GPU's rank may have any that the step has.
+func (p *Placement) allowedCPUs(ranks, ofAllTasks []int) [][]int {
+	allowed := make([][]int, len(ranks))
+	for i, rank := range ranks {
+		allowed[i] = p.Node(rank).CPUs
+		if p.OnGPU() && p.Cluster.Task.Launch.Name == "slurm" {
+			allowed[i] = ofAllTasks
+		}
+	}
+	return allowed
+}
+
+// nearCPUs narrows each rank's CPUs to those near its GPU, where that is known.
+func (p *Placement) nearCPUs(ranks []int, allowed [][]int) [][]int {
+	narrowed := slices.Clone(allowed)
+	for i, rank := range ranks {
+		if near := p.Node(rank).NearCPUs[p.Ranks[rank].GPU.UUID]; len(near) > 0 {
+			narrowed[i] = slices.DeleteFunc(slices.Clone(allowed[i]), func(cpu int) bool { return !slices.Contains(near, cpu) })
+		}
+		if len(narrowed[i]) == 0 {
+			return nil
+		}
+	}
+	return narrowed
+}
+
+// moreCPUs is the launcher's way to give each rank a core.
+func (p *Placement) moreCPUs(coreOf map[int]int) string {
+	switch p.Cluster.Task.Launch.Name {
+	case "slurm":
+		threadsPerCore := 1 // Slurm counts each as a CPU
+		threads := map[int]int{}
+		for _, core := range coreOf {
+			threads[core]++
+			threadsPerCore = max(threadsPerCore, threads[core])
+		}
+		return fmt.Sprintf("ask srun for --cpus-per-task=%d or more", threadsPerCore*slices.Max(p.RanksByTask))
+	case "none":
+		return "lower --num-processes, or allow more CPUs"
+	}
+	return "run fewer ranks, or loosen the launcher's --bind-to"
+}

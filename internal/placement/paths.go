@@ -1,0 +1,176 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"epbench/internal/backends"
+	"epbench/internal/config"
+	"epbench/internal/job"
+	"epbench/nixl"
+)
+
+// choosePaths settles the transports, and what NIXL needs if it is among them.
+func (p *Placement) choosePaths() error {
+	if err := p.chooseFabric(); err != nil {
+		return refusal{err}
+	}
+	disagreement := p.chooseBackend()
+	request := backends.Request{Transport: p.Asked.Transport, NVLinkBackend: p.Resolved.NVLinkBackend, Needs: p.request.Needs}
+	var fatal error // what must stop the job, and not just move auto on
+	paths, notes, err := backends.Choose(request, p.topology(), func(paths backends.Paths) error {
+		if paths.Uses(backends.NIXL) && disagreement != nil {
+			fatal = refusal{disagreement}
+		}
+		if fatal != nil {
+			return fatal
+		}
+		err := p.try(paths)
+		switch {
+		case p.Cluster.Task.Broken():
+			fatal = err
+		case job.DetailOf(err).Transport == backends.SHM:
+			return nil // no other network would help, and the measurement will say why
+		}
+		return err
+	})
+	switch {
+	case fatal != nil:
+		return fatal
+	case err != nil:
+		return refusal{err}
+	case paths.Uses(backends.NIXL) && disagreement != nil:
+		return refusal{disagreement}
+	}
+	p.Resolved.Paths = paths
+	p.Warnings = append(notes, p.Warnings...)
+
+	if !paths.Uses(backends.NIXL) {
+		p.leaveOutNIXL()
+	}
+	p.settleVerbs()
+	p.warnOfIdleNICs()
+	p.warnOfTCP()
+	if p.Asked.UseEtcd && paths.Uses(backends.NIXL) {
+		p.Resolved.Etcd, err = p.Cluster.reachEtcd(p.Asked.Timeout)
+	}
+	return err
+}
+
+func (p *Placement) topology() backends.Topology {
+	top := backends.Topology{
+		Ranks: len(p.Ranks), Tasks: len(p.RanksByTask), Nodes: p.Cluster.Nodes, HoldsMPI: p.Cluster.Task.World != nil,
+		OnGPU: p.OnGPU(), SharesGPUs: p.SharesGPUs, Emulated: p.Emulated,
+		Ring: p.needsVerbs(), WhyNoMPI: p.Cluster.Task.WhyNoMPI,
+	}
+	for _, s := range slices.Backward(p.Cluster.Tasks) {
+		if s.WhyRDMAIsIdle != "" {
+			top.NoRDMAForUCX = fmt.Sprintf("on %s, %s", s.Name, s.WhyRDMAIsIdle)
+		}
+		top.NoVerbs = cmp.Or(s.whyNoVerbs(), top.NoVerbs)
+	}
+	if top.OnGPU {
+		_, top.NoGPUDirect = p.gpuDirect()
+	}
+	return top
+}
+
+// chooseBackend fails if the nodes' hardware calls for different ones.
+func (p *Placement) chooseBackend() error {
+	if p.Asked.NIXLBackend != config.Auto {
+		p.Resolved.Backend, p.BackendEvidence = nixl.Backend(p.Asked.NIXLBackend), "named by --nixl-backend"
+		return nil
+	}
+	first := p.Cluster.Tasks[0]
+	p.Resolved.Backend, p.BackendEvidence = first.Backend, first.BackendEvidence
+	for _, s := range p.Cluster.Tasks {
+		if s.Backend != first.Backend {
+			return fmt.Errorf("the nodes disagree on NIXL's backend, and mixed ones cannot talk: %s takes %s (%s), and %s takes %s (%s); choose with --nixl-backend",
+				first.Name, first.Backend, first.BackendEvidence, s.Name, s.Backend, s.BackendEvidence)
+		}
+	}
+	return nil
+}
+
+// leaveOutNIXL drops the settings that only NIXL heeds, so that the record does not claim them.
+func (p *Placement) leaveOutNIXL() {
+	if p.Asked.UseEtcd {
+		p.warn("--use-etcd has no effect, since nixl carries no traffic")
+	}
+	if p.Resolved.RowsPerWrite != 0 && !p.Resolved.Paths.Uses(backends.Verbs) {
+		p.warn("--rows-per-write has no effect, since neither nixl nor verbs carries traffic")
+		p.Resolved.RowsPerWrite = 0
+	}
+	if p.Asked.NIXLBackend != config.Auto {
+		p.warn("--nixl-backend has no effect, since nixl carries no traffic")
+	}
+	p.Resolved.Backend, p.BackendEvidence = "", ""
+}
+
+// leaveOutTransports does the same for an engine that brings its own way between ranks.
+func (p *Placement) leaveOutTransports() {
+	if p.Asked.Transport != config.Auto {
+		p.warn(fmt.Sprintf("--transport has no effect with --engine=%s, which moves its rows itself", p.Engine.Name))
+	}
+	if p.Asked.RowsPerWrite != 0 {
+		p.warn(fmt.Sprintf("--rows-per-write has no effect with --engine=%s", p.Engine.Name))
+	}
+	p.Resolved.Fabric = ""
+	p.Resolved.RowsPerWrite = 0
+}
+
+// warnOfIdleNICs says when the NICs that ranks are given would steer nothing.
+func (p *Placement) warnOfIdleNICs() {
+	if (p.Asked.DiscoverNICs || p.Asked.NICs != nil) && !p.Resolved.Paths.Uses(backends.Verbs) && !p.ucxUsesNetwork() && !p.Resolved.Paths.OverNetwork(backends.NCCL, p.Resolved.NVLinkBackend) {
+		p.warn("the choice of NICs has no effect, since neither NCCL nor NIXL's UCX carries traffic between nodes")
+	}
+}
+
+func (p *Placement) ucxUsesNetwork() bool {
+	return p.Resolved.Backend == nixl.UCX && p.Resolved.Paths.OverNetwork(backends.NIXL, p.Resolved.NVLinkBackend)
+}
+
+// warnOfTCP names the first node whose fast network UCX will leave idle.
+func (p *Placement) warnOfTCP() {
+	for _, s := range p.Cluster.Tasks {
+		switch {
+		case p.Resolved.Backend == nixl.UCX && s.Backend == nixl.Libfabric:
+			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", s.Name, s.BackendEvidence))
+		case p.ucxUsesNetwork() && s.WhyRDMAIsIdle != "":
+			p.warn(fmt.Sprintf("NIXL goes over TCP although %s has RDMA ports: %s", s.Name, s.WhyRDMAIsIdle))
+		default:
+			continue
+		}
+		return
+	}
+}
+
+// try runs one small checked step over paths, in ranks of its own. Wrong data
+// does not fail it: that is for the measurement to report, not to steer around.
+func (p *Placement) try(paths backends.Paths) error {
+	key := fmt.Sprint(paths, p.Resolved.NVLinkBackend, p.Resolved.Fabric, p.RanksByTask)
+	if err, tried := p.Cluster.trials[key]; tried {
+		return err
+	}
+	trial := *p
+	trial.Resolved.Paths = paths
+	trial.Resolved.Elastic = false
+	trial.Asked = trialOf(p.Asked)
+	trial.Resolved.Work, _ = config.Case{Tokens: 8, Hidden: 256, TopK: min(len(p.Ranks), 8), ExpertsPerRank: 1}.Workload(len(p.Ranks))
+	err := p.request.Trial(&trial)
+	p.Cluster.trials[key] = err
+	return err
+}
+
+// trialOf turns a case into one checked step of the built-in engine, with the same network settings.
+func trialOf(c config.Case) config.Case {
+	c.Mode = config.ModeE2E
+	c.Engine = backends.Builtin
+	c.Verify = config.VerifyEach
+	c.Cache = config.CacheWarm
+	c.Warmup, c.Iters = 0, 1
+	c.Inject = config.Injection{}
+	c.Dump = ""
+	return c
+}

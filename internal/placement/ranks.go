@@ -1,0 +1,192 @@
+package placement
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"epbench/internal/config"
+	"epbench/internal/device"
+	"epbench/internal/host"
+	"epbench/internal/lists"
+	"epbench/internal/workload"
+)
+
+// A Rank is where one rank runs.
+type Rank struct {
+	Number  int
+	Task    int
+	GPU     device.Info // zero on the CPU
+	CPUs    []int
+	Crowded bool // ranks outnumber the CPUs there
+
+	// These pair the rank with NICs. NodeGPUs is the PCI address of each GPU in use
+	// on the node, in the order of the ranks, and OnNode is this rank's index there.
+	NodeGPUs []string
+	OnNode   int
+	Sysfs    string
+
+	// Excerpt is the rank's part of a trace, which only its own task has.
+	Excerpt workload.Excerpt
+}
+
+// placeRanks settles the device and the number of ranks, and gives each its GPU and cores.
+// Processes is the number of ranks a task, or 0 for the default.
+func (p *Placement) placeRanks(wantedDevice string, processes int) error {
+	c := p.Cluster
+	chosen, err := c.chooseDevice(wantedDevice)
+	if err != nil {
+		return err
+	}
+	p.Resolved.Device = chosen
+	for task, gpus := range p.gpusByTask(processes) {
+		p.RanksByTask = append(p.RanksByTask, len(gpus))
+		for _, gpu := range gpus {
+			p.Ranks = append(p.Ranks, Rank{Number: len(p.Ranks), Task: task, GPU: gpu, Sysfs: c.Tasks[task].Sysfs})
+			p.Resolved.NodeOf = append(p.Resolved.NodeOf, c.NodeOf[task])
+		}
+	}
+	if err := p.chooseWork(); err != nil {
+		return err
+	}
+	if p.OnGPU() {
+		p.judgeGPUs()
+	}
+	for _, ranks := range p.RanksByNode() {
+		addresses := make([]string, len(ranks))
+		for i, rank := range ranks {
+			addresses[i] = p.Ranks[rank].GPU.PCIAddress
+			p.Ranks[rank].NodeGPUs = addresses
+			p.Ranks[rank].OnNode = i
+		}
+	}
+	for _, ranks := range p.ranksByKernel() {
+		p.shareCPUs(ranks)
+	}
+	return nil
+}
+
+// OnGPU says whether the ranks run on GPUs.
+func (p *Placement) OnGPU() bool { return p.Resolved.Device != config.DeviceCPU }
+
+// chooseDevice never settles for the CPU where anyone expects a GPU.
+func (c *Cluster) chooseDevice(wanted string) (string, error) {
+	anyGPU := slices.ContainsFunc(c.Tasks, func(s Node) bool { return len(s.Visible) > 0 })
+	problems := make([]string, len(c.Tasks))
+	for task, s := range c.Tasks {
+		switch {
+		case wanted == config.DeviceCPU || len(s.Visible) > 0:
+		case s.Granted != "":
+			problems[task] = fmt.Sprintf("GPUs were granted (%s) but cannot be used: %s", s.Granted, s.WhyNone)
+		case wanted == config.DeviceCUDA:
+			problems[task] = "--device=cuda: " + s.WhyNone
+		case anyGPU:
+			problems[task] = "other tasks have GPUs, but here there is " + s.WhyNone
+		}
+	}
+	if err := c.Task.FirstProblem(problems); err != nil {
+		return "", fmt.Errorf("%w; to measure on the CPU instead, pass --device=cpu", err)
+	}
+	if anyGPU {
+		return config.DeviceCUDA, nil
+	}
+	return config.DeviceCPU, nil
+}
+
+// gpusByTask has an entry for each rank of each task, which is zero on the CPU.
+func (p *Placement) gpusByTask(processes int) [][]device.Info {
+	c := p.Cluster
+	if p.Resolved.Device == config.DeviceCPU {
+		ranks := processes
+		if ranks == 0 {
+			ranks = 1
+			if c.Task.Launch.Name == "none" {
+				ranks = 2
+			}
+		}
+		return slices.Repeat([][]device.Info{make([]device.Info, ranks)}, len(c.Tasks))
+	}
+	gpus := make([][]device.Info, len(c.Tasks))
+	for _, tasks := range c.TasksByNode() {
+		visible := make([][]string, len(tasks))
+		for i, task := range tasks {
+			for _, gpu := range c.Tasks[task].Visible {
+				visible[i] = append(visible[i], gpu.UUID)
+			}
+		}
+		for i, uuids := range host.ShareGPUs(visible, processes) {
+			for _, uuid := range uuids {
+				gpus[tasks[i]] = append(gpus[tasks[i]], c.Tasks[tasks[i]].Visible[slices.Index(visible[i], uuid)])
+			}
+		}
+	}
+	return gpus
+}
+
+// judgeGPUs says why the GPUs' figures would not be their own.
+func (p *Placement) judgeGPUs() {
+	p.Emulated = slices.ContainsFunc(p.Cluster.Tasks, func(s Node) bool { return s.Emulated })
+	if p.Emulated {
+		p.degrade("the GPUs are emulated on the CPU, so the times say nothing of any hardware")
+	}
+	for _, ranks := range lists.GroupBy(lists.Below(len(p.Ranks)), func(rank int) string { return p.Ranks[rank].GPU.UUID }) {
+		if len(ranks) > 1 && !p.SharesGPUs {
+			p.SharesGPUs = true
+			p.degrade(fmt.Sprintf("ranks share a GPU, and take turns on it (%d on one of %s); run no more ranks than GPUs, or ask for more GPUs",
+				len(ranks), p.Node(ranks[0]).Name))
+		}
+	}
+}
+
+// avoidHiddenGPUs sends a node's traffic over the network if its tasks see only
+// their own GPUs and that stops CUDA IPC. Whether it does depends on how they
+// were hidden, so only a trial can tell.
+func (p *Placement) avoidHiddenGPUs() error {
+	if p.Asked.Transport != config.Auto || p.Resolved.NVLinkBackend != "" || !p.hidesPeers() {
+		return nil
+	}
+	err := p.tryInside("")
+	if err != nil && !p.Cluster.Task.Broken() {
+		err = p.tryInside(config.NVLinkNone)
+		if err == nil {
+			p.Resolved.NVLinkBackend = config.NVLinkNone
+			p.degrade("CUDA IPC cannot reach GPUs that are hidden from a task, so traffic inside a node goes over the network; " +
+				"let each task see all of its node's GPUs, as srun's --gpus-per-node or --gpu-bind=none does")
+		}
+	}
+	if p.Cluster.Task.Broken() {
+		return err
+	}
+	return nil // if neither works, the usual paths will say why
+}
+
+// hidesPeers says whether any rank cannot see the GPU of another on its node.
+func (p *Placement) hidesPeers() bool {
+	if !p.OnGPU() {
+		return false
+	}
+	for _, ranks := range p.RanksByNode() {
+		for _, rank := range ranks {
+			for _, peer := range ranks {
+				if !slices.ContainsFunc(p.Node(rank).Visible, func(gpu device.Info) bool { return gpu.UUID == p.Ranks[peer].GPU.UUID }) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// tryInside proves the paths that a value of --nvlink-backend leads to.
+func (p *Placement) tryInside(backend string) error {
+	other := *p
+	other.Resolved.NVLinkBackend = backend
+	other.Asked.UseEtcd = false
+	if err := other.choosePaths(); err != nil {
+		return err
+	}
+	if other.Resolved.Paths.InTask() {
+		return errors.New("a failed trial of MPI would end the job")
+	}
+	return other.try(other.Resolved.Paths)
+}

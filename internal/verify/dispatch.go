@@ -1,0 +1,83 @@
+package verify
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"epbench/internal/engine"
+)
+
+// CheckReceived compares the rows of the latest dispatch, as a set for each expert,
+// with what the reference says that each source sent in that routing. With runExperts
+// it also writes each row's output for the next combine.
+func (c *Checker) CheckReceived(routing int, runExperts bool) error {
+	defer c.endCheck()
+	due, strays, err := c.match(routing)
+	if err != nil {
+		return err
+	}
+	missing := map[int]int{} // by source
+	for _, d := range due {
+		c.Checked += int64(c.work.Hidden)
+		if d.arrival == nil {
+			c.NoteWrong(c.work.Hidden, "dispatch: %v, channel 0 and all after it: the row did not arrive", d)
+			missing[d.source]++
+			missing[engine.Unknown]++
+			continue
+		}
+		if err := c.checkRow(d); err != nil {
+			return err
+		}
+		if runExperts {
+			// The expert works on the row as it arrived, right or wrong.
+			c.received.Expert(c.output, d.expert)
+			if err := c.alive(c.buffers.SetOutput(d.arrival.Place, c.output)); err != nil {
+				return err
+			}
+		}
+	}
+	c.noteStrays(strays, missing)
+	return nil
+}
+
+func (d delivery) String() string {
+	return fmt.Sprintf("token %d of rank %d, expert %d", d.token, d.source, d.expert)
+}
+
+// checkRow leaves the row in c.received.
+func (c *Checker) checkRow(d delivery) error {
+	c.quantise(d.source, d.token)
+	if err := c.readRow(d.arrival); err != nil {
+		return err
+	}
+	if channel, wrong := c.rowDifferences(); wrong > 0 {
+		c.NoteWrong(wrong, "dispatch: %v, channel %d: got %g, want %g", d, channel, c.received.Value(channel), c.sent.Value(channel))
+	}
+	if got := d.arrival.Weight; d.arrival.HasWeight && math.Float32bits(got) != math.Float32bits(d.weight) {
+		c.NoteWrong(1, "dispatch: %v, its weight: got %g, want %g", d, got, d.weight)
+	}
+	return nil
+}
+
+// noteStrays counts the rows that nobody sent. A stray that took the place of a
+// missing row is the same fault, which has been counted already.
+func (c *Checker) noteStrays(strays []*engine.Arrival, missing map[int]int) {
+	bySource := map[int]int{}
+	for _, a := range strays {
+		bySource[a.Source]++
+	}
+	for _, source := range slices.Sorted(maps.Keys(bySource)) {
+		rows := bySource[source] - missing[source]
+		if rows <= 0 {
+			continue
+		}
+		c.Checked += int64(rows * c.work.Hidden)
+		if source == engine.Unknown {
+			c.NoteWrong(rows*c.work.Hidden, "dispatch: %d rows came that no token sent", rows)
+		} else {
+			c.NoteWrong(rows*c.work.Hidden, "dispatch: %d rows came from rank %d that none of its tokens sent", rows, source)
+		}
+	}
+}

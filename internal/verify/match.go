@@ -1,0 +1,165 @@
+package verify
+
+import (
+	"hash/maphash"
+	"slices"
+
+	"epbench/internal/engine"
+	"epbench/internal/verify/reference"
+	"epbench/internal/workload"
+)
+
+// A delivery is a pick that should have reached one of this rank's experts.
+type delivery struct {
+	source, token, slot, expert int
+	weight                      float32
+	// arrival is the row that answers the pick, or nil if none does.
+	arrival *engine.Arrival
+}
+
+// match pairs the rows of the latest dispatch with the picks that were due, which
+// it lists by source and then by pick. Strays are the rows that answer no pick.
+func (c *Checker) match(routing int) (due []delivery, strays []*engine.Arrival, err error) {
+	if due, err = c.duePicks(routing); err != nil {
+		return nil, nil, err
+	}
+	arrivals, err := c.buffers.Received()
+	if err != nil {
+		return nil, nil, err
+	}
+	var named, unnamed []*engine.Arrival
+	for i := range arrivals {
+		if a := &arrivals[i]; a.Token == engine.Unknown {
+			unnamed = append(unnamed, a)
+		} else {
+			named = append(named, a)
+		}
+	}
+	strays = matchByName(due, named)
+	if unnamed == nil {
+		return due, strays, nil
+	}
+	if unnamed, err = c.matchByContent(due, unnamed); err != nil {
+		return nil, nil, err
+	}
+	unnamed, err = c.matchDamaged(due, unnamed)
+	return due, append(strays, unnamed...), err
+}
+
+func (c *Checker) duePicks(routing int) (due []delivery, err error) {
+	first, experts := c.work.ExpertsOf(c.pool.Rank)
+	for source := range c.work.Ranks() {
+		if inDispatch, _ := c.tookPart(source); !inDispatch {
+			continue
+		}
+		theirs := c.work.Route(source, routing)
+		for pick, id := range theirs.Picks {
+			if expert := int(id); expert != workload.Dropped && expert >= first && expert < first+experts {
+				due = append(due, delivery{
+					source: source, token: pick / c.work.TopK, slot: pick % c.work.TopK,
+					expert: expert, weight: theirs.Weights[pick],
+				})
+			}
+		}
+		if err := c.group.Working(); err != nil {
+			return nil, err
+		}
+	}
+	return due, nil
+}
+
+// matchByName pairs the rows whose tokens the engine names. Their content is still
+// to be checked. It returns the rows that are repeated, or that nobody picked.
+func matchByName(due []delivery, arrivals []*engine.Arrival) (left []*engine.Arrival) {
+	type name struct{ source, token, expert int }
+	byName := make(map[name]*delivery, len(due))
+	for i, d := range due {
+		byName[name{d.source, d.token, d.expert}] = &due[i]
+	}
+	for _, a := range arrivals {
+		d := byName[name{a.Source, a.Token, a.Expert}]
+		if d == nil || d.arrival != nil || a.Slot != engine.Unknown && a.Slot != d.slot {
+			left = append(left, a)
+			continue
+		}
+		d.arrival = a
+	}
+	return left
+}
+
+// awaits says whether a row could answer the pick, whatever its content.
+func (d *delivery) awaits(a *engine.Arrival) bool {
+	return d.arrival == nil && a.Expert == d.expert && (a.Source == engine.Unknown || a.Source == d.source)
+}
+
+// matchByContent pairs rows with the picks whose tokens have the same hash, and
+// returns the others. Tokens of very few channels may be equal; those pair in order.
+func (c *Checker) matchByContent(due []delivery, arrivals []*engine.Arrival) (left []*engine.Arrival, err error) {
+	seed := maphash.MakeSeed()
+	hash := func(row reference.Packed) [2]uint64 {
+		return [2]uint64{maphash.Bytes(seed, row.Channels), maphash.Bytes(seed, row.ScaleBytes())}
+	}
+	byHash := map[[2]uint64][]*delivery{}
+	for i, d := range due {
+		c.quantise(d.source, d.token)
+		key := hash(c.sent)
+		byHash[key] = append(byHash[key], &due[i])
+		if err := c.group.Working(); err != nil {
+			return nil, err
+		}
+	}
+	for _, a := range arrivals {
+		if err := c.readRow(a); err != nil {
+			return nil, err
+		}
+		candidates := byHash[hash(c.received)]
+		if i := slices.IndexFunc(candidates, func(d *delivery) bool { return d.awaits(a) }); i >= 0 {
+			candidates[i].arrival = a
+		} else {
+			left = append(left, a)
+		}
+	}
+	return left, nil
+}
+
+// matchDamaged pairs a missing pick with a row that has most of its channels, so that
+// the error can name the channel. The search is quadratic, so it covers only a few picks.
+func (c *Checker) matchDamaged(due []delivery, arrivals []*engine.Arrival) (left []*engine.Arrival, err error) {
+	const mostSearches = 16
+	searches := 0
+	for i := range due {
+		d := &due[i]
+		if d.arrival != nil || searches == mostSearches {
+			continue
+		}
+		searches++
+		c.quantise(d.source, d.token)
+		for j, a := range arrivals {
+			if !d.awaits(a) {
+				continue
+			}
+			if err := c.readRow(a); err != nil {
+				return nil, err
+			}
+			if _, wrong := c.rowDifferences(); 2*wrong < c.work.Hidden {
+				d.arrival = a
+				arrivals = slices.Delete(arrivals, j, j+1)
+				break
+			}
+		}
+	}
+	return arrivals, nil
+}
+
+// readRow sets c.received.
+func (c *Checker) readRow(a *engine.Arrival) error {
+	return c.alive(c.buffers.ReadRow(*a, c.received.Channels, c.received.ScaleBytes()))
+}
+
+// rowDifferences compares c.received with c.sent.
+func (c *Checker) rowDifferences() (first, count int) {
+	if c.received.Equal(c.sent) {
+		return 0, 0
+	}
+	return differences(c.work.Hidden, func(channel int) bool { return c.received.Same(c.sent, channel) })
+}

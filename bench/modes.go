@@ -74,6 +74,7 @@ func modeNamed(name string) (mode, error) {
 // request is what the mode asks of the placement of a case.
 func (m mode) request(c config.Case) placement.Request {
 	r := placement.Request{Case: c, Needs: m.needs, Footprint: m.footprint, Trial: runTrial}
+	r.Needs.Graph = c.Graph
 	r.Needs.Masks = c.Mask != nil || c.Test == config.DrillMasks
 	r.Check = func(p *placement.Placement) ([]string, error) {
 		if c.Mask != nil && !m.takesMask {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/job"
 	"epbench/internal/network"
@@ -71,11 +72,14 @@ func (m *measurement) describeCase() report.Config {
 		Groups: work.Rule.Groups.Count, GroupsChosen: work.Rule.Groups.Chosen,
 		DType: asked.DType.String(), Protocol: asked.Protocol, Mask: asked.Mask, Drop: asked.Drop,
 		Warmup: asked.Warmup, Iters: asked.Iters, Sync: syncOf(*asked), Verify: asked.Verify, Cache: asked.Cache,
-		Seed: asked.Seed, Inject: asked.Inject.String(),
+		Seed: asked.Seed, Inject: asked.Inject.String(), Graph: asked.Graph,
 		// A lone rank may have no path at all.
 		Device: resolved.Device, Transport: cmp.Or(strings.Join(resolved.Paths.Names(), "+"), asked.Transport),
 		NVLinkBackend: resolved.NVLinkBackend, RowsPerWrite: resolved.RowsPerWrite, Fabric: resolved.Fabric,
 		UseEtcd: resolved.Etcd != nil, DiscoverNICs: asked.DiscoverNICs, NICs: asked.NICs,
+	}
+	if asked.Engine != backends.Builtin {
+		c.Engine = asked.Engine
 	}
 	if len(work.Tokens) > 0 {
 		c.Tokens = slices.Max(work.Tokens)
@@ -138,6 +142,7 @@ func detailsOf[T any](summaries []summary) ([]T, error) {
 
 func noteLibraries(r *report.Record, s summary) {
 	r.System.Settings = s.Settings
+	r.System.Engine = s.Engine
 	for name, library := range s.Libraries {
 		r.System.Libraries[name] = report.Library{Path: library.Path, Version: library.Version}
 	}

@@ -65,6 +65,7 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	if s.engine, err = entry.Open(env); err != nil {
 		return nil, err
 	}
+	w.summary.Engine = new(s.engine.Describe())
 	s.checker, err = verify.New(s.engine, w.group, s.pool)
 	return s, err
 }

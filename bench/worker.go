@@ -29,6 +29,7 @@ type summary struct {
 	Warnings  []string
 	Settings  map[string]string
 	Libraries backends.Libraries
+	Engine    *report.Engine
 	Detail    json.RawMessage `json:",omitempty"` // the mode's own
 
 	RowsByRouting []int64 // received in all timed steps

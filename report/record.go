@@ -122,6 +122,10 @@ type Config struct {
 	DiscoverNICs  bool     `json:"discover_nics"`
 	NICs          []string `json:"nics,omitempty"`
 
+	// Engine is absent for the built-in one. Graph says that steps were replayed from a CUDA graph.
+	Engine string `json:"engine,omitempty"`
+	Graph  bool   `json:"graph,omitempty"`
+
 	// Model is only a label: all that a case takes from it is in the other fields.
 	Model string `json:"model,omitempty"`
 	// Groups and GroupsChosen are set for grouped routing.
@@ -175,7 +179,9 @@ type System struct {
 	// NIXLBackend is empty unless NIXL carried traffic.
 	NIXLBackend  string `json:"nixl_backend"`
 	NIXLEvidence string `json:"nixl_backend_evidence,omitempty"`
-	// Initiator is who starts network transfers.
+	// Engine is set in the modes that dispatch and combine.
+	Engine *Engine `json:"engine,omitempty"`
+	// Initiator is who starts network transfers: "host", "gpu" or "proxy".
 	Initiator string             `json:"initiator"`
 	Libraries map[string]Library `json:"libraries"`
 	// Settings are rank 0's environment variables that tune those libraries.

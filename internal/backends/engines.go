@@ -33,6 +33,8 @@ type Needs struct {
 	// ControlPlane is for connecting and disconnecting again and again.
 	ControlPlane bool
 	Masks        bool
+	// Graph is for replaying steps from a CUDA graph.
+	Graph bool
 	// Elastic is for outliving ranks and taking in new ones.
 	Elastic bool
 }
@@ -44,6 +46,14 @@ var Engines = []Engine{
 		Can:       Needs{Fabric: true, ControlPlane: true, Masks: true, Elastic: true},
 		Footprint: builtin.Footprint, Open: builtin.Open,
 	},
+}
+
+// EngineNames are the values of --engine.
+func EngineNames() (names []string) {
+	for _, e := range Engines {
+		names = append(names, e.Name)
+	}
+	return names
 }
 
 // EngineNamed finds an engine in the table. No name means the default.
@@ -60,6 +70,8 @@ func (e Engine) Lacks(needs Needs) string {
 		return "connecting and disconnecting more than once"
 	case needs.Masks && !e.Can.Masks:
 		return "masks"
+	case needs.Graph && !e.Can.Graph:
+		return "--graph"
 	case needs.Elastic && !e.Can.Elastic:
 		return "ranks that come and go"
 	}

@@ -28,6 +28,8 @@ var stepFlags = []flag{
 		into(oneOf(config.VerifyEnds, config.VerifyEach, config.VerifyOff), func(c *config.Case) *string { return &c.Verify })},
 	{"cache", config.CacheWarm, "warm, or cold to evict the last-level cache, untimed, before each step", one,
 		into(oneOf(config.CacheWarm, config.CacheCold), func(c *config.Case) *string { return &c.Cache })},
+	{"graph", "", "replay steps from a CUDA graph", none,
+		into(onOrOff, func(c *config.Case) *bool { return &c.Graph })},
 	{"no-diagnosis", "", "take no extra steps to split a step's time and to name a straggler", none,
 		into(onOrOff, func(c *config.Case) *bool { return &c.NoDiagnosis })},
 	{"seed", "1", "the same seed gives the same data on any device and transport", one,

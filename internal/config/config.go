@@ -81,7 +81,7 @@ type Case struct {
 
 	Warmup, Iters, Repeat int
 	Sync, Verify, Cache   string
-	NoDiagnosis           bool
+	NoDiagnosis, Graph    bool
 
 	NumProcesses      int // 0 for the default
 	Device, Transport string

@@ -13,6 +13,7 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/device"
 	"epbench/internal/transport"
+	"epbench/report"
 )
 
 // An Engine is one rank's side of an implementation of dispatch and combine.
@@ -34,6 +35,8 @@ type Engine interface {
 	// first step and another after the last, both outside the clock.
 	Run(Steps, *Times) error
 	Close() error
+	// Describe says what the engine is and how it keeps time, for the record.
+	Describe() report.Engine
 	Buffers
 }
 

@@ -167,6 +167,7 @@ func (p *Placement) try(paths backends.Paths) error {
 func trialOf(c config.Case) config.Case {
 	c.Mode = config.ModeE2E
 	c.Engine = backends.Builtin
+	c.Graph = false
 	c.Verify = config.VerifyEach
 	c.Cache = config.CacheWarm
 	c.Warmup, c.Iters = 0, 1

@@ -9,6 +9,8 @@ import (
 	"epbench/internal/device"
 	"epbench/internal/engine"
 	"epbench/internal/transport"
+	"epbench/internal/version"
+	"epbench/report"
 )
 
 // Engine gives an Exchange its life cycle. The Exchange exists from Init until Destroy.
@@ -64,6 +66,14 @@ func (e *Engine) Run(steps engine.Steps, times *engine.Times) error { return e.l
 
 // Close has nothing to do, since Destroy frees everything.
 func (e *Engine) Close() error { return nil }
+
+// Describe implements engine.Engine.
+func (e *Engine) Describe() report.Engine {
+	return report.Engine{
+		Name: "builtin", Version: version.Number, Clock: "host",
+		Covers: "counting, quantising, transfers, waiting and reducing, until the device is idle",
+	}
+}
 
 // Fabric implements engine.Diagnosable.
 func (e *Engine) Fabric() *transport.Fabric { return e.fabric }

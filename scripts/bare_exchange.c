@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { WARMUP = 10, HALVES = 2 };
+enum { WARMUP = 10, HALVES = 2, HUGE_PAGE = 2 << 20 };
 
 // One half of a step sends the same number of bytes to every rank.
 struct half {
@@ -16,9 +17,11 @@ struct half {
 	int *counts, *offsets;
 };
 
+// The memory asks for transparent huge pages, as epbench's buffers do.
 static void *filled(size_t size) {
-	void *memory = malloc(size);
-	if (!memory) MPI_Abort(MPI_COMM_WORLD, 1);
+	void *memory;
+	if (posix_memalign(&memory, HUGE_PAGE, size)) MPI_Abort(MPI_COMM_WORLD, 1);
+	madvise(memory, size, MADV_HUGEPAGE);
 	return memset(memory, 1, size);
 }
 

@@ -15,7 +15,7 @@ func speedTargets() (targets []target) {
 		transport, protocol, tokens, steps string
 		most                               float64
 	}{
-		{"shm", "ll", tokens, steps, 0.6},
+		{"shm", "ll", tokens, steps, 0.55},
 		{"mpi", "ll", tokens, steps, 1.2},
 		{"nixl", "ll", tokens, steps, 1.2},
 		{"nixl", "ht", tokens, steps, 1.2},

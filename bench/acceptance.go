@@ -2,11 +2,11 @@ package bench
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/figures"
 	"epbench/report"
 )
 
@@ -51,20 +51,8 @@ func missedLimits(c config.Case, r *report.Record) (missed []string) {
 
 // tailLatencies are in microseconds.
 func tailLatencies(r *report.Record) (readings []reading) {
-	add := func(name string, s *report.Summary, micros float64) {
-		if s != nil {
-			readings = append(readings, reading{"the p99 of " + name, s.P99 * micros})
-		}
-	}
-	add("a step", r.StepMicros, 1)
-	for _, operation := range slices.Sorted(maps.Keys(r.ControlMillis)) {
-		add(operation, r.ControlMillis[operation], 1000)
-	}
-	for i, phase := range r.Phases {
-		add(fmt.Sprint("a step in phase ", i), phase.StepMicros, 1)
-	}
-	for _, path := range pathsOfSize(r.Paths, slices.Min) {
-		add(describePath(path), path.LatencyMicros, 1)
+	for _, part := range judgedParts(r, slices.Min) {
+		readings = append(readings, reading{"the p99 of " + describePart(part), part.Micros.P99})
 	}
 	return readings
 }
@@ -75,27 +63,34 @@ func bandwidths(r *report.Record, of string) (readings []reading) {
 		value := map[string]float64{config.Logical: t.Logical, config.OffRank: t.OffRank, config.OffNode: t.OffNode}[of]
 		readings = append(readings, reading{"the " + of + " bandwidth", value})
 	}
-	for _, path := range pathsOfSize(r.Paths, slices.Max) {
-		if of != config.OffNode || r.Ranks[path.From].Host != r.Ranks[path.To].Host {
-			readings = append(readings, reading{"the bandwidth of " + describePath(path), path.GbitPerSecond / 8})
+	for _, part := range judgedParts(r, slices.Max) {
+		if path := part.Path; path != nil && (of != config.OffNode || r.Ranks[path.From].Host != r.Ranks[path.To].Host) {
+			readings = append(readings, reading{"the bandwidth of " + describePart(part), part.GBPerSecond})
 		}
 	}
 	return readings
 }
 
-// pathsOfSize keeps one size, since small messages show latency and large ones bandwidth.
-func pathsOfSize(paths []report.Path, choose func([]int64) int64) []report.Path {
-	if len(paths) == 0 {
-		return nil
+// judgedParts keeps the paths of one size, since small messages show latency and large
+// ones bandwidth. A ring's all-reduce pattern is no path, and no limit applies to it.
+func judgedParts(r *report.Record, chooseSize func([]int64) int64) []figures.Part {
+	var size int64
+	if len(r.Paths) > 0 {
+		size = chooseSize(r.Config.Sizes)
 	}
-	sizes := make([]int64, len(paths))
-	for i, path := range paths {
-		sizes[i] = path.Size
-	}
-	size := choose(sizes)
-	return slices.DeleteFunc(slices.Clone(paths), func(path report.Path) bool { return path.Size != size })
+	return slices.DeleteFunc(figures.Parts(r), func(part figures.Part) bool {
+		return part.Micros == nil || len(r.Paths) > 0 && (part.Path == nil || part.Path.Size != size)
+	})
 }
 
-func describePath(path report.Path) string {
-	return fmt.Sprintf("%d bytes from rank %d to %d over %s", path.Size, path.From, path.To, path.Device)
+func describePart(part figures.Part) string {
+	switch path := part.Path; {
+	case path != nil:
+		return fmt.Sprintf("%d bytes from rank %d to %d over %s", path.Size, path.From, path.To, path.Device)
+	case part.Name == figures.Step:
+		return "a step"
+	case part.Field == "step_us":
+		return "a step in " + part.Name
+	}
+	return part.Name
 }

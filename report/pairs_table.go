@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"epbench/internal/lists"
+
 	"github.com/dustin/go-humanize"
 )
 
@@ -134,14 +136,11 @@ func standoutLines(r *Record) (lines []string) {
 		}
 	}
 	slices.SortStableFunc(paths, func(a, b *Path) int { return cmp.Compare(b.typicalMicros(), a.typicalMicros()) })
-	for _, p := range paths[:min(len(paths), mostListed)] {
+	for _, p := range paths {
 		lines = append(lines, fmt.Sprintf("rank %d (%s) to rank %d (%s) at %s: %s",
 			p.From, r.Ranks[p.From].Host, p.To, r.Ranks[p.To].Host, spellSize(p.Size), cmp.Or(p.Outlier, p.Status)))
 	}
-	if more := len(paths) - mostListed; more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more, which --format=json lists", more))
-	}
-	return lines
+	return lists.Shorten(lines, mostListed, "and %d more, which --format=json lists")
 }
 
 func spellSize(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

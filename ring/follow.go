@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 // Misfits is the error for an environment that can be read, but does not fit the ring.
@@ -11,10 +13,7 @@ type Misfits []string
 
 func (m Misfits) Error() string {
 	const most = 3
-	text := "the peer maps do not fit the ring: " + strings.Join(m[:min(len(m), most)], "; ")
-	if len(m) > most {
-		text += fmt.Sprintf("; and %d more", len(m)-most)
-	}
+	text := "the peer maps do not fit the ring: " + strings.Join(lists.Shorten(m, most, "and %d more"), "; ")
 	return text + "; epbench ring plan --format=env prints maps that do"
 }
 

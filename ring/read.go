@@ -8,8 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"epbench/internal/infile"
 )
 
 const largestInventory = 4 << 20
@@ -17,19 +16,15 @@ const largestInventory = 4 << 20
 // ReadInventory reads JSON as editors save it. Several inventories in a row, as
 // from one run on each host, make one.
 func ReadInventory(r io.Reader) (inv Inventory, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), largestInventory+1))
+	text, err := infile.ReadStream(r, largestInventory)
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > largestInventory {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", largestInventory>>20)
 	}
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var more Inventory
 		err := decoder.Decode(&more)
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			line := 1 + bytes.Count(text[:min(syntax.Offset, int64(len(text)))], []byte("\n"))
-			return nil, fmt.Errorf("line %d is not JSON: %w", line, err)
+			return nil, fmt.Errorf("line %d is not JSON: %w", infile.LineOf(syntax, text), err)
 		}
 		switch {
 		case errors.Is(err, io.EOF) && inv == nil:

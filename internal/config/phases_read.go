@@ -1,18 +1,15 @@
 package config
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"epbench/internal/infile"
 )
 
 const planExample = "[[0,1],[0,1,2,3],[0,1,-2,3],[0,3]]"
@@ -28,12 +25,9 @@ func ReadPhases(value string) (Phases, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxPlanSize+1))
+	text, err := infile.ReadStream(file, MaxPlanSize)
 	if err != nil {
 		return nil, err
-	}
-	if len(text) > MaxPlanSize {
-		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", MaxPlanSize>>20)
 	}
 	return parsePhases(text)
 }
@@ -42,8 +36,7 @@ func parsePhases(text []byte) (plan Phases, err error) {
 	var lists []json.RawMessage
 	err = json.Unmarshal(text, &lists)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n"))
-		return nil, fmt.Errorf("line %d: %w; a plan is JSON, such as %s", line, err, planExample)
+		return nil, fmt.Errorf("line %d: %w; a plan is JSON, such as %s", infile.LineOf(syntax, text), err, planExample)
 	}
 	if len(lists) == 0 {
 		return nil, errors.New("must hold a list of phases, each a list of ranks, such as " + planExample)

@@ -24,6 +24,8 @@ type Part struct {
 	Failure string
 	// GBPerSecond is a step's logical bandwidth or a path's, and otherwise 0.
 	GBPerSecond float64
+	// Path is set if the part is one.
+	Path *report.Path
 }
 
 var operations = []string{"init", "connect", "disconnect", "reconnect", "destroy"}
@@ -47,8 +49,8 @@ func Parts(r *report.Record) (parts []Part) {
 		}
 	}
 	seen := map[string]int{}
-	for _, p := range r.Paths {
-		part := Part{Name: fmt.Sprintf("%d->%d %s %s", p.From, p.To, p.Device, Size(p.Size)), Field: "latency_us"}
+	for i, p := range r.Paths {
+		part := Part{Name: fmt.Sprintf("%d->%d %s %s", p.From, p.To, p.Device, Size(p.Size)), Field: "latency_us", Path: &r.Paths[i]}
 		// Both ways round a ring may start at one device.
 		if seen[part.Name]++; seen[part.Name] > 1 {
 			part.Name += fmt.Sprintf(" #%d", seen[part.Name])

@@ -43,21 +43,40 @@ func TooLarge(size, limit int64) error {
 	return fmt.Errorf("holds %s bytes, more than the limit of %s", humanize.Comma(size), humanize.IBytes(uint64(limit)))
 }
 
-// ReadText gives UTF-8 with no byte order mark, also from the UTF-16 that PowerShell writes.
+// Text gives UTF-8 with no byte order mark, also from the UTF-16 that PowerShell writes.
+func Text(stored io.Reader) io.Reader {
+	return transform.NewReader(stored, unicode.BOMOverride(transform.Nop))
+}
+
+// ReadStream reads all the Text of a file or a pipe, up to a limit of whole mebibytes.
+func ReadStream(stored io.Reader, limit int) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(Text(stored), int64(limit)+1))
+	if err == nil && len(text) > limit {
+		err = fmt.Errorf("the file is larger than the limit of %d MiB", limit>>20)
+	}
+	return text, err
+}
+
+// ReadText reads all the Text of a file whose size is known.
 func ReadText(file io.ReaderAt, size int64) ([]byte, error) {
 	stored := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size, 1<<20)))
 	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := text.ReadFrom(transform.NewReader(stored, unicode.BOMOverride(transform.Nop))); err != nil {
+	if _, err := text.ReadFrom(Text(stored)); err != nil {
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	}
 	return text.Bytes(), nil
 }
 
+// LineOf is the number of the line on which a syntax error was found.
+func LineOf(syntax *json.SyntaxError, text []byte) int {
+	before := text[:min(max(syntax.Offset-1, 0), int64(len(text)))]
+	return 1 + bytes.Count(before, []byte("\n"))
+}
+
 // ExplainJSON rewords an error from a json.Decoder that was reading text.
 func ExplainJSON(err error, text []byte) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		before := text[:min(max(syntax.Offset-1, 0), int64(len(text)))]
-		return fmt.Errorf("is not JSON: line %d: %w", 1+bytes.Count(before, []byte("\n")), err)
+		return fmt.Errorf("is not JSON: line %d: %w", LineOf(syntax, text), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if mismatch.Field == "" {

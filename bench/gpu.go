@@ -100,7 +100,11 @@ func (s *stepper) kernelBytes() (scatter, reduce int64) {
 	}
 	packed, wide := s.pool.RowBytes()
 	tokens := int64(s.pool.Tokens()) * wide
-	return tokens + int64(rows*float64(packed)), tokens + int64(rows*float64(wide))
+	input := tokens
+	if s.pool.DType.Format().Prequantised {
+		input = int64(s.pool.Tokens()) * (packed - device.LabelSize)
+	}
+	return input + int64(rows*float64(packed)), tokens + int64(rows*float64(wide))
 }
 
 // kernel describes one that reads and writes this many bytes in all, if it ran.

@@ -75,6 +75,7 @@ func modeNamed(name string) (mode, error) {
 func (m mode) request(c config.Case) placement.Request {
 	r := placement.Request{Case: c, Needs: m.needs, Footprint: m.footprint, Trial: runTrial}
 	r.Needs.Graph = c.Graph
+	r.Needs.Prequantised = c.DType.Format().Prequantised
 	r.Needs.Masks = c.Mask != nil || c.Test == config.DrillMasks
 	r.Check = func(p *placement.Placement) ([]string, error) {
 		if c.Mask != nil && !m.takesMask {

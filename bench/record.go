@@ -50,6 +50,7 @@ func describeSystem(p *placement.Placement) report.System {
 		Staged: paths.Staged, WhyStaged: paths.WhyStaged, GPUDirect: p.GPUDirectInUse(),
 		InsideNode: paths.Inside, BetweenNodes: paths.Between, Initiator: cmp.Or(p.Engine.Initiator, "host"),
 		Libraries: map[string]report.Library{}, Settings: tuningSettings(),
+		Prequantised: p.Asked.DType.Format().Prequantised,
 	}
 	if p.Resolved.Device == config.DeviceCPU {
 		s.SIMD = strings.Join(p.Cluster.Distinct(func(n placement.Node) string { return n.SIMD }), "+")
@@ -67,7 +68,7 @@ func (m *measurement) describeCase() report.Config {
 	rule := resolved.Routing
 	rule.Groups = workload.Groups{}
 	c := report.Config{
-		Hidden: work.Hidden, TopK: work.TopK, Experts: work.Experts,
+		Hidden: work.Hidden, TopK: work.TopK, Experts: work.Unmapped().Experts,
 		Model: resolved.Model, Routing: rule.String(), TraceDigest: p.TraceDigest,
 		Groups: work.Rule.Groups.Count, GroupsChosen: work.Rule.Groups.Chosen,
 		DType: asked.DType.String(), Protocol: asked.Protocol, Mask: asked.Mask, Drop: asked.Drop,
@@ -81,7 +82,14 @@ func (m *measurement) describeCase() report.Config {
 	if asked.Engine != backends.Builtin {
 		c.Engine = asked.Engine
 	}
+	if request := asked.MapRequest(); request.Wanted() {
+		c.ExpertMap = request.Name
+		c.RedundantExperts = cmp.Or(work.Experts-c.Experts, request.Redundant)
+		c.ExpertMapGroups = work.Map.Groups
+		c.ExpertMapDigest = work.Map.Digest
+	}
 	if len(work.Tokens) > 0 {
+		c.Drop = work.Drop // which a model may have given
 		c.Tokens = slices.Max(work.Tokens)
 		if slices.Min(work.Tokens) != c.Tokens {
 			c.TokensByRank = work.Tokens

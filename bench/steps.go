@@ -69,6 +69,9 @@ func measureSteps(w *worker, timed halves) (series, error) {
 	if err := s.tearDown(); err != nil {
 		return nil, err
 	}
+	if err := s.countUnmappedRows(); err != nil {
+		return nil, err
+	}
 	return s.summarize(), s.close()
 }
 
@@ -123,5 +126,6 @@ func (s *stepper) summarize() series {
 		all[config.ModeCombine] = s.times.Combine
 	}
 	s.worker.summary.Bytes = s.traffic()
+	s.worker.summary.FirstRouting = s.timedRouting(0)
 	return all
 }

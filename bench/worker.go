@@ -33,8 +33,11 @@ type summary struct {
 	Detail    json.RawMessage `json:",omitempty"` // the mode's own
 
 	RowsByRouting []int64 // received in all timed steps
-	Evidence      *diagnosis.Evidence
-	Network       network.Report
+	// UnmappedRowsByRouting is what would have been received with no expert map, if there is one.
+	UnmappedRowsByRouting []int64
+	FirstRouting          int // of the timed steps
+	Evidence              *diagnosis.Evidence
+	Network               network.Report
 }
 
 // A worker is what a rank has in every mode.

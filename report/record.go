@@ -58,6 +58,9 @@ type Record struct {
 	StepMicros     *Summary `json:"step_us,omitempty"`
 	DispatchMicros *Summary `json:"dispatch_us,omitempty"`
 	CombineMicros  *Summary `json:"combine_us,omitempty"`
+	// ForwardMicros is the time in dispatch and combine over the model's MoELayers.
+	ForwardMicros float64 `json:"forward_us,omitempty"`
+	MoELayers     int     `json:"moe_layers,omitempty"`
 	// Samples are steps' times in order, evenly thinned to at most 1000.
 	Samples []float64 `json:"samples_us,omitempty"`
 
@@ -69,6 +72,8 @@ type Record struct {
 	Ports []Port `json:"ports,omitempty"`
 	// Imbalance is the rows that a step's busiest rank receives, over the mean rank's.
 	Imbalance float64 `json:"imbalance,omitempty"`
+	// ImbalanceWithoutMap is what the same picks would have given with no expert map.
+	ImbalanceWithoutMap float64 `json:"imbalance_without_map,omitempty"`
 
 	// ControlMillis is by operation, over rounds, of each round's slowest rank.
 	// FirstControlMillis is the processes' very first round, warm-up or not.
@@ -134,6 +139,14 @@ type Config struct {
 	// TraceDigest identifies what a trace holds, whatever its file is called.
 	TraceDigest string `json:"trace_digest,omitempty"`
 
+	// These are absent with no expert map. The slots are Experts and RedundantExperts together.
+	RedundantExperts int    `json:"redundant_experts,omitempty"`
+	ExpertMap        string `json:"expert_map,omitempty"`
+	// ExpertMapDigest identifies what a map's file holds, whatever it is called.
+	ExpertMapDigest string `json:"expert_map_digest,omitempty"`
+	// ExpertMapGroups is the number of groups of experts that the balancer kept whole on nodes.
+	ExpertMapGroups int `json:"expert_map_groups,omitempty"`
+
 	// Sizes are of the messages that time a path.
 	Sizes []int64 `json:"sizes,omitempty"`
 	// Hops limits the paths of a ring, unless it is 0.
@@ -181,6 +194,8 @@ type System struct {
 	NIXLEvidence string `json:"nixl_backend_evidence,omitempty"`
 	// Engine is set in the modes that dispatch and combine.
 	Engine *Engine `json:"engine,omitempty"`
+	// Prequantised says that tokens were quantised before dispatch, outside the clock.
+	Prequantised bool `json:"prequantised,omitempty"`
 	// Initiator is who starts network transfers: "host", "gpu" or "proxy".
 	Initiator string             `json:"initiator"`
 	Libraries map[string]Library `json:"libraries"`

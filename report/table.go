@@ -153,7 +153,7 @@ func (t *Table) Write(r *Record) error {
 		out.WriteString(text)
 	}
 	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
-	out.WriteString(comment(imbalanceLines(r)...))
+	out.WriteString(comment(loadLines(r)...))
 	out.WriteString(comment(kernelLines(r)...) + comment(portLines(r)...))
 	out.WriteString(comment(phaseLines(r)...))
 	out.WriteString(comment(diagnosisLines(r)...))

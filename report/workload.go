@@ -35,10 +35,28 @@ func valuesLine(line string, values map[string]string) []string {
 	return []string{line}
 }
 
-// imbalanceLines are for the routings that were chosen for their skew.
-func imbalanceLines(r *Record) []string {
-	if r.Imbalance == 0 || r.Config.Routing == "uniform" || r.World.Ranks == 1 {
-		return nil
+// loadLines follow a record's row. The imbalance is only for a routing that was chosen for its skew, or a map.
+func loadLines(r *Record) (lines []string) {
+	c := r.Config
+	if r.System.Prequantised && r.StepMicros != nil {
+		lines = append(lines, c.DType+" is quantised before dispatch, outside the clock")
 	}
-	return []string{fmt.Sprintf("load imbalance %.2f: the rows that a step's busiest rank receives, over the mean", r.Imbalance)}
+	if c.ExpertMap != "" {
+		line := fmt.Sprintf("expert map %s, with %s", c.ExpertMap, count(c.RedundantExperts, "redundant expert"))
+		if c.ExpertMapGroups > 0 {
+			line += fmt.Sprintf("; each of %d groups is on one node", c.ExpertMapGroups)
+		}
+		lines = append(lines, line)
+	}
+	if r.Imbalance > 0 && r.World.Ranks > 1 && (c.Routing != "uniform" || c.ExpertMap != "") {
+		line := fmt.Sprintf("load imbalance %.2f: the rows that a step's busiest rank receives, over the mean", r.Imbalance)
+		if r.ImbalanceWithoutMap > 0 {
+			line += fmt.Sprintf("; %.2f without the map", r.ImbalanceWithoutMap)
+		}
+		lines = append(lines, line)
+	}
+	if r.ForwardMicros > 0 && r.Status == StatusOK {
+		lines = append(lines, fmt.Sprintf("forward pass %.1f us: dispatch and combine in %s", r.ForwardMicros, count(r.MoELayers, "MoE layer")))
+	}
+	return lines
 }

@@ -35,6 +35,8 @@ type Needs struct {
 	Masks        bool
 	// Graph is for replaying steps from a CUDA graph.
 	Graph bool
+	// Prequantised is for the dtypes whose tokens come as bytes, through engine.PrequantisedInput.
+	Prequantised bool
 	// Elastic is for outliving ranks and taking in new ones.
 	Elastic bool
 }
@@ -43,7 +45,7 @@ type Needs struct {
 var Engines = []Engine{
 	{
 		Name: Builtin, Initiator: "host", UsesFabric: true,
-		Can:       Needs{Fabric: true, ControlPlane: true, Masks: true, Elastic: true},
+		Can:       Needs{Fabric: true, ControlPlane: true, Masks: true, Elastic: true, Prequantised: true},
 		Footprint: builtin.Footprint, Open: builtin.Open,
 	},
 }
@@ -72,6 +74,8 @@ func (e Engine) Lacks(needs Needs) string {
 		return "masks"
 	case needs.Graph && !e.Can.Graph:
 		return "--graph"
+	case needs.Prequantised && !e.Can.Prequantised:
+		return "the dtypes that are quantised before dispatch"
 	case needs.Elastic && !e.Can.Elastic:
 		return "ranks that come and go"
 	}

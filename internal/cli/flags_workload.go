@@ -28,6 +28,11 @@ var workloadFlags = []flag{
 		into(workload.ParseRule, func(c *config.Case) *workload.Rule { return &c.Routing })},
 	{"drop", "0", "share of picks that go to no expert, from 0 to 1; a model with zero experts gives its own", one,
 		into(share, func(c *config.Case) *float64 { return &c.Drop })},
+	{"expert-map", workload.Contiguous, "which expert each slot holds: contiguous, balanced, balanced:global, " +
+		"or SGLang's or vllm-ascend's map (JSON of up to 256 MiB)", many,
+		into(mapName, func(c *config.Case) *string { return &c.ExpertMap })},
+	{"redundant-experts", "0", "extra slots that hold copies of experts; a map's file gives its own", many,
+		into(whole(0, config.MaxExperts), func(c *config.Case) *int { return &c.RedundantExperts })},
 }
 
 // rivals are pairs of flags that set the same thing.
@@ -43,6 +48,15 @@ func defaulted(settings map[string]setting) config.Defaulted {
 		Hidden: open("hidden"), TopK: open("topk"), Experts: open("experts-per-rank"),
 		Routing: open("routing"), Drop: open("drop"), Redundant: open("redundant-experts"),
 	}
+}
+
+// mapName takes anything but a known word for a file, which only task 0 need have.
+func mapName(value string) (string, error) {
+	word, err := oneOf(workload.Contiguous, workload.Balanced, workload.BalancedGlobally)(value)
+	if file := strings.TrimSpace(value); err != nil && file != "" {
+		return file, nil
+	}
+	return word, err
 }
 
 // modelName does not look for a file, which only task 0 need have.

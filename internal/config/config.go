@@ -65,19 +65,21 @@ type Case struct {
 	Mode   string
 	Engine string // empty for the default
 
-	Tokens         int
-	TokensByRank   []int // wins over Tokens
-	Hidden, TopK   int
-	ExpertsPerRank int
-	Experts        int    // wins over ExpertsPerRank, unless 0
-	Model          string // a preset, a file, or empty
-	Routing        workload.Rule
-	Drop           float64
-	DType          device.DType
-	Protocol       string
-	Seed           uint64
-	Defaulted      Defaulted
-	Mask           []int // sorted ranks
+	Tokens           int
+	TokensByRank     []int // wins over Tokens
+	Hidden, TopK     int
+	ExpertsPerRank   int
+	Experts          int    // wins over ExpertsPerRank, unless 0
+	Model            string // a preset, a file, or empty
+	Routing          workload.Rule
+	Drop             float64
+	ExpertMap        string // a name, a file, or empty for the default
+	RedundantExperts int
+	DType            device.DType
+	Protocol         string
+	Seed             uint64
+	Defaulted        Defaulted
+	Mask             []int // sorted ranks
 
 	Warmup, Iters, Repeat int
 	Sync, Verify, Cache   string

@@ -41,4 +41,12 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, cmp.Or(err, c.checkMask(ranks))
 }
 
+// MapRequest is what the case asks of an expert map.
+func (c Case) MapRequest() workload.MapRequest {
+	return workload.MapRequest{
+		Name: cmp.Or(c.ExpertMap, workload.Contiguous), Redundant: c.RedundantExperts,
+		RedundantAssumed: c.Defaulted.Redundant, ExpertsAssumed: c.Defaulted.Experts,
+	}
+}
+
 func (c Case) experts(ranks int) int { return cmp.Or(c.Experts, c.ExpertsPerRank*ranks) }

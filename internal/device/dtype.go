@@ -12,6 +12,10 @@ const (
 	FP8Pow2
 	// BF16 is the token as it stands.
 	BF16
+	// MXFP8 is e4m3 with an E8M0 scale for 32 channels.
+	MXFP8
+	// NVFP4 is e2m1, two to a byte, with an e4m3 scale for 16 channels.
+	NVFP4
 )
 
 // GroupSize is the number of channels that share a scale in FP8.
@@ -25,12 +29,16 @@ type Format struct {
 	ChannelBits int
 	// Each GroupSize channels share a scale of ScaleBytes. Both are 0 without scales.
 	GroupSize, ScaleBytes int
+	// Prequantised tokens are quantised before dispatch, which only moves their bytes. No kernel knows their arithmetic.
+	Prequantised bool
 }
 
 var formats = []Format{
 	FP8:     {Name: "fp8", ChannelBits: 8, GroupSize: GroupSize, ScaleBytes: 4},
 	FP8Pow2: {Name: "fp8-pow2", ChannelBits: 8, GroupSize: GroupSize, ScaleBytes: 4},
 	BF16:    {Name: "bf16", ChannelBits: 16},
+	MXFP8:   {Name: "mxfp8", ChannelBits: 8, GroupSize: 32, ScaleBytes: 1, Prequantised: true},
+	NVFP4:   {Name: "nvfp4", ChannelBits: 4, GroupSize: 16, ScaleBytes: 1, Prequantised: true},
 }
 
 // DTypeNames spells each DType as --dtype does.
@@ -40,6 +48,9 @@ var DTypeNames = func() (names []string) {
 	}
 	return names
 }()
+
+// KernelDTypes are those that a device's Scatter takes.
+var KernelDTypes = []DType{FP8, FP8Pow2, BF16}
 
 // Format returns the dtype's entry in the table.
 func (d DType) Format() Format { return formats[d] }

@@ -37,6 +37,15 @@ func NewLayout(dtype DType, hidden int) Layout {
 	return l
 }
 
+// ForScatter is the layout to give Scatter, whose WideStride is that of its input. A prequantised
+// token goes through the kernel for BF16, which copies any bytes: its data and scales pass for channels.
+func (l Layout) ForScatter() Layout {
+	if !l.DType.Format().Prequantised {
+		return l
+	}
+	return NewLayout(BF16, int(l.LabelAt/2))
+}
+
 // Groups is the number of scales in a row.
 func (l Layout) Groups() int64 { return l.DType.Format().Groups(int(l.Hidden)) }
 

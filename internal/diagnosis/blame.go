@@ -82,7 +82,7 @@ func (c comparison) ratio(i int) float64 { return (c.own[i] + 1) / (c.others[i] 
 // loads are rows a step. Where ranks outnumber experts, the last receive none.
 func (a analysis) loads(rows func(Sample) float64) (received, sent comparison) {
 	c := a.record.Config
-	return a.peerMedians(c.Experts, rows),
+	return a.peerMedians(c.Experts+c.RedundantExperts, rows),
 		a.peerMedians(len(a.tokens), func(s Sample) float64 { return float64(a.tokens[s.Rank.Rank]*c.TopK) * (1 - c.Drop) })
 }
 

@@ -50,6 +50,12 @@ type Arrival struct {
 	Place int64
 }
 
+// PrequantisedInput is for Buffers that take the dtypes which are quantised before dispatch.
+type PrequantisedInput interface {
+	// SetQuantised takes the place of SetToken for those. The bytes are as ReadRow must give them.
+	SetQuantised(token int, channels, scales []byte) error
+}
+
 // Participation is for Buffers whose steps may leave ranks out.
 type Participation interface {
 	// TookPart says whether a rank had a part in the latest dispatch, and in the latest combine.

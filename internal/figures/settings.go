@@ -94,10 +94,13 @@ func spell(value reflect.Value) string {
 
 // Request is what was asked for, which even a failed record knows.
 func Request(r *report.Record) []Setting {
-	// A model is a label for other fields, and a trace is known by its digest, wherever its file is.
+	// A model is a label for other fields, and a trace or a map is known by its digest, wherever its file is.
 	config := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" || s.Name == "model" })
 	if r.Config.TraceDigest != "" {
 		config[slices.IndexFunc(config, func(s Setting) bool { return s.Name == "routing" })].Value = "trace"
+	}
+	if r.Config.ExpertMapDigest != "" {
+		config[slices.IndexFunc(config, func(s Setting) bool { return s.Name == "expert_map" })].Value = "file"
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Config.Env)) {
 		config = append(config, Setting{EnvPrefix + name, cmp.Or(r.Config.Env[name], `""`)})

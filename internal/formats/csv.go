@@ -194,6 +194,8 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.text("labels", pairs(r.Labels))
 	out.text("settings", pairs(r.System.Settings))
 	out.text("versions", versions(r))
+	out.number("imbalance_without_map", r.ImbalanceWithoutMap, r.ImbalanceWithoutMap > 0)
+	out.number("forward_us", r.ForwardMicros, trusted && r.ForwardMicros > 0)
 	return out
 }
 

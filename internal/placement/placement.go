@@ -73,6 +73,7 @@ type Placement struct {
 	SharesGPUs         bool
 	BackendEvidence    string
 	TraceDigest        string
+	MoELayers          int // of the model; 0 if they are not known
 	Degraded, Warnings []string
 
 	// These are used only while the case is being placed.

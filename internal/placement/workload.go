@@ -23,10 +23,14 @@ func (p *Placement) chooseWork() (err error) {
 			return fmt.Errorf("--model=%s: %w", p.Asked.Model, err)
 		}
 	}
+	for _, text := range model.Warnings {
+		p.warn(text)
+	}
+	p.MoELayers = len(model.MoELayers)
 	p.Resolved.Model = shaped.Model
 	p.Resolved.Routing = shaped.Routing
 	if shaped.Routing.Kind == workload.Traced {
-		return p.replay(shaped, shaped.Expected(model, len(p.Ranks)))
+		return p.replay(shaped, model)
 	}
 	p.Resolved.Work, err = shaped.Workload(len(p.Ranks))
 	if err != nil && shaped.Defaulted.Routing && shaped.Routing.Kind == workload.Grouped {
@@ -35,7 +39,10 @@ func (p *Placement) chooseWork() (err error) {
 		p.Resolved.Routing = shaped.Routing
 		p.Resolved.Work, err = shaped.Workload(len(p.Ranks))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return p.mapExperts(shaped, model, traceFile{}, nil)
 }
 
 func (c *Cluster) model(name string) (workload.Model, error) {
@@ -48,9 +55,13 @@ func (c *Cluster) model(name string) (workload.Model, error) {
 	})
 }
 
+// A traceOpener runs on task 0 alone.
+type traceOpener func(progress func()) (*trace.Trace, error)
+
 // replay gives each of this task's ranks its excerpt of the trace.
-func (p *Placement) replay(shaped config.Case, expected trace.Expected) error {
-	c, file := p.Cluster, traceFile{p.Resolved.Routing.File, expected}
+func (p *Placement) replay(shaped config.Case, model workload.Model) error {
+	c := p.Cluster
+	file := traceFile{p.Resolved.Routing.File, shaped.Expected(model, len(p.Ranks))}
 	facts, err := fromTask0(c, fmt.Sprint("facts ", file), func(progress func()) ([]trace.Facts, error) {
 		t, err := c.files.open(file, progress)
 		if err != nil {
@@ -67,18 +78,28 @@ func (p *Placement) replay(shaped config.Case, expected trace.Expected) error {
 	if p.Resolved.Work, err = shaped.Workload(len(p.Ranks)); err != nil {
 		return err
 	}
+	reopen := func(progress func()) (*trace.Trace, error) {
+		t, err := c.files.open(file, progress)
+		if err == nil && (t.Digest != facts.Digest || t.Changed()) {
+			return nil, errors.New("has changed since the run began")
+		}
+		return t, err
+	}
+	if err := p.mapExperts(shaped, model, file, reopen); err != nil {
+		return err
+	}
+	if facts.HasMap {
+		p.warnOfUnusedMap()
+	}
 
 	samples, _ := shaped.Samples()
 	steps := p.Asked.Warmup + samples + 2 // with a checked one at each end
-	question := fmt.Sprint("cut ", file, p.Resolved.Work.Shape, p.Asked.Drop, steps, p.RanksByTask)
+	question := fmt.Sprint("cut ", p.mapQuestion(shaped, file), p.Resolved.Work.Shape, shaped.Drop, steps, p.RanksByTask)
 	c.files.keepOnlyCut(question)
 	cut, err := fromTask0(c, question, func(progress func()) ([]workload.Cut, error) {
-		t, err := c.files.open(file, progress)
+		t, err := reopen(progress)
 		if err != nil {
 			return nil, err
-		}
-		if t.Digest != facts.Digest || t.Changed() {
-			return nil, errors.New("has changed since the run began")
 		}
 		whole, err := p.Resolved.Work.Cut(t, steps, p.Resolved.NodeOf, progress)
 		return splitCut(whole, p.RanksByTask), err

@@ -143,5 +143,6 @@ func TestExampleSweeps(t *testing.T) {
 		}
 	}
 	equal(t, "their sizes", strings.Join(counts, ""),
-		"2 cases, 2 measurements to take\n24 cases, 144 measurements to take\n42 cases, 126 measurements to take\n")
+		"2 cases, 2 measurements to take\n9 cases, 27 measurements to take\n24 cases, 144 measurements to take\n"+
+			"28 cases, 84 measurements to take\n9 cases, 27 measurements to take\n42 cases, 126 measurements to take\n")
 }

@@ -67,7 +67,7 @@ const unevenShape = "--tokens-by-rank=9,0,5 --hidden=300 --experts=130 --topk=5 
 func TestDumpFollowsTheArithmetic(t *testing.T) {
 	t.Parallel()
 	inEach(t, eachTransport, func(t *testing.T, s setup) {
-		for _, flags := range []string{"--dtype=fp8", "--dtype=fp8-pow2 --mode=dispatch", "--dtype=bf16 --mode=combine --verify=each"} {
+		for _, flags := range []string{"--dtype=fp8", "--dtype=fp8-pow2 --mode=dispatch", "--dtype=bf16 --mode=combine --verify=each", "--dtype=mxfp8", "--dtype=nvfp4"} {
 			r, dumps := s.ranks(t, 3).dump(t, unevenShape, brief, flags)
 			picked, received := make([]int32, r.Config.Experts), []int32{}
 			for rank, d := range dumps {
@@ -148,6 +148,9 @@ func roundTrip(token []uint16, dtype string) (values []float32) {
 	if dtype == "bf16" {
 		return values
 	}
+	if dtype == "mxfp8" || dtype == "nvfp4" {
+		return roundTripBlocks(values, dtype)
+	}
 	for group := range slices.Chunk(values, 128) {
 		amax := max(slices.Max(group), -slices.Min(group), 1e-4)
 		scale := amax * (1.0 / 448)
@@ -161,6 +164,28 @@ func roundTrip(token []uint16, dtype string) (values []float32) {
 		}
 	}
 	return values
+}
+
+func roundTripBlocks(values []float32, dtype string) []float32 {
+	for block := range slices.Chunk(values, map[string]int{"mxfp8": 32, "nvfp4": 16}[dtype]) {
+		amax := max(slices.Max(block), -slices.Min(block))
+		for i, x := range block {
+			if dtype == "mxfp8" {
+				scale := float32(math.Exp2(math.Floor(math.Log2(float64(amax))) - 8))
+				block[i] = e4m3(x/scale) * scale
+			} else {
+				scale := e4m3(max(amax/6, 1.0/64))
+				block[i] = e2m1(x*(1/scale)) * scale
+			}
+		}
+	}
+	return values
+}
+
+func e2m1(x float32) float32 {
+	_, exponent := math.Frexp(float64(x))
+	unit := math.Ldexp(1, max(exponent-2, -1))
+	return float32(max(-6, min(6, math.RoundToEven(float64(x)/unit)*unit)))
 }
 
 func e4m3(x float32) float32 {

@@ -6,6 +6,8 @@
 package verify
 
 import (
+	"fmt"
+
 	"slices"
 
 	"epbench/internal/engine"
@@ -60,12 +62,24 @@ func (c *Checker) RestartPayloads(phase int) { c.generation = phase << 32 }
 func (c *Checker) FreshPayload() error {
 	c.generation++
 	for token := range c.pool.Tokens() {
-		c.work.Token(c.token, c.generation, c.pool.Rank, token)
-		if err := c.alive(c.buffers.SetToken(token, c.token)); err != nil {
+		if err := c.alive(c.setToken(token)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *Checker) setToken(token int) error {
+	if !c.pool.DType.Format().Prequantised {
+		c.work.Token(c.token, c.generation, c.pool.Rank, token)
+		return c.buffers.SetToken(token, c.token)
+	}
+	input, ok := c.buffers.(engine.PrequantisedInput)
+	if !ok {
+		return fmt.Errorf("the engine cannot take tokens in %v", c.pool.DType)
+	}
+	c.quantise(c.pool.Rank, token)
+	return input.SetQuantised(token, c.sent.Channels, c.sent.ScaleBytes())
 }
 
 // FillKnownOutputs stands in for the experts in steps where they do not run. Each

@@ -5,8 +5,8 @@ import "time"
 // ForwardTime is the time that a number of MoE layers take. steps are the times
 // of consecutive steps, of which the first used routing number first. Each layer
 // counts once, by its mean, however often the steps came to it. Layers that no
-// step stood for count as the mean of the others.
-func (w Workload) ForwardTime(layers int, steps []time.Duration, first int) time.Duration {
+// step stood for count as the mean of the others; covered is how many did have one.
+func (w Workload) ForwardTime(layers int, steps []time.Duration, first int) (total time.Duration, covered int) {
 	byLayer := map[int][]time.Duration{}
 	for i, step := range steps {
 		layer := w.LayerOf((first + i) % w.PoolSize())
@@ -20,5 +20,9 @@ func (w Workload) ForwardTime(layers int, steps []time.Duration, first int) time
 		}
 		sumOfMeans += sum / time.Duration(len(times))
 	}
-	return sumOfMeans * time.Duration(layers) / time.Duration(len(byLayer))
+	covered = len(byLayer)
+	if w.Rule.Kind != Traced && len(w.Map.Layers) < 2 { // so all layers are alike
+		covered = layers
+	}
+	return sumOfMeans * time.Duration(layers) / time.Duration(len(byLayer)), covered
 }

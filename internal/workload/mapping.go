@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
+	"strings"
 
 	"epbench/internal/workload/expertmap"
 	"epbench/internal/workload/trace"
@@ -38,10 +41,12 @@ type MapRequest struct {
 	Redundant int
 	// RedundantAssumed says that Redundant is only a default, which a file may replace.
 	RedundantAssumed bool
+	// ExpertsAssumed says that the workload's experts are only a default, which an error should point out.
+	ExpertsAssumed bool
 }
 
 // Wanted reports whether the request changes where any expert is.
-func (r MapRequest) Wanted() bool { return r.Redundant > 0 || r.Name != "" && r.Name != Contiguous }
+func (r MapRequest) Wanted() bool { return r.Redundant > 0 || r.Name != Contiguous }
 
 // WithMap returns the workload as an engine sees it: its Experts are the map's
 // slots, and its routings pick those.
@@ -78,12 +83,12 @@ func (w Workload) mapPicks(picks []int32, rank, index int) {
 	}
 }
 
-// UnmappedRows counts, by rank, the picks of a mapped routing that would go there with no map.
-func (w Workload) UnmappedRows(rank, index int) []int64 {
+// UnmappedRows counts, by rank, the picks of routing number index that would go there with no map.
+func (w Workload) UnmappedRows(routing Routing, index int) []int64 {
 	layer := w.Map.layer(w.LayerOf(index))
 	unmapped := w.Unmapped()
 	rows := make([]int64, w.Ranks())
-	for _, slot := range w.Route(rank, index).Picks {
+	for _, slot := range routing.Picks {
 		if slot != Dropped {
 			rows[unmapped.Owner(int(layer[slot]))]++
 		}
@@ -160,6 +165,9 @@ func (w Workload) loads(t *trace.Trace, progress func()) ([][]float64, error) {
 }
 
 func (w Workload) readMap(r MapRequest, model Model, t *trace.Trace, nodeOf []int) (Map, error) {
+	if _, err := os.Stat(r.Name); errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(r.Name, "./") {
+		return Map{}, fmt.Errorf("is neither a file nor %s, %s or %s", Contiguous, Balanced, BalancedGlobally)
+	}
 	file, err := expertmap.Read(r.Name)
 	if err != nil {
 		return Map{}, err
@@ -170,7 +178,9 @@ func (w Workload) readMap(r MapRequest, model Model, t *trace.Trace, nodeOf []in
 		slots = file.Slots()
 	}
 	layers, err := file.Layers(w.Experts, ranksOf(slots, nodeOf))
-	if err != nil {
+	if err != nil && r.ExpertsAssumed && (t == nil || t.Counts == nil) {
+		return Map{}, fmt.Errorf("%w; there are %d experts by default; give --experts or --model", err, w.Experts)
+	} else if err != nil {
 		return Map{}, err
 	}
 	if len(layers)*slots > maxMapSlots || len(layers) > maxLayers {

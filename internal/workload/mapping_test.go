@@ -39,7 +39,7 @@ func imbalances(byRank []Workload, index int) (with, without float64) {
 			rows[w.Owner(int(slot))]++
 			all++
 		}
-		for owner, count := range w.UnmappedRows(rank, index) {
+		for owner, count := range w.UnmappedRows(w.Route(rank, index), index) {
 			unmapped[owner] += float64(count)
 		}
 	}
@@ -172,10 +172,10 @@ func TestDrawnRoutingsGoThroughEveryLayerOfAMap(t *testing.T) {
 func TestAForwardPassCountsEachLayerOnce(t *testing.T) {
 	steps := []time.Duration{100, 10, 300, 20, 200}
 	traced := Workload{Replay: Replay{Routings: 4, Layers: []int{0, 1, 0, 1}}}
-	if got := traced.ForwardTime(2, steps, 3); got != 200+15 {
+	if got, covered := traced.ForwardTime(2, steps, 3); got != 200+15 || covered != 2 {
 		t.Errorf("two traced layers take %d", got)
 	}
-	if got := (Workload{}).ForwardTime(58, steps, 11); got != 58*126 {
+	if got, covered := (Workload{}).ForwardTime(58, steps, 11); got != 58*126 || covered != 58 {
 		t.Errorf("58 drawn layers take %d", got)
 	}
 }

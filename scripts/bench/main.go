@@ -42,6 +42,8 @@ var groups = []struct {
 	{"selftest", selftestTargets},
 	{"elastic", elasticTargets},
 	{"trace", traceTargets},
+	{"maps", mapTargets},
+	{"payloads", payloadTargets},
 	{"pairs", pairsTargets},
 	{"blame", blameTargets},
 	{"compare", compareTargets},

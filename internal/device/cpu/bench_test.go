@@ -93,9 +93,9 @@ func eachShape(b *testing.B, dtype device.DType, run func(*testing.B, *step)) {
 }
 
 func BenchmarkScatter(b *testing.B) {
-	for dtype, name := range device.DTypeNames {
-		b.Run("dtype="+name, func(b *testing.B) {
-			eachShape(b, device.DType(dtype), func(b *testing.B, s *step) { measure(b, s.packedBytes(), s.scatter) })
+	for _, dtype := range device.KernelDTypes {
+		b.Run("dtype="+dtype.String(), func(b *testing.B) {
+			eachShape(b, dtype, func(b *testing.B, s *step) { measure(b, s.packedBytes(), s.scatter) })
 		})
 	}
 }

@@ -37,9 +37,9 @@ func TestConformance(t *testing.T) {
 }
 
 func TestKernelsAllocateNothing(t *testing.T) {
-	for dtype, name := range device.DTypeNames {
+	for _, dtype := range device.KernelDTypes {
 		d := openWith(t, "")
-		s := newStep(t, d, device.DType(dtype), 3, 300, 4)
+		s := newStep(t, d, dtype, 3, 300, 4)
 		allocations := testing.AllocsPerRun(10, func() {
 			// On the stack, so that an escape through cgo would show.
 			scatter, reduce := s.scatters[0], s.reduces[0]
@@ -49,7 +49,7 @@ func TestKernelsAllocateNothing(t *testing.T) {
 			}
 		})
 		if allocations != 0 {
-			t.Errorf("%s: %v allocations a step", name, allocations)
+			t.Errorf("%s: %v allocations a step", dtype, allocations)
 		}
 	}
 }

@@ -141,8 +141,8 @@ func testScatterShapes(r *rig) {
 		for range s.tokens {
 			tokens = append(tokens, r.randomRow(s.hidden, 100+r.random.IntN(155)))
 		}
-		for dtype := range device.DTypeNames {
-			r.checkScatterWithOracle(device.DType(dtype), s, tokens)
+		for _, dtype := range device.KernelDTypes {
+			r.checkScatterWithOracle(dtype, s, tokens)
 		}
 	}
 }

@@ -106,7 +106,7 @@ func (x *Exchange) allocate() error {
 	}
 	tokens, experts, weights := int64(x.pool.Tokens()), int64(x.peers[x.rank].experts), x.reduceWeights()
 	buffers := []buffer{
-		{&x.input, tokens * x.layout.WideStride, device.Private},
+		{&x.input, tokens * x.layout.ForScatter().WideStride, device.Private},
 		{&x.combined, tokens * x.layout.WideStride, device.Private},
 		{&x.weights, 4 * int64(len(weights)) * int64(len(x.rows)), device.Private},
 		{&x.countsOut, 4 * int64(x.work.Experts), device.Staging},

@@ -13,7 +13,15 @@ func (x *Exchange) SetToken(token int, row []uint16) error {
 	return x.device.Write(x.wideRow(x.input, int64(token)), device.AsBytes(row))
 }
 
-// poison is a NaN as e4m3, BF16 and float32, and no valid count or label.
+// SetQuantised implements engine.PrequantisedInput.
+func (x *Exchange) SetQuantised(token int, channels, scales []byte) error {
+	row := make([]byte, x.layout.LabelAt)
+	copy(row, channels)
+	copy(row[x.layout.ScalesAt:], scales)
+	return x.device.Write(x.input.Addr().Add(int64(token)*x.scatter.Layout.WideStride), row)
+}
+
+// poison is a NaN as e4m3, E8M0, BF16 and float32, and no valid count or label.
 var poison = bytes.Repeat([]byte{0xff}, 1<<20)
 
 // Poison implements engine.Buffers.
@@ -59,7 +67,8 @@ func (x *Exchange) Combined(token int, into []uint16) error {
 
 // CorruptRow implements engine.Buffers.
 func (x *Exchange) CorruptRow(a engine.Arrival) error {
-	return x.flipBit(x.arrival(a.Source, a.Row).Add(x.layout.Hidden / 2))
+	dataBytes := x.layout.DType.Format().DataBytes(x.work.Hidden)
+	return x.flipBit(x.arrival(a.Source, a.Row).Add(min(x.layout.Hidden, dataBytes) / 2))
 }
 
 // CorruptCombined implements engine.Buffers.

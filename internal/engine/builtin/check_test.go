@@ -191,7 +191,7 @@ func TestCountsThatOverflowTheSlabEndTheStep(t *testing.T) {
 
 func TestInjectedBitsAreFound(t *testing.T) {
 	for dtype, name := range device.DTypeNames {
-		ranks, err := rig{everyExpert.work, device.DType(dtype), true, []engine.Protocol{engine.LL, engine.HT, engine.LL}[dtype]}.run(t, func(r *testRank) error {
+		ranks, err := rig{everyExpert.work, device.DType(dtype), true, []engine.Protocol{engine.LL, engine.HT, engine.LL, engine.HT, engine.LL}[dtype]}.run(t, func(r *testRank) error {
 			c := r.checker
 			flip := func(corrupt func() (bool, error)) func() error {
 				return func() error { _, err := corrupt(); return err }
@@ -200,7 +200,7 @@ func TestInjectedBitsAreFound(t *testing.T) {
 				flip(c.CorruptReceived), func() error { return c.CheckReceived(r.x.routing, false) },
 				flip(c.CorruptCombined), func() error { return c.CheckCombined(r.x.routing, false) })
 		})
-		want := []int64{2, 3, 2}[dtype] // under HT two experts share the row
+		want := []int64{2, 3, 2, 3, 2}[dtype] // under HT two experts share the row
 		if err != nil || ranks[0].checker.Wrong != want {
 			t.Errorf("%s: got %+v and %v, want %d wrong", name, ranks[0].checker.Tally, err, want)
 		}

@@ -22,12 +22,13 @@ type Engine struct {
 }
 
 var (
-	_ engine.Masker        = (*Engine)(nil)
-	_ engine.Elastic       = (*Engine)(nil)
-	_ engine.Diagnosable   = (*Engine)(nil)
-	_ engine.Participation = (*Engine)(nil)
-	_ engine.OutputLocator = (*Engine)(nil)
-	_ engine.TermReader    = (*Engine)(nil)
+	_ engine.Masker            = (*Engine)(nil)
+	_ engine.Elastic           = (*Engine)(nil)
+	_ engine.Diagnosable       = (*Engine)(nil)
+	_ engine.Participation     = (*Engine)(nil)
+	_ engine.OutputLocator     = (*Engine)(nil)
+	_ engine.PrequantisedInput = (*Engine)(nil)
+	_ engine.TermReader        = (*Engine)(nil)
 )
 
 // Open works out the sizes of the buffers. All ranks call it together, unless the run is elastic.
@@ -69,10 +70,12 @@ func (e *Engine) Close() error { return nil }
 
 // Describe implements engine.Engine.
 func (e *Engine) Describe() report.Engine {
-	return report.Engine{
-		Name: "builtin", Version: version.Number, Clock: "host",
-		Covers: "counting, quantising, transfers, waiting and reducing, until the device is idle",
+	covers := "counting, quantising, transfers, waiting and reducing, until the device is idle"
+	if e.env.Pool.DType.Format().Prequantised {
+		covers = "counting, copying tokens that were quantised outside the clock, transfers, waiting and reducing, " +
+			"until the device is idle"
 	}
+	return report.Engine{Name: "builtin", Version: version.Number, Clock: "host", Covers: covers}
 }
 
 // Fabric implements engine.Diagnosable.

@@ -57,7 +57,7 @@ func New(plan *Plan, dev device.Device, fabric *transport.Fabric) (*Exchange, er
 	if err := x.allocate(); err != nil {
 		return nil, errors.Join(err, x.Free())
 	}
-	x.scatter = device.Scatter{Layout: x.layout, Tokens: x.input.Addr(), Fanout: x.work.TopK, Rows: x.rows, Source: uint32(x.rank)}
+	x.scatter = device.Scatter{Layout: x.layout.ForScatter(), Tokens: x.input.Addr(), Fanout: x.work.TopK, Rows: x.rows, Source: uint32(x.rank)}
 	x.reduce = device.Reduce{Layout: x.layout, Out: x.combined.Addr(), Fanout: x.work.TopK, Rows: x.rows, Weights: x.weightsOf(0)}
 	x.partial = device.Reduce{Layout: x.layout, Fanout: x.work.TopK}
 	x.dispatchRound.Filled = x.filled

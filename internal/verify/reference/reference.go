@@ -21,9 +21,10 @@ const (
 
 // Packed is a token as it is dispatched.
 type Packed struct {
-	DType    device.DType
-	Channels []byte    // e4m3 codes, or little-endian BF16
-	Scales   []float32 // one for each group; none for BF16
+	DType       device.DType
+	Channels    []byte    // e4m3 or e2m1 codes, or little-endian BF16
+	Scales      []float32 // one for each group, in the two kinds of FP8
+	BlockScales []byte    // one for each block, in MXFP8 and NVFP4
 }
 
 // NewPacked makes room for one token. It refuses a dtype whose arithmetic is not
@@ -34,12 +35,21 @@ func NewPacked(dtype device.DType, hidden int) (Packed, error) {
 		return Packed{DType: dtype, Channels: make([]byte, 2*hidden)}, nil
 	case device.FP8, device.FP8Pow2:
 		return Packed{DType: dtype, Channels: make([]byte, hidden), Scales: make([]float32, (hidden+groupSize-1)/groupSize)}, nil
+	case device.MXFP8:
+		return Packed{DType: dtype, Channels: make([]byte, hidden), BlockScales: make([]byte, (hidden+mxBlock-1)/mxBlock)}, nil
+	case device.NVFP4:
+		return Packed{DType: dtype, Channels: make([]byte, (hidden+1)/2), BlockScales: make([]byte, (hidden+nvBlock-1)/nvBlock)}, nil
 	}
 	return Packed{}, fmt.Errorf("the reference has no arithmetic for %v, so it cannot be verified", dtype)
 }
 
 // ScaleBytes views the scales as they travel.
-func (p Packed) ScaleBytes() []byte { return device.AsBytes(p.Scales) }
+func (p Packed) ScaleBytes() []byte {
+	if p.BlockScales != nil {
+		return p.BlockScales
+	}
+	return device.AsBytes(p.Scales)
+}
 
 // Equal reports whether p and q hold the same bits.
 func (p Packed) Equal(q Packed) bool {
@@ -48,12 +58,21 @@ func (p Packed) Equal(q Packed) bool {
 
 // Quantise packs a BF16 token into p.
 func (p Packed) Quantise(token []uint16) {
-	if p.DType == device.BF16 {
+	switch p.DType {
+	case device.BF16:
 		for i, x := range token {
 			binary.LittleEndian.PutUint16(p.Channels[2*i:], x)
 		}
-		return
+	case device.MXFP8:
+		p.quantiseMXFP8(token)
+	case device.NVFP4:
+		p.quantiseNVFP4(token)
+	default:
+		p.quantiseFP8(token)
 	}
+}
+
+func (p Packed) quantiseFP8(token []uint16) {
 	for g := range p.Scales {
 		group := token[g*groupSize : min((g+1)*groupSize, len(token))]
 		codes := p.Channels[g*groupSize:]
@@ -81,7 +100,12 @@ func (p Packed) Quantise(token []uint16) {
 
 // Value is what a channel of p stands for.
 func (p Packed) Value(channel int) float32 {
-	if p.Scales == nil {
+	switch {
+	case p.DType == device.MXFP8:
+		return float32(fromE4M3[p.Channels[channel]] * fromE8M0(p.BlockScales[channel/mxBlock]))
+	case p.DType == device.NVFP4:
+		return float32(fromE2M1(p.nibble(channel)) * fromE4M3[p.BlockScales[channel/nvBlock]])
+	case p.Scales == nil:
 		return FromBF16(binary.LittleEndian.Uint16(p.Channels[2*channel:]))
 	}
 	return float32(fromE4M3[p.Channels[channel]] * p.Scales[channel/groupSize])
@@ -89,7 +113,12 @@ func (p Packed) Value(channel int) float32 {
 
 // Same reports whether p and q hold the same bits for a channel.
 func (p Packed) Same(q Packed, channel int) bool {
-	if p.Scales == nil {
+	switch {
+	case p.DType == device.MXFP8:
+		return p.Channels[channel] == q.Channels[channel] && p.BlockScales[channel/mxBlock] == q.BlockScales[channel/mxBlock]
+	case p.DType == device.NVFP4:
+		return p.nibble(channel) == q.nibble(channel) && p.BlockScales[channel/nvBlock] == q.BlockScales[channel/nvBlock]
+	case p.Scales == nil:
 		return p.Channels[2*channel] == q.Channels[2*channel] && p.Channels[2*channel+1] == q.Channels[2*channel+1]
 	}
 	group := channel / groupSize

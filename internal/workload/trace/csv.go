@@ -86,6 +86,9 @@ type countTable struct {
 
 // parseCSV reads load statistics.
 func parseCSV(text []byte, expected Expected, progress func()) (*Trace, error) {
+	if !bytes.Contains(text, []byte("\n")) { // as Excel's "CSV (Macintosh)" ends its lines
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	reader, header, found := findCSVHeader(text)
 	if !found {
 		return nil, fmt.Errorf("is neither a .npy file nor JSON, nor CSV with the columns layer_id, expert_id and count: "+

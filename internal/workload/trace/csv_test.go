@@ -11,6 +11,7 @@ const sglangCSV = "layer_id,expert_id,count\n1,0,900\n1,2,400\n2,1,500\n2,2,8\n"
 var csvForms = []string{
 	sglangCSV,
 	"\ufeff" + strings.ReplaceAll(sglangCSV, "\n", "\r\n"),
+	strings.ReplaceAll(sglangCSV, "\n", "\r"),
 	"Load, by expert\n\n" + strings.ReplaceAll(sglangCSV, ",", "; ") + ";;\n",
 	"Count\tExpert ID\tnote\tLayer\n8\t2\tx\t2\n400.0\t2\t\t1\n9e2\t0\t\t1\n500\t1\t\t2",
 	// The files of two ranks, joined.

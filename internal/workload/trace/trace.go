@@ -44,8 +44,6 @@ type Facts struct {
 	TopK    int // 0 for counts, which do not say
 	// Digest is the same for the same numbers in any format.
 	Digest string
-	// RoutedLayers is the number of layers that are not dense.
-	RoutedLayers int
 	// HasZeroExperts says that the file itself tells which picks go to the zero experts.
 	HasZeroExperts bool
 	// HasMap says that the file also holds an expert map.
@@ -90,7 +88,6 @@ func Open(path string, expected Expected, progress func()) (*Trace, error) {
 	}
 	t.file = file
 	t.opened = opened
-	t.RoutedLayers = len(t.Routed)
 	return t, nil
 }
 

@@ -39,8 +39,10 @@ type Device interface {
 type Placement int
 
 const (
-	// Private memory is the device's own, for this rank and its transports.
+	// Private memory is the device's own, for this rank alone.
 	Private Placement = iota
+	// Network memory is Private memory that a transport may register with a NIC.
+	Network
 	// Shared memory is the device's own, and ranks of this node can import it.
 	Shared
 	// Staging memory is on the host, and kernels reach it too.

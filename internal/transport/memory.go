@@ -32,6 +32,9 @@ type window struct {
 // Alloc allocates the next window and registers it with every transport. All
 // ranks allocate the same windows in the same order, though sizes may differ.
 func (f *Fabric) Alloc(size int64, place device.Placement) (Window, *device.Region, error) {
+	if place == device.Private {
+		place = device.Network // as every window is registered
+	}
 	region, err := f.device.Alloc(size, place)
 	if err != nil {
 		return 0, nil, err

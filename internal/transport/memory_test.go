@@ -37,7 +37,7 @@ var machines = map[string]machine{
 func (m machine) live(t *testing.T, refuse map[string]int) (*ledger, error) {
 	t.Helper()
 	l := &ledger{
-		kinds:  map[device.Placement]device.Kind{device.Private: m.payloads, device.Shared: m.payloads, device.Signals: m.signals},
+		kinds:  map[device.Placement]device.Kind{device.Network: m.payloads, device.Shared: m.payloads, device.Signals: m.signals},
 		refuse: refuse, calls: map[string]int{},
 	}
 	processor, err := cpu.Open()

@@ -34,7 +34,7 @@ func (*Device) Alloc(size int64, place device.Placement) (*device.Region, error)
 		return nil, fmt.Errorf("allocate %d bytes: the size is negative", size)
 	}
 	switch place {
-	case device.Private, device.Staging:
+	case device.Private, device.Network, device.Staging:
 		return hostmem.Alloc(size)
 	case device.Shared, device.Signals:
 		return hostmem.AllocShared(size)

@@ -135,15 +135,27 @@ func (d *Device) Flush() error {
 
 // EvictCache implements device.Device by overwriting twice the L2 cache's size.
 func (d *Device) EvictCache() error {
+	return errors.Join(d.queueEviction(), d.Sync())
+}
+
+func (d *Device) queueEviction() error {
+	buffer, err := d.evictionBuffer()
+	if err != nil {
+		return err
+	}
+	const pattern = 0x5a
+	code := C.dl_cuMemsetD8Async(C.CUdeviceptr(buffer.Addr()), pattern, C.size_t(buffer.Size()), d.stream)
+	return check("evict the cache", code)
+}
+
+func (d *Device) evictionBuffer() (*device.Region, error) {
 	if d.eviction == nil {
 		buffer, err := d.Alloc(2*d.gpu.l2Size, device.Private)
 		if err != nil {
-			return fmt.Errorf("evict the cache: %w", err)
+			return nil, fmt.Errorf("evict the cache: %w", err)
 		}
 		d.eviction = buffer
 		d.onClose(buffer.Free)
 	}
-	const pattern = 0x5a
-	code := C.dl_cuMemsetD8Async(C.CUdeviceptr(d.eviction.Addr()), pattern, C.size_t(d.eviction.Size()), d.stream)
-	return errors.Join(check("evict the cache", code), d.Sync())
+	return d.eviction, nil
 }

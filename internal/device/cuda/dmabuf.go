@@ -11,8 +11,8 @@ import (
 )
 
 // ExportDMABuf returns a descriptor, for the caller to close, through which a
-// NIC's driver reaches a GPU region. It covers whole pages of the host's size, as
-// the driver asks, and offset is where the region starts in them.
+// NIC's driver reaches a Network or Shared region. It covers whole pages of the
+// host's size, as the driver asks, and offset is where the region starts in them.
 func (d *Device) ExportDMABuf(region *device.Region) (descriptor int, offset int64, err error) {
 	page := int64(os.Getpagesize())
 	offset = int64(region.Addr()) % page

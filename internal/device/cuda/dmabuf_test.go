@@ -13,7 +13,7 @@ func TestExportCoversWholePages(t *testing.T) {
 	testenv.Slow(t)
 	emulate(t, "a region that starts and ends inside a page", func(t *testing.T) {
 		d := open(t)
-		whole, err := d.Alloc(10_000, device.Private)
+		whole, err := d.Alloc(6000, device.Network)
 		must(t, err)
 		part := device.NewRegion(device.GPU, whole.Addr().Add(256), 5000, nil, nil)
 		descriptor, offset, err := d.ExportDMABuf(part)

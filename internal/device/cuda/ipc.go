@@ -86,7 +86,7 @@ func (d *Device) importAdvice(owner string) string {
 	peer, err := find(owner)
 	if err != nil {
 		return "that GPU is hidden from this rank, as by Slurm's --gpus-per-task; " +
-			"ask for GPUs with --gpus-per-node, add --gpu-bind=none, or use " + networkAdvice
+			"ask for GPUs with --gpus-per-node, add --gpu-bind=none or --gres-flags=allow-task-sharing, or use " + networkAdvice
 	}
 	var reachable C.int
 	if peer.handle != d.gpu.handle && C.dl_cuDeviceCanAccessPeer(&reachable, d.gpu.handle, peer.handle) == C.CUDA_SUCCESS && reachable == 0 {

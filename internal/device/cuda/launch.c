@@ -8,7 +8,10 @@
 
 CUresult cuda_enqueue(cuda_launch l, void *args) {
 	TRY(dl_cuMemcpyAsync(l.table, l.pinned_table, l.table_size, l.stream));
-	if (l.start) TRY(dl_cuEventRecord(l.start, l.stream));
+	if (l.start) {
+		TRY(dl_cuMemsetD8Async(l.fill, 0x5a, l.fill_size, l.stream));
+		TRY(dl_cuEventRecord(l.start, l.stream));
+	}
 	TRY(dl_cuLaunchKernel(l.kernel, l.blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, l.stream, &args, NULL));
 	if (l.end) TRY(dl_cuEventRecord(l.end, l.stream));
 	return CUDA_SUCCESS;

@@ -137,6 +137,12 @@ func (d *Device) enqueue(l *launch, args unsafe.Pointer) error {
 		table_size:   C.size_t(l.tableSize),
 	}
 	if d.timing && l.timer != nil {
+		fill, err := d.evictionBuffer()
+		if err != nil {
+			return err
+		}
+		call.fill = C.CUdeviceptr(fill.Addr())
+		call.fill_size = C.size_t(fill.Size())
 		call.start, call.end = l.timer.start, l.timer.end
 		l.timer.recorded = l.blocks > 0
 	}

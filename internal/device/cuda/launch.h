@@ -13,6 +13,8 @@ typedef struct {
 	CUdeviceptr table, pinned_table;
 	size_t table_size;
 	CUevent start, end;  // recorded around the kernel, unless NULL
+	CUdeviceptr fill;    // overwritten ahead of start
+	size_t fill_size;
 } cuda_launch;
 
 // cuda_enqueue is done with args when it returns.

@@ -14,19 +14,18 @@ import (
 	"epbench/internal/device/hostmem"
 )
 
-// Alloc implements device.Device. Private and Shared memory is on the GPU.
-// Staging memory is pinned. Kernels cannot reach Signals memory.
+// Alloc implements device.Device. Private, Network and Shared memory is on the
+// GPU. Staging memory is pinned. Kernels cannot reach Signals memory.
 func (d *Device) Alloc(size int64, place device.Placement) (*device.Region, error) {
 	if size < 0 {
 		return nil, fmt.Errorf("allocate %d bytes: the size is negative", size)
 	}
 	switch place {
 	case device.Private:
-		addr, err := d.allocOnGPU(size, 1)
-		if err != nil {
-			return nil, err
-		}
-		return device.NewRegion(device.GPU, addr, size, nil, d.freeOnGPU(addr)), nil
+		return d.allocUnshared(size, 1)
+	case device.Network:
+		// A DMA-BUF must be whole pages of one allocation, and UCX exports whole blocks.
+		return d.allocUnshared(size, ipcBlock)
 	case device.Shared:
 		return d.allocShared(size)
 	case device.Staging:
@@ -36,6 +35,14 @@ func (d *Device) Alloc(size int64, place device.Placement) (*device.Region, erro
 	default:
 		return nil, fmt.Errorf("allocate memory: unknown placement %d", place)
 	}
+}
+
+func (d *Device) allocUnshared(size, unit int64) (*device.Region, error) {
+	addr, err := d.allocOnGPU(size, unit)
+	if err != nil {
+		return nil, err
+	}
+	return device.NewRegion(device.GPU, addr, size, nil, d.freeOnGPU(addr)), nil
 }
 
 // allocOnGPU allocates a whole number of units, and at least one.

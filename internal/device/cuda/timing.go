@@ -12,7 +12,9 @@ import (
 	"epbench/internal/quantile"
 )
 
-// A timer is a pair of events on the GPU's own clock.
+// A timer is a pair of events on the GPU's own clock. The first is always queued behind
+// an eviction of the cache. That keeps the GPU busy while the host submits the timed work,
+// which would otherwise be in the time, and it starts a kernel and its reference copy alike.
 type timer struct {
 	start, end C.CUevent
 	recorded   bool
@@ -93,6 +95,7 @@ func (d *Device) TimeCopy(size int64) (_ time.Duration, err error) {
 func (d *Device) timeOneCopy(to, from *device.Region) (time.Duration, error) {
 	t := &d.copyTimer
 	err := cmp.Or(
+		d.queueEviction(),
 		check("record an event", C.dl_cuEventRecord(t.start, d.stream)),
 		check("copy within the GPU", C.dl_cuMemcpyAsync(C.CUdeviceptr(to.Addr()), C.CUdeviceptr(from.Addr()), C.size_t(to.Size()), d.stream)),
 		check("record an event", C.dl_cuEventRecord(t.end, d.stream)),

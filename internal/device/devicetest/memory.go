@@ -6,7 +6,7 @@ import (
 	"epbench/internal/device"
 )
 
-var placements = []device.Placement{device.Private, device.Shared, device.Staging, device.Signals}
+var placements = []device.Placement{device.Private, device.Network, device.Shared, device.Staging, device.Signals}
 
 func testAlloc(r *rig) {
 	for _, place := range placements {
@@ -59,7 +59,7 @@ func testImport(r *rig) {
 }
 
 func testCopy(r *rig) {
-	reachable := []device.Placement{device.Private, device.Shared, device.Staging}
+	reachable := []device.Placement{device.Private, device.Network, device.Shared, device.Staging}
 	for _, fromPlace := range reachable {
 		for _, toPlace := range reachable {
 			data, want := r.randomBytes(8192), poisoned(8192)

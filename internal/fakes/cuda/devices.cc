@@ -125,6 +125,13 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
 	case CU_DEVICE_ATTRIBUTE_INTEGRATED:
 		*value = fake_fault("integrated");
 		break;
+	case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+	case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+		*value = 0;
+		break;
+	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+		*value = int(fake_gpu_at(visible_gpus[device]).pci_bus);
+		break;
 	case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
 		*value = 1 << 20;
 		break;

@@ -11,10 +11,8 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr address, size_t
 	const uint64_t page = getpagesize();
 	if (type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags != 0 || size == 0 || address % page != 0 || size % page != 0)
 		return CUDA_ERROR_INVALID_VALUE;
-	// An allocation may start anywhere in its first page.
-	const Allocation *a = nullptr;
-	for (uint64_t at = address; !a && at < address + page; at++) a = allocation_at(at);
-	if (!a || a->kind != Kind::device || address + size >= a->address + a->size + page) return CUDA_ERROR_INVALID_VALUE;
+	const Allocation *a = allocation_at(address);
+	if (!a || a->kind != Kind::device || address + size > a->address + a->size) return CUDA_ERROR_INVALID_VALUE;
 	*static_cast<int *>(handle) = memfd_create("dma-buf", MFD_CLOEXEC);
 	return CUDA_SUCCESS;
 }

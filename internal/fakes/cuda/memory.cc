@@ -25,7 +25,8 @@ static void release(const Allocation &a) {
 }
 
 Allocation *map(Kind kind, uint64_t size, int file) {
-	Allocation a = {kind, 0, size, reserve(size), file, current()};
+	static uint64_t last_id;
+	Allocation a = {kind, 0, size, reserve(size), file, current(), ++last_id};
 	a.address = uint64_t(kind == Kind::pinned ? a.bytes : reserve(size));
 	int flags = MAP_FIXED | MAP_NORESERVE | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
 	if (!a.bytes || !a.address || mmap(a.bytes, size, PROT_READ | PROT_WRITE, flags, file, 0) == MAP_FAILED) {
@@ -137,6 +138,12 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
 	if (!on_gpu(target) && !on_gpu(source)) return copy();
 	stream->pending.push_back(copy);
 	return target ? CUDA_SUCCESS : drain(stream);
+}
+
+// UCX copies to a mapped peer with this call.
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+	ENTER(on_gpu(allocation_at(to)) && on_gpu(allocation_at(from)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
+	return cuMemcpyAsync(to, from, size, stream);
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {

@@ -18,6 +18,7 @@ struct Allocation {
 	char *bytes;
 	int file;  // the memfd behind it, or -1
 	CUcontext context;
+	uint64_t id;  // never reused, unlike an address
 };
 
 // map adds an allocation, backed by a file or, for -1, by fresh memory. It

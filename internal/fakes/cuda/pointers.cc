@@ -26,6 +26,15 @@ static CUresult describe(const Allocation *a, CUpointer_attribute which, void *o
 	case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
 		*static_cast<CUmemoryPool *>(out) = nullptr;
 		break;
+	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+		*static_cast<unsigned long long *>(out) = a ? a->id : 0;
+		break;
+	case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+		*static_cast<int *>(out) = a && a->kind == Kind::device && !fake_fault("no-ipc");
+		break;
+	case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+		*static_cast<uint64_t *>(out) = 0;
+		break;
 	default:
 		return CUDA_ERROR_NOT_SUPPORTED;
 	}
@@ -49,6 +58,15 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *which, void
 CUresult cuPointerSetAttribute(const void *, CUpointer_attribute which, CUdeviceptr address) {
 	ENTER(check_device(0));
 	return which == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS && allocation_at(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *base, size_t *size, CUdeviceptr address) {
+	ENTER(check_context());
+	const Allocation *a = allocation_at(address);
+	if (!a) return CUDA_ERROR_NOT_FOUND;
+	if (base) *base = a->address;
+	if (size) *size = a->size;
+	return CUDA_SUCCESS;
 }
 
 // Registered memory stays out of the kernels' reach.

@@ -10,6 +10,8 @@ using Clock = std::chrono::steady_clock;
 struct CUevent_st {
 	// Null until recorded, and empty until the stream gets that far.
 	std::shared_ptr<std::optional<Clock::time_point>> reached;
+	CUstream stream = nullptr;  // on which it was last recorded
+	bool timed = true;
 };
 
 namespace fake {
@@ -81,13 +83,15 @@ int fake_cuda_enqueue(void *handle, int (*work)(void *), void *argument) {
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
 	ENTER(check_context());
-	if (flags != CU_EVENT_DEFAULT) return CUDA_ERROR_NOT_SUPPORTED;
+	if (flags != CU_EVENT_DEFAULT && flags != CU_EVENT_DISABLE_TIMING) return CUDA_ERROR_NOT_SUPPORTED;
 	*event = new CUevent_st;
+	(*event)->timed = flags == CU_EVENT_DEFAULT;
 	return CUDA_SUCCESS;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
 	ENTER(check_stream(stream));
+	event->stream = stream;
 	event->reached = std::make_shared<std::optional<Clock::time_point>>();
 	stream->pending.push_back([reached = event->reached] {
 		*reached = Clock::now();
@@ -96,9 +100,17 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 	return CUDA_SUCCESS;
 }
 
+// UCX learns in this way that its copies have ended.
+CUresult cuEventQuery(CUevent event) {
+	ENTER(check_context());
+	if (!event->reached || *event->reached) return CUDA_SUCCESS;
+	CUresult progress = cuStreamQuery(event->stream);
+	return *event->reached ? CUDA_SUCCESS : progress;
+}
+
 CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
 	ENTER(check_context());
-	if (!start->reached || !end->reached) return CUDA_ERROR_INVALID_HANDLE;
+	if (!start->reached || !end->reached || !start->timed || !end->timed) return CUDA_ERROR_INVALID_HANDLE;
 	if (!*start->reached || !*end->reached) return CUDA_ERROR_NOT_READY;
 	*ms = std::chrono::duration<float, std::milli>(**end->reached - **start->reached).count();
 	return CUDA_SUCCESS;

@@ -7,6 +7,7 @@ package bench
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"epbench/internal/config"
@@ -30,7 +31,9 @@ var ErrRefused = placement.ErrRefused
 func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) error {
 	r := newRunner(task, sysfs)
 	for _, c := range cases {
-		if _, err := r.prepare(c); err != nil {
+		_, restore, err := r.enter(c)
+		restore()
+		if err != nil {
 			return err
 		}
 	}
@@ -50,6 +53,24 @@ func Sweep(task *job.Task, cases []config.Case, stored config.Stored, sysfs stri
 	return r.measureAll(cases, stored, stopAllowance, audience)
 }
 
+// Preview gives, by the cases' names, the records that they would start with. It measures
+// nothing, and leaves out the cases that cannot run. Every task calls it with the same cases.
+func Preview(task *job.Task, cases []config.Case, sysfs string) map[string]*report.Record {
+	r := newRunner(task, sysfs)
+	records := map[string]*report.Record{}
+	for _, c := range cases {
+		if task.Broken() {
+			break
+		}
+		m, restore, err := r.enter(c)
+		if err == nil {
+			records[c.Name()] = m.newRecord()
+		}
+		restore()
+	}
+	return records
+}
+
 // stopAllowance is how much later than a rank, or another node, the reporting
 // task may get the signal that stops a job. A case which that cuts short has
 // not failed, and must stay unrecorded for --resume to measure it.
@@ -63,6 +84,31 @@ type runner struct {
 
 func newRunner(task *job.Task, sysfs string) *runner {
 	return &runner{task: task, surveys: placement.NewSurveys(task, sysfs)}
+}
+
+// enter gives the task the case's environment until restore is called, and prepares the case. So the
+// task chooses paths by the same variables that its ranks, and those of trials, inherit as they start.
+func (r *runner) enter(c config.Case) (m *measurement, restore func(), err error) {
+	changed, undo := c.Env.Apply()
+	m, err = r.prepare(c)
+	if err == nil && m.placement.Resolved.Paths.InTask() {
+		err = refuseLateEnv(r.task, c, changed)
+	}
+	return m, func() { undo.Apply() }, err
+}
+
+// refuseLateEnv is for a case whose ranks are the tasks themselves, which loaded their libraries long ago.
+func refuseLateEnv(task *job.Task, c config.Case, changed []string) error {
+	if len(c.Env) == 0 {
+		return nil
+	}
+	// Tasks may have started with different environments, and must all come to the same answer.
+	byTask, err := job.Allgather(task, changed)
+	if late := slices.Concat(byTask...); err == nil && len(late) > 0 {
+		return fmt.Errorf("the case %w: with the mpi transport the tasks are the ranks, and they started before %s could be changed; "+
+			"set it for the whole job, or choose another transport", ErrRefused, late[0])
+	}
+	return err
 }
 
 // prepare places a case. All tasks call it together. Beside an error, the measurement
@@ -117,7 +163,8 @@ func (r *runner) measureAll(cases []config.Case, stored config.Stored, stopping 
 
 // measure gives the record of one measurement, however it went.
 func (r *runner) measure(c config.Case, audience Audience) (record *report.Record) {
-	m, err := r.prepare(c)
+	m, restore, err := r.enter(c)
+	defer restore()
 	if err != nil {
 		record = m.refusedRecord(err)
 	} else {

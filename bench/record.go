@@ -77,7 +77,7 @@ func (m *measurement) describeCase() report.Config {
 		// A lone rank may have no path at all.
 		Device: resolved.Device, Transport: cmp.Or(strings.Join(resolved.Paths.Names(), "+"), asked.Transport),
 		NVLinkBackend: resolved.NVLinkBackend, RowsPerWrite: resolved.RowsPerWrite, Fabric: resolved.Fabric,
-		UseEtcd: resolved.Etcd != nil, DiscoverNICs: asked.DiscoverNICs, NICs: asked.NICs,
+		UseEtcd: resolved.Etcd != nil, DiscoverNICs: asked.DiscoverNICs, Env: asked.Env.Values(), NICs: asked.NICs,
 	}
 	if asked.Engine != backends.Builtin {
 		c.Engine = asked.Engine

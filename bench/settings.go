@@ -9,7 +9,10 @@ import (
 // tuningSettings picks out the variables that tune libraries. Launchers keep
 // keys and addresses under OMPI_MCA_ too, so only some of those are taken.
 func tuningSettings() map[string]string {
-	prefixes := []string{"UCX_", "NIXL_", "NCCL_", "FI_", "MPIR_CVAR_", "OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl", "EPBENCH_SIMD", "B12X_ROCE_", "DSV41_ROCE_RING"}
+	prefixes := []string{
+		"UCX_", "NIXL_", "NCCL_", "NVSHMEM_", "CUDA_", "MLX5_", "FI_", "MPIR_CVAR_",
+		"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl", "EPBENCH_SIMD", "B12X_ROCE_", "DSV41_ROCE_RING",
+	}
 	secrets := []string{"PASSWORD", "SECRET", "TOKEN", "_KEY"}
 	settings := map[string]string{}
 	for _, variable := range os.Environ() {

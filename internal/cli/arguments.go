@@ -22,11 +22,15 @@ func prepare(commands []*cli.Command) {
 }
 
 func checkArguments(c *cli.Context) error {
-	names := strings.Fields(c.Command.ArgsUsage)
+	usage := c.Command.ArgsUsage
+	if c.Command.Name == "compare" && lookUp(c, "by", "").source != fromDefault {
+		usage = "PATH..."
+	}
+	names := strings.Fields(usage)
 	switch {
 	case c.NArg() < len(names):
-		return fmt.Errorf("%s is missing; usage: %s %s [flags]", strings.TrimSuffix(names[c.NArg()], "..."), c.Command.HelpName, c.Command.ArgsUsage)
-	case c.NArg() > len(names) && !strings.HasSuffix(c.Command.ArgsUsage, "..."):
+		return fmt.Errorf("%s is missing; usage: %s %s [flags]", strings.TrimSuffix(names[c.NArg()], "..."), c.Command.HelpName, usage)
+	case c.NArg() > len(names) && !strings.HasSuffix(usage, "..."):
 		return fmt.Errorf("unexpected argument %q; see %s --help", c.Args().Get(len(names)), c.Command.HelpName)
 	}
 	return nil

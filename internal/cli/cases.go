@@ -48,10 +48,29 @@ func lookUp(c *cli.Context, name, fallback string) setting {
 	return setting{name, fallback, fromDefault}
 }
 
+// lookUpEach gives every value of a flag that may repeat.
+func lookUpEach(c *cli.Context, name string) (settings []setting) {
+	if s := lookUp(c, name, ""); s.source == fromEnvironment {
+		return []setting{s}
+	}
+	for _, level := range slices.Backward(c.Lineage()) { // some may come before the command
+		for _, value := range level.StringSlice(name) {
+			settings = append(settings, setting{name, value, fromCommandLine})
+		}
+	}
+	return settings
+}
+
 // String spells the setting as the user did, on one line of bounded length.
 func (s setting) String() string {
 	const longest = 80
+	if strings.HasPrefix(s.name, config.EnvPrefix) && s.source > fromFile {
+		s.name, s.value, _ = strings.Cut(strings.TrimPrefix(config.JoinFlag(s.name, s.value), "--"), "=")
+	}
 	value := s.value
+	if value == config.Unset {
+		value = "null"
+	}
 	if len(value) > longest {
 		value = value[:longest] + "..."
 	}
@@ -84,16 +103,22 @@ func parse[T any](s setting, parser func(string) (T, error)) (T, error) {
 }
 
 // readCases returns every combination of the flags' values.
-func readCases(c *cli.Context) ([]config.Case, error) { return casesOf(givenSettings(c)) }
+func readCases(c *cli.Context) ([]config.Case, error) {
+	settings, err := givenSettings(c)
+	if err != nil {
+		return nil, err
+	}
+	return casesOf(settings)
+}
 
-func givenSettings(c *cli.Context) map[string]setting {
+func givenSettings(c *cli.Context) (map[string]setting, error) {
 	settings := map[string]setting{}
 	for _, f := range measureFlags {
 		if s := lookUp(c, f.name, f.fallback); s.value != "" || s.source != fromDefault {
 			settings[f.name] = s
 		}
 	}
-	return settings
+	return settings, addVariables(c, settings)
 }
 
 func casesOf(settings map[string]setting) ([]config.Case, error) {
@@ -101,7 +126,7 @@ func casesOf(settings map[string]setting) ([]config.Case, error) {
 		return nil, err
 	}
 	cases := []config.Case{{Defaulted: defaulted(settings)}}
-	for _, f := range measureFlags {
+	for _, f := range flagsFor(settings) {
 		if s, given := settings[f.name]; given {
 			var err error
 			if cases, err = f.apply(s, cases); err != nil {
@@ -145,7 +170,7 @@ func (f flag) apply(s setting, cases []config.Case) (expanded []config.Case, err
 		for _, value := range values {
 			c := c
 			if s.source != fromDefault {
-				c.Flags = append(slices.Clip(c.Flags), "--"+f.name+"="+strings.TrimSpace(value))
+				c.Flags = append(slices.Clip(c.Flags), config.JoinFlag(f.name, value))
 			}
 			if err := f.set(&c, value); err != nil {
 				return nil, err

@@ -14,6 +14,7 @@ import (
 
 	"epbench/bench"
 	"epbench/internal/config"
+	"epbench/internal/console"
 	"epbench/internal/doctor"
 	"epbench/internal/job"
 	"epbench/internal/version"
@@ -41,11 +42,21 @@ func Main(args []string) int {
 		return complain(exitFailed, job.ServeRank(serve))
 	}
 	job.EndOnSignal()
-	p := &program{}
-	var err error
-	if p.stdout, err = reserveStdout(); err != nil {
+	file, err := reserveStdout()
+	if err != nil {
 		return complain(exitFailed, err)
 	}
+	stdout := console.Stdout(file)
+	code := (&program{stdout: stdout}).run(args)
+	if err := stdout.Flush(); err != nil {
+		code = complain(exitFailed, err)
+	}
+	_ = console.Stderr.Flush() // There is nowhere left to report its failure.
+	return code
+}
+
+func (p *program) run(args []string) int {
+	var err error
 	if p.launch, err = mpi.Detect(); err != nil {
 		return complain(exitBadInput, err)
 	}
@@ -109,8 +120,7 @@ func measuringFlags() (flags []cli.Flag) {
 			flags = append(flags, &cli.StringFlag{Name: f.name, Usage: "* " + f.usage, DefaultText: f.fallback})
 		}
 	}
-	flags = append(flags, joiningFlags()...)
-	return append(flags, outputFlags()...)
+	return slices.Concat(flags, envFlags(), joiningFlags(), outputFlags())
 }
 
 func formatFlag() cli.Flag {
@@ -157,6 +167,6 @@ func reserveStdout() (*os.File, error) {
 
 // complain prints an error as one line, and returns the exit code for it.
 func complain(code int, err error) int {
-	fmt.Fprintln(os.Stderr, "epbench:", strings.ReplaceAll(err.Error(), "\n", "; "))
+	fmt.Fprintln(console.Stderr, "epbench:", strings.ReplaceAll(err.Error(), "\n", "; "))
 	return code
 }

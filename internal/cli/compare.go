@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"epbench/internal/compare"
+	"epbench/internal/config"
 	"epbench/internal/formats"
 	"epbench/report"
 )
@@ -23,20 +24,37 @@ var verdictPrinters = map[string]func(io.Writer, *compare.Result) error{
 
 func (p *program) compareCommand() *cli.Command {
 	return &cli.Command{
-		Name: "compare", Usage: "judge new results against a baseline", ArgsUsage: "OLD NEW", Action: p.compare,
-		Description: "Each side is a file or a folder of records, and each record is one sample.\nA slower, failed or missing case exits 3.",
-		Flags:       judgingFlags("also write the verdicts to this file, of any kind that report writes but .jsonl"),
+		Name: "compare", Usage: "judge new results against a baseline, or the values of a flag against each other",
+		ArgsUsage: "OLD NEW", UsageText: "epbench compare OLD NEW [flags]\nepbench compare --by KEY PATH... [flags]", Action: p.compare,
+		Description: "Each path is a file or a folder of records, and each record is one sample.\n" +
+			"A slower, failed or missing case exits 3; with --by, only a failed one does.",
+		Flags: append(judgingFlags("also write the verdicts to this file, of any kind that report writes but .jsonl"),
+			&cli.StringFlag{Name: "by", Usage: "judge each value of this flag, env.NAME or label.KEY against the first that was measured"}),
 	}
 }
 
-func judgingFlags(outputUsage string) []cli.Flag {
+func criteriaFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "threshold", Usage: "the least change that matters", DefaultText: thresholdFallback},
 		&cli.StringFlag{Name: "metric", Usage: "the figure to judge: " + compare.MetricHelp, DefaultText: "p50"},
 		&cli.BoolFlag{Name: "strict", Usage: "an unclear case fails too", DisableDefaultText: true},
-		&cli.StringFlag{Name: "format", Usage: "table, json or csv", DefaultText: formatTable},
-		&cli.StringSliceFlag{Name: "output", Usage: outputUsage + "; may repeat", KeepSpace: true},
 	}
+}
+
+func judgingFlags(outputUsage string) []cli.Flag {
+	return append(criteriaFlags(),
+		&cli.StringFlag{Name: "format", Usage: "table, json or csv", DefaultText: formatTable},
+		&cli.StringSliceFlag{Name: "output", Usage: outputUsage + "; may repeat", KeepSpace: true})
+}
+
+// needBaseline refuses the criteriaFlags, and any others named, where there is nothing to judge against.
+func needBaseline(c *cli.Context, others ...string) error {
+	for _, name := range append(others, "threshold", "metric", "strict") {
+		if c.IsSet(name) {
+			return fmt.Errorf("--%s needs a --baseline to judge against", name)
+		}
+	}
+	return nil
 }
 
 var thresholdFallback = fmt.Sprintf("%g%%", 100*compare.DefaultThreshold)
@@ -54,10 +72,51 @@ func percentage(value string) (float64, error) {
 	return x / 100, nil
 }
 
-// A judging is what compare and report read from their flags.
-type judging struct {
+// criteria are what the criteriaFlags say.
+type criteria struct {
 	compare.Options
 	metric setting
+}
+
+func readCriteria(c *cli.Context) (j criteria, err error) {
+	if j.Threshold, err = read(c, "threshold", thresholdFallback, percentage); err != nil {
+		return j, err
+	}
+	if j.Strict, err = read(c, "strict", "false", onOrOff); err != nil {
+		return j, err
+	}
+	j.metric = lookUp(c, "metric", "")
+	if j.metric.source != fromDefault {
+		j.Metric, err = parse(j.metric, compare.ParseMetric)
+	}
+	return j, err
+}
+
+func (j criteria) checkMetric(baseline []*report.Record) error {
+	if j.metric.source != fromDefault && !slices.ContainsFunc(baseline, j.Metric.In) {
+		return fmt.Errorf("%v: no record of the baseline has that figure", j.metric)
+	}
+	return nil
+}
+
+func (j criteria) judge(before, after []*report.Record) (*compare.Result, error) {
+	if err := j.checkMetric(before); err != nil {
+		return nil, err
+	}
+	result := compare.Judge(before, after, j.Options)
+	warnOfSelfComparison(result)
+	return result, nil
+}
+
+func warnOfSelfComparison(result *compare.Result) {
+	if warning := result.SelfWarning(); warning != "" {
+		printWarnings([]string{warning})
+	}
+}
+
+// A judging is what compare and report read from their flags.
+type judging struct {
+	criteria
 	format string
 	files  []setting
 }
@@ -66,26 +125,11 @@ func readJudging(c *cli.Context, checkName func(string) error, inputs []string) 
 	if j.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, formatCSV)); err != nil {
 		return j, err
 	}
-	if j.Threshold, err = read(c, "threshold", thresholdFallback, percentage); err != nil {
+	if j.criteria, err = readCriteria(c); err != nil {
 		return j, err
-	}
-	if j.Strict, err = read(c, "strict", "false", onOrOff); err != nil {
-		return j, err
-	}
-	if j.metric = lookUp(c, "metric", ""); j.metric.source != fromDefault {
-		if j.Metric, err = parse(j.metric, compare.ParseMetric); err != nil {
-			return j, err
-		}
 	}
 	j.files = outputFiles(c)
 	return j, checkDestinations(j.files, checkName, inputs)
-}
-
-func (j judging) judge(before, after []*report.Record) (*compare.Result, error) {
-	if j.metric.source != fromDefault && !slices.ContainsFunc(before, j.Metric.In) {
-		return nil, fmt.Errorf("%v: no record of the baseline has that figure", j.metric)
-	}
-	return compare.Judge(before, after, j.Options), nil
 }
 
 // write tries every file, so that one that fails loses nothing.
@@ -105,16 +149,14 @@ func (p *program) compare(c *cli.Context) error {
 	if err != nil {
 		return p.refuseAlone(err)
 	}
-	before, err := readBaseline(c.Args().Get(0))
-	if err != nil {
-		return p.refuseAlone(err)
+	var result *compare.Result
+	if by := lookUp(c, "by", ""); by.source == fromDefault {
+		result, err = j.judgeSides(c.Args().Get(0), c.Args().Get(1))
+	} else if c.IsSet("strict") {
+		err = errors.New("--strict does not apply with --by, where only a failed case exits 3")
+	} else {
+		result, err = j.judgeArms(by, c.Args().Slice())
 	}
-	// A night that stored nothing is a night on which every case is missing.
-	after, err := readRecords(c.Args().Get(1))
-	if err != nil {
-		return p.refuseAlone(err)
-	}
-	result, err := j.judge(before, after)
 	if err != nil {
 		return p.refuseAlone(err)
 	}
@@ -124,4 +166,51 @@ func (p *program) compare(c *cli.Context) error {
 		p.code = exitRegressed
 	}
 	return nil
+}
+
+func (j criteria) judgeSides(oldPath, newPath string) (*compare.Result, error) {
+	before, err := readBaseline(oldPath)
+	if err != nil {
+		return nil, err
+	}
+	// A night that stored nothing is a night on which every case is missing.
+	after, err := readRecords(newPath)
+	if err != nil {
+		return nil, err
+	}
+	return j.judge(before, after)
+}
+
+func (j criteria) judgeArms(by setting, paths []string) (*compare.Result, error) {
+	key, err := parse(by, armKey)
+	if err != nil {
+		return nil, err
+	}
+	records, err := readSomeRecords(paths)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.checkMetric(records); err != nil {
+		return nil, err
+	}
+	result, err := compare.By(key, records, j.Options)
+	if err != nil {
+		return nil, fmt.Errorf("%v: %w", by, err)
+	}
+	return result, nil
+}
+
+// armKey takes a flag's name as a sweep file does, in any case and with _ for -.
+func armKey(value string) (string, error) {
+	value = strings.TrimLeft(strings.TrimSpace(value), "-")
+	for _, prefix := range []string{config.EnvPrefix, compare.LabelPrefix} {
+		if len(value) > len(prefix) && strings.HasPrefix(value, prefix) {
+			return value, nil
+		}
+	}
+	name := strings.ReplaceAll(strings.ToLower(value), "_", "-")
+	if _, isFlag := caseFlag(name); !isFlag && name != "ranks" && name != "nodes" {
+		return "", errors.New("must be the name of a flag for measuring, ranks, nodes, env.NAME or label.KEY")
+	}
+	return name, nil
 }

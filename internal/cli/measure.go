@@ -3,11 +3,15 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"epbench/bench"
 	"epbench/internal/config"
+	"epbench/internal/formats"
 	"epbench/internal/job"
 )
 
@@ -24,7 +28,7 @@ func (p *program) measure(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	p.code = m.carryOut(p, func(task *job.Task, _ config.Stored) error { return bench.Run(task, cases, m.sysfs, m.out) })
+	p.code = m.carryOut(p, func(task *job.Task, _ history) error { return bench.Run(task, cases, m.sysfs, m.out) })
 	return nil
 }
 
@@ -35,6 +39,9 @@ type measuring struct {
 	out    *output
 	resume bool
 	dump   setting
+	// inputs are the paths that the command reads, besides those that its cases name.
+	inputs []string
+	gate   *gate
 }
 
 func (p *program) newMeasuring(c *cli.Context, cases []config.Case) (m *measuring, err error) {
@@ -55,14 +62,13 @@ func (p *program) newMeasuring(c *cli.Context, cases []config.Case) (m *measurin
 }
 
 // carryOut joins the job, has it measure, and returns the exit code.
-func (m *measuring) carryOut(p *program, measure func(*job.Task, config.Stored) error) int {
+func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error) int {
 	var past history
-	m.agreed = m.cases
+	m.agreed = []any{m.cases, m.gate != nil}
+	setEnvForMPI(m.cases)
 	m.check = func(task *job.Task) (err error) {
 		if task.Reports() {
-			if err = m.out.checkFiles(); err == nil {
-				past, err = m.lookBack()
-			}
+			past, err = m.prepare()
 		}
 		return errors.Join(err, past.fitsJob(task.Count), m.checkDumps())
 	}
@@ -70,21 +76,71 @@ func (m *measuring) carryOut(p *program, measure func(*job.Task, config.Stored) 
 		told, err := job.Allgather(task, past)
 		if err == nil {
 			m.out.begin(task.Index, told[0].Run, past.records)
-			err = measure(task, told[0].Stored)
+			past.Stored = told[0].Stored
+			err = measure(task, past)
 		}
+		var red bool
 		switch {
-		case errors.Is(err, bench.ErrRefused):
+		case errors.Is(err, bench.ErrRefused) || errors.Is(err, errCannotResume):
 			return complainOnce(task, exitBadInput, err)
 		case task.Reports():
-			if unwritten := m.out.finish(); unwritten != nil {
+			unwritten := m.out.finish()
+			if m.gate != nil && task.Index == 0 {
+				var unjudged error
+				red, unjudged = m.gate.conclude(m.out, p.stdout)
+				unwritten = errors.Join(unwritten, unjudged)
+			}
+			if unwritten != nil {
 				err = errors.Join(err, fmt.Errorf("write the result: %w", unwritten))
 			}
 		}
 		if err != nil {
 			return complainOnce(task, exitFailed, err)
 		}
+		m.out.sawMiss = m.out.sawMiss || red
 		return m.out.exitCode()
 	}, m.request)
+}
+
+// prepare checks the outputs, and reads the run's earlier records and the baseline.
+func (m *measuring) prepare() (past history, err error) {
+	inputs := m.inputs
+	for _, c := range m.cases {
+		for _, path := range filesNamedBy(c) {
+			if c.Dump != "" && isDumped(path, c.Dump) {
+				return past, fmt.Errorf("--dump=%s: it would replace %s, which is an input", c.Dump, path)
+			}
+			if !slices.Contains(inputs, path) {
+				inputs = append(inputs, path)
+			}
+		}
+	}
+	for _, file := range m.out.files {
+		if formats.IsStore(file.value) && slices.ContainsFunc(inputs, func(input string) bool { return sameFile(input, file.value) }) {
+			return past, fmt.Errorf("%v: it would add to a file that is an input", file)
+		}
+	}
+	if m.gate != nil {
+		inputs = append(inputs, m.gate.baseline.value)
+	}
+	if err := checkDestinations(m.out.files, formats.Check, inputs); err != nil {
+		return past, err
+	}
+	return m.lookBack()
+}
+
+// filesNamedBy goes by the flags' values, so that it knows of any flag that takes a file.
+func filesNamedBy(c config.Case) (paths []string) {
+	for _, word := range c.FlagsWithout("dump") {
+		_, value := config.SplitFlag(word)
+		_, afterKind, _ := strings.Cut(value, ":") // as in trace:FILE
+		for _, path := range []string{value, afterKind} {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
 }
 
 func (m *measuring) checkDumps() error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"epbench/internal/console"
 	"epbench/internal/formats"
 	"epbench/report"
 )
@@ -32,6 +34,7 @@ func outputFlags() []cli.Flag {
 		&cli.StringSliceFlag{Name: "output", KeepSpace: true,
 			Usage: "also write this file, as " + formats.Extensions() + "; .jsonl is appended to, the rest replaced; may repeat"},
 		&cli.StringFlag{Name: "run-id", Usage: "the name of this run in its records", DefaultText: "the time and some random letters"},
+		&cli.StringSliceFlag{Name: "label", Usage: "KEY=VALUE to keep in every record, with no part in matching cases; may repeat", KeepSpace: true},
 	}
 }
 
@@ -41,6 +44,11 @@ type output struct {
 	print       func(*report.Record) error
 	files       []setting
 	whole       wholeFiles
+	labels      map[string]string
+	// stored, if set, is told of each record.
+	stored func(*report.Record)
+	// unwritten is the last failure to store or print a record.
+	unwritten error
 
 	sawFailure, sawMiss bool
 }
@@ -51,36 +59,23 @@ func newOutput(c *cli.Context, stdout io.Writer) (o *output, err error) {
 		return nil, err
 	}
 	o.print = recordPrinter(o.format, stdout)
+	if o.labels, err = readLabels(c); err != nil {
+		return nil, err
+	}
 	o.run, err = read(c, "run-id", "", runID)
 	return o, err
 }
 
 // outputFiles gives each file once, or one measurement would pass for two samples.
 func outputFiles(c *cli.Context) (files []setting) {
-	if s := lookUp(c, "output", ""); s.source == fromEnvironment {
-		return []setting{s}
-	}
 	seen := map[string]bool{}
-	for _, level := range slices.Backward(c.Lineage()) { // some may come before the command
-		for _, path := range level.StringSlice("output") {
-			if file := destinationOf(path); !seen[file] {
-				seen[file], files = true, append(files, setting{"output", path, fromCommandLine})
-			}
+	for _, s := range lookUpEach(c, "output") {
+		if file := destinationOf(s.value); !seen[file] {
+			seen[file] = true
+			files = append(files, s)
 		}
 	}
 	return files
-}
-
-func (o *output) checkFiles() error {
-	if err := checkDestinations(o.files, formats.Check, nil); err != nil {
-		return err
-	}
-	for _, file := range o.files {
-		if err := checkReplaceable(file.value); err != nil && !formats.IsStore(file.value) {
-			return fmt.Errorf("%v: %w", file, err)
-		}
-	}
-	return nil
 }
 
 // begin takes the records that a resumed run has already, which count as this launch's own do.
@@ -101,7 +96,7 @@ func (o *output) note(r *report.Record) {
 
 // Record tries every destination, so that one that fails loses nothing.
 func (o *output) Record(r *report.Record) error {
-	r.Run = o.run
+	r.Run, r.Labels = o.run, o.labels
 	var errs []error
 	for _, file := range o.files {
 		if formats.IsStore(file.value) {
@@ -111,7 +106,7 @@ func (o *output) Record(r *report.Record) error {
 	unprinted := o.print(r)
 	if len(errs) > 0 && !slices.Contains(errs, nil) && (o.format != formatJSON || unprinted != nil) {
 		printWarnings([]string{fmt.Sprintf("the record follows here, since it could not be stored: %v", errs[0])})
-		_ = report.WriteJSON(os.Stderr, r) // the last resort
+		_ = report.WriteJSON(console.Stderr, r) // the last resort
 	}
 	if r.Status != report.StatusOK {
 		complain(exitFailed, errors.New(r.Error))
@@ -120,8 +115,13 @@ func (o *output) Record(r *report.Record) error {
 		complain(exitRegressed, errors.New(miss))
 	}
 	o.note(r)
+	if o.stored != nil {
+		o.stored(r)
+	}
 	o.whole.keepUp()
-	return errors.Join(append(errs, unprinted)...)
+	err := errors.Join(append(errs, unprinted)...)
+	o.unwritten = cmp.Or(err, o.unwritten)
+	return err
 }
 
 func (o *output) finish() error { return o.whole.write() }
@@ -142,7 +142,7 @@ func (o *output) Progress(title string, steps int) (update func(uint64), done fu
 		return nil, func() {}
 	}
 	bar := progressbar.NewOptions(steps,
-		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(title),
+		progressbar.OptionSetWriter(console.Stderr), progressbar.OptionSetDescription(title),
 		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionSetRenderBlankState(true))
 	// Drawing is a courtesy, and its errors do not matter.
 	return func(taken uint64) { _ = bar.Set(int(taken)) }, func() { _ = bar.Clear() }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"epbench/internal/compare"
+	"epbench/internal/figures"
 	"epbench/internal/formats"
 	"epbench/report"
 )
@@ -47,22 +47,17 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	paths, baseline, checkName := c.Args().Slice(), lookUp(c, "baseline", ""), formats.CheckForComparison
 	if baseline.source == fromDefault {
 		checkName = formats.Check
-		for _, name := range []string{"threshold", "metric", "strict"} {
-			if c.IsSet(name) {
-				return nil, fmt.Errorf("--%s needs a --baseline to judge against", name)
-			}
+		if err := needBaseline(c); err != nil {
+			return nil, err
 		}
 	}
 	j, err := readJudging(c, checkName, slices.Concat(paths, []string{baseline.value}))
 	if err != nil {
 		return nil, err
 	}
-	records, err := readRecords(paths...)
+	records, err := readSomeRecords(paths)
 	if err != nil {
 		return nil, err
-	}
-	if len(records) == 0 {
-		return nil, fmt.Errorf("there are no records in %s", strings.Join(paths, ", "))
 	}
 	prints := j.files == nil || lookUp(c, "format", "").source != fromDefault
 	run := lookUp(c, "run-id", "")
@@ -73,6 +68,7 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 		}
 	}
 	if baseline.source == fromDefault {
+		printWarnings(figures.MixedCases(figures.Present(records)))
 		return func() error { return p.convert(j, selection{paths, run.value, records, earlier}, prints) }, nil
 	}
 	before, err := readBaseline(baseline.value)

@@ -11,8 +11,11 @@ import (
 	"time"
 	"unicode"
 
+	"epbench/bench"
 	"epbench/internal/config"
+	"epbench/internal/figures"
 	"epbench/internal/formats"
+	"epbench/internal/job"
 	"epbench/report"
 )
 
@@ -31,7 +34,7 @@ func runID(value string) (string, error) {
 	return value, nil
 }
 
-// lookBack names the run, and finds its records if it is being resumed.
+// lookBack names the run, and finds its records if it is being resumed, and its baseline if it has one.
 func (m *measuring) lookBack() (h history, err error) {
 	h.Run, h.Stored = m.out.run, config.Stored{}
 	if m.resume {
@@ -48,6 +51,10 @@ func (m *measuring) lookBack() (h history, err error) {
 	h.records = slices.DeleteFunc(h.records, func(r *report.Record) bool { return r.Run != h.Run })
 	for _, r := range h.records {
 		h.Stored[config.Measurement{Case: r.Case, Repeat: r.Repeat}]++
+	}
+	if m.gate != nil {
+		m.out.stored = func(r *report.Record) { m.gate.after = append(m.gate.after, r) }
+		return h, m.gate.load(h, m.out.files)
 	}
 	return h, nil
 }
@@ -75,6 +82,48 @@ func (h history) fitsJob(tasks int) error {
 		}
 	}
 	return nil
+}
+
+var errCannotResume = errors.New("--resume")
+
+// checkUnchanged refuses to go on with a run whose flags now mean something else, as when a model's
+// or a trace's file was edited, or the job has other GPUs. All tasks call it together.
+func (m *measuring) checkUnchanged(task *job.Task, past history) error {
+	if len(past.Stored) == 0 {
+		return nil
+	}
+	begun := slices.DeleteFunc(slices.Clone(m.cases), func(c config.Case) bool {
+		return past.Stored[config.Measurement{Case: c.Name()}] == 0
+	})
+	planned := bench.Preview(task, begun, m.sysfs)
+	if task.Broken() {
+		return errors.New("the job broke down while it checked the stored cases")
+	}
+	changes, err := job.Allgather(task, firstChange(past.records, planned))
+	if err == nil && changes[0] != "" {
+		err = fmt.Errorf("%w: run %s measured %s; put that back, or leave out --resume", errCannotResume, past.Run, changes[0])
+	}
+	return err
+}
+
+// firstChange names a stored case that would now be measured differently, and how. It is empty if there is none.
+func firstChange(stored []*report.Record, planned map[string]*report.Record) string {
+	for _, r := range stored {
+		if planned[r.Case] == nil || r.Status == report.StatusFailed { // which may never have been resolved
+			continue
+		}
+		now := figures.Request(planned[r.Case])
+		var changes []string
+		for i, was := range figures.Request(r) {
+			if i < len(now) && now[i] != was {
+				changes = append(changes, fmt.Sprintf("%s=%s (now %s)", was.Name, was.Shown(), now[i].Shown()))
+			}
+		}
+		if changes != nil {
+			return fmt.Sprintf("the case %q with %s", r.Case, strings.Join(changes, ", "))
+		}
+	}
+	return ""
 }
 
 // readStore reads the first .jsonl output, which need not exist yet.

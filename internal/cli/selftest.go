@@ -93,7 +93,10 @@ func matchingChecks(value string) ([]selftest.Check, error) {
 
 // readSelftestFlags passes over the variables that are set for measuring.
 func readSelftestFlags(c *cli.Context) (config.Case, error) {
-	settings := givenSettings(c)
+	settings, err := givenSettings(c)
+	if err != nil {
+		return config.Case{}, err
+	}
 	maps.DeleteFunc(settings, func(name string, _ setting) bool { return !heededBySelftest(name) })
 	for _, f := range measureFlags {
 		if !heededBySelftest(f.name) && f.fallback != "" {

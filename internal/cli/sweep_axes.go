@@ -54,6 +54,9 @@ func (a *axis) add(s setting, inMatrix bool) (err error) {
 		if err := a.flag.set(&c, text); err != nil {
 			return fmt.Errorf("%v: %w", s, err)
 		}
+		if text == config.Unset { // An exclusion of null also matches a case that never sets the variable.
+			a.effects[noEffect] = true
+		}
 		if e := effectOf(c); !a.effects[e] {
 			a.effects[e], a.values = true, append(a.values, choice{s, e})
 		}
@@ -66,6 +69,9 @@ func (s *sweepPlan) settingOf(flag string, v sweep.Value) setting {
 }
 
 func caseFlag(name string) (flag, bool) {
+	if strings.HasPrefix(name, config.EnvPrefix) {
+		return variableFlag(name), true
+	}
 	if i := slices.IndexFunc(measureFlags, func(f flag) bool { return f.name == name }); i >= 0 {
 		return measureFlags[i], true
 	}
@@ -84,9 +90,6 @@ func (s *sweepPlan) axesOf(entries []sweep.Entry) (axes []axis, err error) {
 			if err := a.add(s.settingOf(f.name, v), true); err != nil {
 				return nil, err
 			}
-		}
-		if s.values += len(a.values); s.values > mostCombinations {
-			return nil, s.tooMany()
 		}
 		axes = append(axes, a)
 	}

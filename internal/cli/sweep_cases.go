@@ -21,11 +21,12 @@ const (
 // A sweepPlan turns a sweep file into cases.
 type sweepPlan struct {
 	path     string
+	given    map[string]setting // by the command line, the environment and the defaults
 	cases    []config.Case
 	seen     map[string]bool
 	warnings []string
 
-	values, tried, measurements int // against the limits
+	tried, measurements int // against the limits
 
 	exclusions [][]axis
 	matched    map[int]bool
@@ -34,7 +35,7 @@ type sweepPlan struct {
 // readSweep returns the file's cases. The command line and the environment win over it.
 func readSweep(c *cli.Context, path string) (cases []config.Case, warnings []string, err error) {
 	var names []string
-	for _, f := range measuringFlags() {
+	for _, f := range slices.Concat(measuringFlags(), gateFlags()) {
 		names = append(names, f.Names()...)
 	}
 	file, err := sweep.Read(path, names)
@@ -42,6 +43,12 @@ func readSweep(c *cli.Context, path string) (cases []config.Case, warnings []str
 		return nil, nil, err
 	}
 	s := &sweepPlan{path: path, seen: map[string]bool{}, matched: map[int]bool{}}
+	if tooManyValues(file) {
+		return nil, nil, s.tooMany()
+	}
+	if s.given, err = givenSettings(c); err != nil {
+		return nil, nil, err
+	}
 	shared, err := s.sharedAxes(c, file.Settings)
 	if err != nil {
 		return nil, nil, err
@@ -56,7 +63,7 @@ func readSweep(c *cli.Context, path string) (cases []config.Case, warnings []str
 	for _, entries := range file.Matrices {
 		axes, err := s.axesOf(entries)
 		if err == nil {
-			axes, err = s.withGiven(c, overlay(shared, axes))
+			axes, err = s.withGiven(overlay(shared, axes))
 		}
 		if err == nil {
 			err = s.combine(axes, map[string]choice{})
@@ -76,6 +83,25 @@ func readSweep(c *cli.Context, path string) (cases []config.Case, warnings []str
 	return s.cases, s.warnings, nil
 }
 
+// tooManyValues counts the file's values, with its ranges written out, before any is checked.
+// Ranges that overlap make few cases, but each of their values would still cost a check.
+func tooManyValues(file *sweep.File) bool {
+	var count int
+	for _, entry := range slices.Concat(file.Settings, slices.Concat(file.Matrices...), slices.Concat(file.Exclude...)) {
+		for _, v := range entry.Values {
+			values, err := splitList(v.Text)
+			count += len(values)
+			if err != nil { // It is reported later, with its line.
+				count += config.MaxCases
+			}
+			if count > mostCombinations {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (s *sweepPlan) warn(text string) {
 	if !slices.Contains(s.warnings, text) {
 		s.warnings = append(s.warnings, text)
@@ -83,10 +109,9 @@ func (s *sweepPlan) warn(text string) {
 }
 
 // withGiven adds the command line, the environment and the defaults. An axis keeps its place.
-func (s *sweepPlan) withGiven(c *cli.Context, axes []axis) ([]axis, error) {
-	settings := givenSettings(c)
-	for _, f := range measureFlags {
-		given, isGiven := settings[f.name]
+func (s *sweepPlan) withGiven(axes []axis) ([]axis, error) {
+	for _, f := range flagsFor(s.given) {
+		given, isGiven := s.given[f.name]
 		i := slices.IndexFunc(axes, func(a axis) bool { return a.flag.name == f.name })
 		if !isGiven || i >= 0 && given.source < fromFile {
 			continue

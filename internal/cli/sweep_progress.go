@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/console"
 	"epbench/report"
 )
 
@@ -29,7 +29,7 @@ type sweepProgress struct {
 }
 
 func newSweepProgress(out *output, cases []config.Case, stored config.Stored) *sweepProgress {
-	p := &sweepProgress{output: out, log: os.Stderr, now: time.Now, left: map[string]int{}, costs: map[string]time.Duration{}}
+	p := &sweepProgress{output: out, log: console.Stderr, now: time.Now, left: map[string]int{}, costs: map[string]time.Duration{}}
 	for c := range config.Schedule(cases, stored) {
 		p.left[c.Name()]++
 		p.total++

@@ -25,6 +25,7 @@ var followers = map[string][]string{
 	"device":           append([]string{"gpu"}, transportSettings...),
 	"model":            {"hidden", "topk", "experts", "routing", "groups", "groups_chosen"},
 	"routing":          {"groups", "groups_chosen", "trace_digest"},
+	"expert-map":       {"expert_map_digest"},
 	"experts-per-rank": {"experts"},
 	"num-processes":    {"ranks", "experts"},
 	"ranks":            {"experts"},
@@ -107,11 +108,13 @@ func valueOf(key string, group *figures.Case, r *report.Record) string {
 	hasName := func(s figures.Setting) bool { return s.Name == name }
 	resolved := slices.Concat(group.Settings, figures.Config(r))
 	label, isLabel := strings.CutPrefix(key, LabelPrefix)
-	variable, isVariable := strings.CutPrefix(key, figures.EnvPrefix)
+	variable, isVariable := strings.CutPrefix(key, config.EnvPrefix)
 	value := figures.Setting{Name: name}
 	switch i := slices.IndexFunc(resolved, hasName); {
 	case key == "routing" && r.Config.TraceDigest != "":
 		value.Value = r.Config.Routing
+	case key == "expert-map" && r.Config.ExpertMapDigest != "":
+		value.Value = r.Config.ExpertMap
 	case i >= 0:
 		value = resolved[i]
 	case isLabel:
@@ -131,10 +134,7 @@ func valueOf(key string, group *figures.Case, r *report.Record) string {
 // splitFlags parts the key's value from the other flags that asked for a record.
 func splitFlags(r *report.Record, key string) (value string, others []string) {
 	for _, word := range config.ShellWords(r.Case) {
-		name, text, _ := strings.Cut(strings.TrimPrefix(word, "--"), "=")
-		if name == "env" || name == "unset-env" {
-			name, _, _ = strings.Cut(figures.EnvPrefix+text, "=")
-		}
+		name, text := config.SplitFlag(word)
 		if name == key {
 			value = strings.TrimSpace(value + " " + text)
 		} else {

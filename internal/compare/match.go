@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"epbench/internal/config"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -108,7 +109,7 @@ func allowances(settings []figures.Setting) [][]string {
 	for _, s := range slices.Backward(settings) {
 		alone = append(alone, []string{s.Name})
 		withConsequences = append(withConsequences, slices.Concat([]string{s.Name}, followers[s.Name], consequences))
-		if strings.HasPrefix(s.Name, figures.EnvPrefix) {
+		if strings.HasPrefix(s.Name, config.EnvPrefix) {
 			variables = append(variables, s.Name)
 		}
 	}

@@ -109,6 +109,8 @@ type Case struct {
 	MaxP99       time.Duration // 0 for no limit
 	MinBandwidth Bandwidth
 
+	Env Env
+
 	// Flags ask for this case alone, as "--name=value". Defaults are left out.
 	Flags []string
 }

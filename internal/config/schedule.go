@@ -3,7 +3,6 @@ package config
 import (
 	"iter"
 	"slices"
-	"strings"
 )
 
 // A Measurement is one of a case's repeats, named as its record names it.
@@ -46,7 +45,7 @@ func (c Case) Name() string {
 // FlagsWithout returns the case's flags but for those named.
 func (c Case) FlagsWithout(names ...string) []string {
 	return slices.DeleteFunc(slices.Clone(c.Flags), func(flag string) bool {
-		name, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		name, _ := SplitFlag(flag)
 		return slices.Contains(names, name)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"epbench/internal/config"
 	"epbench/report"
 )
 
@@ -54,7 +55,7 @@ func Group(records []*report.Record) (cases []*Case) {
 
 // alignVariables gives every case a setting for each environment variable that any of them sets.
 func alignVariables(cases []*Case) {
-	isVariable := func(s Setting) bool { return strings.HasPrefix(s.Name, EnvPrefix) }
+	isVariable := func(s Setting) bool { return strings.HasPrefix(s.Name, config.EnvPrefix) }
 	names := map[string]bool{}
 	for _, c := range cases {
 		for _, s := range c.Settings {
@@ -165,7 +166,7 @@ func name(cases []*Case) {
 			full = append(full, "tokens", "hidden", "topk", "experts", "dtype")
 		}
 		for _, s := range ofMode[0].Settings {
-			if s.Name == "engine" || strings.HasPrefix(s.Name, EnvPrefix) {
+			if s.Name == "engine" || strings.HasPrefix(s.Name, config.EnvPrefix) {
 				full = append(full, s.Name)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"epbench/internal/config"
 	"epbench/report"
 )
 
@@ -24,9 +25,6 @@ func (s Setting) Shown() string { return cmp.Or(s.Value, impliedValues[s.Name], 
 // impliedValues are what an absent field stands for. Such fields came after the
 // first release, and are absent by default so that its records still match.
 var impliedValues = map[string]string{"engine": "builtin", "expert_map": "contiguous", "redundant_experts": "0"}
-
-// EnvPrefix starts the name of a setting that is an environment variable.
-const EnvPrefix = "env."
 
 // Config lists the fields of a record's configuration, but for env, under their names in JSON.
 // A new field thus reaches matching and every format with no code here.
@@ -95,17 +93,17 @@ func spell(value reflect.Value) string {
 // Request is what was asked for, which even a failed record knows.
 func Request(r *report.Record) []Setting {
 	// A model is a label for other fields, and a trace or a map is known by its digest, wherever its file is.
-	config := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" || s.Name == "model" })
+	asked := slices.DeleteFunc(Config(r), func(s Setting) bool { return s.Name == "seed" || s.Name == "inject" || s.Name == "model" })
 	if r.Config.TraceDigest != "" {
-		config[slices.IndexFunc(config, func(s Setting) bool { return s.Name == "routing" })].Value = "trace"
+		asked[slices.IndexFunc(asked, func(s Setting) bool { return s.Name == "routing" })].Value = "trace"
 	}
 	if r.Config.ExpertMapDigest != "" {
-		config[slices.IndexFunc(config, func(s Setting) bool { return s.Name == "expert_map" })].Value = "file"
+		asked[slices.IndexFunc(asked, func(s Setting) bool { return s.Name == "expert_map" })].Value = "file"
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Config.Env)) {
-		config = append(config, Setting{EnvPrefix + name, cmp.Or(r.Config.Env[name], `""`)})
+		asked = append(asked, Setting{config.EnvPrefix + name, cmp.Or(r.Config.Env[name], `""`)})
 	}
-	return slices.Concat([]Setting{{"mode", r.Mode}}, config,
+	return slices.Concat([]Setting{{"mode", r.Mode}}, asked,
 		[]Setting{{"ranks", strconv.Itoa(r.World.Ranks)}, {"nodes", strconv.Itoa(r.World.Nodes)}})
 }
 

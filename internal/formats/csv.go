@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"epbench/internal/compare"
+	"epbench/internal/config"
 	"epbench/internal/figures"
 	"epbench/report"
 )
@@ -108,7 +109,7 @@ func splitByRelease(settings []figures.Setting) (released, later []figures.Setti
 		switch {
 		case slices.Contains(releasedSettings, s.Name):
 			released = append(released, s)
-		case !strings.HasPrefix(s.Name, figures.EnvPrefix):
+		case !strings.HasPrefix(s.Name, config.EnvPrefix):
 			later = append(later, s)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"epbench/internal/console"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -114,7 +116,7 @@ func relay(output io.Reader, rank int, prefix string) {
 		if err != nil {
 			return
 		}
-		fmt.Fprintf(os.Stderr, "%s%s\n", prefix, line)
+		fmt.Fprintf(console.Stderr, "%s%s\n", prefix, line)
 		keepLine(rank, prefix, line)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"epbench/internal/console"
 	"epbench/mpi"
 )
 
@@ -123,7 +124,7 @@ func (t *Task) finalize(code int) int {
 }
 
 func complain(format string, args ...any) {
-	fmt.Fprintf(os.Stderr, "epbench: "+format+"\n", args...)
+	fmt.Fprintf(console.Stderr, "epbench: "+format+"\n", args...)
 }
 
 func exit(code int, format string, args ...any) {

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"epbench/internal/compare"
+	"epbench/internal/config"
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -81,29 +83,15 @@ func (s scale) curves(points []point) (curves []curve, along []string) {
 	for _, rider := range s.riders {
 		// A rider was varied in its own right if two points differ in nothing else.
 		except := append(slices.Clone(along[1:]), rider)
-		if len(partition(points, func(p point) string { return figures.Key(p.Settings, except...) })) == len(points) {
+		if len(lists.GroupBy(points, func(p point) string { return figures.Key(p.Settings, except...) })) == len(points) {
 			along = append(along, rider)
 		}
 	}
-	for _, members := range partition(points, func(p point) string { return figures.Key(p.Settings, along...) }) {
+	for _, members := range lists.GroupBy(points, func(p point) string { return figures.Key(p.Settings, along...) }) {
 		slices.SortStableFunc(members, func(a, b point) int { return cmp.Compare(a.at(s.setting), b.at(s.setting)) })
 		curves = append(curves, members)
 	}
 	return curves, along
-}
-
-// partition groups items by a key, in the order in which the keys first come.
-func partition[T any](items []T, key func(T) string) (groups [][]T) {
-	index := map[string]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, seen := index[k]; !seen {
-			index[k] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
 }
 
 // varying names the settings that tell curves apart.
@@ -126,13 +114,13 @@ func families(curves []curve, along []string) (all [][]curve) {
 		return slices.Collect(slices.Chunk(curves, len(palette)))
 	}
 	urgency := func(name string) int {
-		if strings.HasPrefix(name, figures.EnvPrefix) || slices.Contains([]string{"engine", "transport", "protocol", "nixl_backend", "degraded"}, name) {
+		if strings.HasPrefix(name, config.EnvPrefix) || slices.Contains([]string{"engine", "transport", "protocol", "nixl_backend", "degraded"}, name) {
 			return -2
 		}
 		return slices.Index([]string{"tokens", "ranks", "experts", "topk", "hidden", "mode"}, name)
 	}
 	parting := slices.MaxFunc(names, func(a, b string) int { return urgency(a) - urgency(b) })
-	for _, part := range partition(curves, func(c curve) string { return c[0].Setting(parting) }) {
+	for _, part := range lists.GroupBy(curves, func(c curve) string { return c[0].Setting(parting) }) {
 		all = append(all, families(part, along)...)
 	}
 	return all

@@ -24,7 +24,7 @@ func NewSurveys(task *job.Task, sysfs string) *Surveys {
 // Cluster returns the cluster as a case sees it. All tasks call it together. If the
 // survey fails, it returns the latest cluster, if there is one, beside the error.
 func (s *Surveys) Cluster(asked config.Case) (*Cluster, error) {
-	key := fmt.Sprint(asked.Device == config.DeviceCPU, asked.NICs, asked.DiscoverNICs, asked.NIXLBackend)
+	key := fmt.Sprint(asked.Device == config.DeviceCPU, asked.NICs, asked.DiscoverNICs, asked.NIXLBackend, asked.Env)
 	c := s.clusters[key]
 	if c == nil {
 		var err error

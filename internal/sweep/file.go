@@ -11,6 +11,7 @@ import (
 	"github.com/xrash/smetrics"
 	"go.yaml.in/yaml/v3"
 
+	"epbench/internal/config"
 	"epbench/internal/infile"
 )
 
@@ -35,7 +36,7 @@ type Entry struct {
 	Whole  string // the list taken as one value
 }
 
-// A Value is spelt as on the command line.
+// A Value is spelt as on the command line. A variable's null is config.Unset.
 type Value struct {
 	Text string
 	Line int
@@ -123,7 +124,10 @@ func (d *document) entries(node *yaml.Node, flags []string) (entries []Entry, er
 		if slices.Contains(sections, p.key) {
 			return nil, fmt.Errorf("line %d: %s must not be indented", p.line, p.key)
 		}
-		if !slices.Contains(flags, p.key) {
+		if p.key == "env" || p.key == "unset-env" || strings.HasPrefix(p.key, config.EnvPrefix) && p.key != p.spelt {
+			return nil, fmt.Errorf("line %d: give each variable a key of its own, such as env.UCX_TLS: tcp, or null to unset it", p.line)
+		}
+		if !slices.Contains(flags, p.key) && !strings.HasPrefix(p.key, config.EnvPrefix) {
 			return nil, unknownKey(p, flags, "epbench --help lists the flags")
 		}
 		entry, err := d.entry(p)
@@ -139,6 +143,9 @@ func (d *document) entry(p pair) (Entry, error) {
 	e := Entry{Flag: p.key, Line: p.line}
 	for _, item := range d.items(p.value) {
 		text, ok := d.spell(item, 0)
+		if strings.HasPrefix(p.key, config.EnvPrefix) && isNull(d.resolve(item)) {
+			text, ok = config.Unset, true
+		}
 		switch {
 		case d.visits > mostVisits:
 			return e, errTooManyValues
@@ -150,7 +157,11 @@ func (d *document) entry(p pair) (Entry, error) {
 	if e.Values == nil {
 		return e, fmt.Errorf("line %d: %s has an empty list", p.line, p.key)
 	}
-	e.Whole, _ = d.spell(p.value, 0) // whose items were fine
+	var isText bool
+	e.Whole, isText = d.spell(p.value, 0)
+	if !isText { // The items were fine, so one of them is null.
+		e.Whole = strings.Repeat(config.Unset, len(e.Values))
+	}
 	return e, nil
 }
 

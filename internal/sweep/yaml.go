@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"epbench/internal/config"
 )
 
 // A document is YAML whose values are still text, so that 010 and 1e3 mean what
@@ -98,6 +100,9 @@ func (d *document) pairs(node *yaml.Node, expected string) (pairs []pair, err er
 	for both := range slices.Chunk(mapping.Content, 2) {
 		spelt, _ := d.scalar(both[0])
 		p := pair{strings.ReplaceAll(strings.ToLower(strings.TrimLeft(spelt, "-")), "_", "-"), spelt, both[0].Line, both[1]}
+		if strings.HasPrefix(spelt, config.EnvPrefix) {
+			p.key = spelt // Variables' names are spelled exactly.
+		}
 		if first, twice := lines[p.key]; twice {
 			return nil, fmt.Errorf("line %d: %.80s is already set on line %d", p.line, p.key, first)
 		}

@@ -10,8 +10,8 @@
 #
 # It exits 3 on a regression or a missed limit, 1 if a case or the job failed, and 2
 # on bad input. It never moves the baseline. EPBENCH names the binary if it is not on
-# the PATH. EPBENCH_THRESHOLD, EPBENCH_METRIC and EPBENCH_STRICT steer the comparison,
-# and EPBENCH_RUN_ID finishes an earlier run.
+# the PATH. EPBENCH_THRESHOLD, EPBENCH_METRIC, EPBENCH_STRICT and EPBENCH_MAX_REPEAT
+# steer the comparison, and EPBENCH_RUN_ID finishes an earlier run.
 #SBATCH --job-name=epbench-nightly
 #SBATCH --output=epbench-nightly-%j.log
 #SBATCH --open-mode=append
@@ -44,9 +44,16 @@ night=$results/nights/$run.jsonl
 report=$results/reports/$run
 touch "$night"
 
+# With a baseline, the sweep measures unclear cases again until they settle. A
+# baseline that cannot be used must not cost the night, and compare reports it below.
+gate=()
+usable=0
+"$epbench" compare "$baseline" "$baseline" &>/dev/null || usable=$?
+((usable != 0 && usable != 3)) || gate=(--baseline="$baseline")
+
 # A lost task ends a launch, and so does a failure on the mpi transport. Launch
 # again for what is left, as long as that gets anywhere and nobody said to stop.
-sweep=("$epbench" sweep "$1" --run-id="$run" --resume --output="$night" "${@:3}")
+sweep=("$epbench" sweep "$1" --run-id="$run" --resume --output="$night" "${gate[@]}" "${@:3}")
 while :; do
 	before=$(wc -l <"$night")
 	status=0

@@ -29,15 +29,11 @@ const (
 	promisedNoise = 0.03
 )
 
-// alarmTargets measure how often compare cries wolf, and how often it misses a
+// alarmTargets measure how often compare raises a false alarm, and how often it misses a
 // case that is 20% slower, on a minute of real launches. Any night serves as the
 // baseline of any other, so the machine's drift over that minute counts.
 func alarmTargets() []target {
-	// A rank's delay partly hides behind its peer's work, so its length is found by trying.
-	delay := time.Duration(0.2 * 1e3 * launch().StepMicros.P50)
-	for range 2 {
-		delay = time.Duration(float64(delay) * min(max(0.2/slowdown([]night{measureNight(seriesInANight, delay)}), 0.5), 2))
-	}
+	delay := delayFor(0.2)
 	var nights []night
 	for start := time.Now(); len(nights) < leastNights || time.Since(start) < 50*time.Second; {
 		nights = append(nights, measureNight(seriesInANight, delay))
@@ -58,11 +54,21 @@ func alarmTargets() []target {
 	cried, missed := rates(nights, 1, 2000)
 	criedInSweep, missedInSweep := rates(nights, 100, 200)
 	return []target{
-		{"nights red for nothing, one case", about, cried, 0.05},
+		{"false alarms a night, one case", about, cried, 0.05},
 		{"slower case missed, one case", slower, missed, mostMissed},
-		{"nights red for nothing, 100 cases", "each case is a series from each of two nights", criedInSweep, 0.05},
+		{"false alarms a night, 100 cases", "each case is a series from each of two nights", criedInSweep, 0.05},
 		{"slower case missed, 100 cases", "one of them is the delayed one", missedInSweep, mostMissed},
 	}
+}
+
+// delayFor finds by trying the delay that makes a step slower by a share, since a rank's delay partly hides behind its peer's work.
+func delayFor(share float64) time.Duration {
+	delay := time.Duration(share * 1e3 * launch().StepMicros.P50)
+	for range 2 {
+		correction := share / slowdown([]night{measureNight(seriesInANight, delay)})
+		delay = time.Duration(float64(delay) * min(max(correction, 0.5), 2))
+	}
+	return delay
 }
 
 // rates judges sweeps of two different nights, in which each case is a series drawn from each.

@@ -34,6 +34,14 @@ func compareTargets() []target {
 		log.Fatal(err)
 	}
 	moreComparing, moreReporting := measure(1000, 20)
+	readZeros := func(mebibytes int64) float64 {
+		store(before, original, 1, 0, 1)
+		if err := os.Truncate(before, mebibytes<<20); err != nil {
+			log.Fatal(err)
+		}
+		return seconds("report", before)
+	}
+	zeros, moreZeros := readZeros(32), readZeros(128)
 	if err := os.RemoveAll(folder); err != nil {
 		log.Fatal(err)
 	}
@@ -43,6 +51,8 @@ func compareTargets() []target {
 		{"the page, MB", "", float64(written.Size()) / 1e6, 2},
 		{"compare ten times as many, ratio", fmt.Sprintf("1000 cases on 20 nights: %.1f s", moreComparing), moreComparing / comparing, 12},
 		{"report on ten times as many, ratio", fmt.Sprintf("%.1f s", moreReporting), moreReporting / reporting, 12},
+		{"read a line of 32 MiB of zeros, seconds", "", zeros, 1},
+		{"read four times as many, ratio", fmt.Sprintf("%.2f s", moreZeros), moreZeros / zeros, 6},
 	}
 }
 

@@ -48,6 +48,7 @@ var groups = []struct {
 	{"blame", blameTargets},
 	{"compare", compareTargets},
 	{"alarms", alarmTargets},
+	{"gate", gateTargets},
 	{"scale", scaleTargets},
 }
 

@@ -81,7 +81,8 @@ func fromCounts(all []*lists, expected Expected) (*Trace, error) {
 			t.zeroExperts = expected.ZeroExperts
 			t.HasZeroExperts = true
 		} else if experts != t.Experts {
-			return nil, fmt.Errorf("its logical_count is for %d experts, but there are %d", experts, t.Experts)
+			return nil, fmt.Errorf("its logical_count is for %d experts, but there are %d; "+
+				"slots for copies are given as --redundant-experts", experts, t.Experts)
 		}
 		if at := slices.IndexFunc(l.values, func(count float64) bool { return count < 0 || count > 1<<63 }); at >= 0 {
 			return nil, fmt.Errorf("count %g at step %d, layer %d, expert %d is out of range", l.values[at], at/experts/layers, at/experts%layers, at%experts)

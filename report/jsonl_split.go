@@ -41,7 +41,7 @@ func split(input io.Reader, found func(line int, text []byte)) error {
 			return err
 		}
 		splitLine(bytes.Trim(text, " \t\r\n\ufeff"), func(record []byte) { found(line, record) })
-		if err != nil {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 	}

@@ -72,6 +72,7 @@ func TestAnyFlagCanMakeTheArms(t *testing.T) {
 		second            func(*report.Record)
 	}{
 		{"transport", "nixl", "mpi", func(r *report.Record) { r.Config.Transport, r.System.NIXLBackend = "nixl", "UCX" }},
+		{"engine", "torch", "builtin", func(r *report.Record) { r.Config.Engine, r.Config.Transport = "torch", "gloo" }},
 		{"rows-per-write", "1", "0", func(r *report.Record) { r.Config.RowsPerWrite = 1 }},
 		{"model", "big", "unset", func(r *report.Record) { r.Config.Model, r.Config.Hidden = "big", 9000 }},
 		{"seed", "2", "0", func(r *report.Record) { r.Config.Seed = 2 }},

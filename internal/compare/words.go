@@ -117,6 +117,9 @@ func (r *Result) Notes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("slower means worse by over %.4g%% and significant (%s, allowing for %s); "+
 			"the intervals are simultaneous, at 95%%", 100*r.Threshold, method, allowed))
 	}
+	if slices.ContainsFunc(r.Cases, func(c *Case) bool { return c.Pairs > 0 }) {
+		notes = append(notes, "a new figure is the old one moved by the pairs' change, so it can differ from the arm's own, which charts show")
+	}
 	if warning := r.SelfWarning(); warning != "" {
 		notes = append(notes, warning)
 	}

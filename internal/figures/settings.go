@@ -41,7 +41,6 @@ var (
 	configFields = fieldsOf[report.Config]("env")
 	// Left out are what is listed another way, and prose that only explains another field.
 	systemFields = fieldsOf[report.System]("libraries", "settings", "engine", "why_staged", "nixl_backend_evidence")
-	engineFields = slices.DeleteFunc(fieldsOf[report.System](), func(f field) bool { return f.name != "engine" })
 	worldFields  = fieldsOf[report.World]("slurm_job", "why_no_mpi")
 )
 
@@ -150,8 +149,11 @@ func Circumstances(r *report.Record) []Setting {
 }
 
 // Software is the versions and the tuning variables that a record was measured with, in no order.
-func Software(r *report.Record) []Setting {
-	facts := settingsOf(&r.System, engineFields)
+func Software(r *report.Record) (facts []Setting) {
+	// The built-in engine's version is epbench's own.
+	if engine := r.System.Engine; engine != nil && r.Config.Engine != "" {
+		facts = append(facts, Setting{engine.Name + " engine", engine.Version})
+	}
 	for _, driver := range OfGPUs(r, func(g *report.GPU) string { return g.Driver }) {
 		facts = append(facts, Setting{"driver", driver})
 	}

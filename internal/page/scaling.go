@@ -37,7 +37,7 @@ func (s scale) section(head section, curves []curve, along []string) section {
 	if len(curves) == 0 {
 		return head
 	}
-	telling := append(varying(curves, along), "mode", "tokens", "hidden", "topk", "experts", "dtype", "ranks")
+	telling := append(varying(curves, along), "mode", "tokens", "hidden", "topk", "experts", "dtype", "transport", "ranks")
 	return fill(head, families(curves, along), 2, 12, func(family []curve) card {
 		inLegend := varying(family, along)
 		if len(inLegend) == 0 {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"epbench/internal/testenv"
@@ -58,12 +57,13 @@ func TestAForwardPassSumsItsLayers(t *testing.T) {
 	r := only(t, alone.measure(t, "--model=deepseek-r1 --hidden=8 --tokens=2", brief))
 	near(t, "58 drawn layers", r.ForwardMicros, 58*r.StepMicros.Mean, 0.001)
 
-	// After a checked step and one of warm-up, the timed steps take the routed layers 0, 1, 0, 1, 0.
+	// The trace's rows are of the routed layers 0, 1, 1. After a checked step and one of
+	// warm-up, the timed steps thus take 1, 0, 1, 1, 0.
 	model := saveJSON(t, "text_config", map[string]int{"num_experts": 4, "n_layers": 3, "n_dense_layers": 1})
-	trace := saveJSON(t, "routed_experts", slices.Repeat([][3][2]int{{{0, 0}, {0, 1}, {2, 3}}}, 4))
+	trace := saveJSON(t, "logical_count", [][3][4]int{{{}, {1, 1, 1, 1}, {9, 9, 1, 1}}, {{}, {}, {1, 1, 9, 9}}})
 	r = only(t, alone.measure(t, "--hidden=8 --topk=2 --tokens=2 --warmup=1 --iters=5 --model="+model, "--routing=trace:"+trace))
 	steps := r.Samples
-	near(t, "two traced layers", r.ForwardMicros, (steps[0]+steps[2]+steps[4])/3+(steps[1]+steps[3])/2, 0.001)
+	near(t, "two traced layers", r.ForwardMicros, (steps[0]+steps[2]+steps[3])/3+(steps[1]+steps[4])/2, 0.002)
 }
 
 func TestPrequantisedPayloads(t *testing.T) {

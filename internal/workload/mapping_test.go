@@ -105,6 +105,12 @@ func TestEachLayerOfATraceIsBalancedByItsOwnLoad(t *testing.T) {
 			t.Errorf("%s: the copies are %s", name, got)
 		}
 		for index := range 4 {
+			layer := index % 2
+			for _, slot := range byRank[1].Route(1, index).Picks {
+				if expert := byRank[1].Map.Layers[layer][slot]; int(expert)/2 != layer {
+					t.Fatalf("%s, routing %d: a pick went to slot %d, which holds expert %d", name, index, slot, expert)
+				}
+			}
 			if with, without := imbalances(byRank, index); with != 1 || without != 2 {
 				t.Errorf("%s, routing %d: the imbalance is %g, and %g without the map", name, index, with, without)
 			}

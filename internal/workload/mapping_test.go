@@ -106,10 +106,12 @@ func TestEachLayerOfATraceIsBalancedByItsOwnLoad(t *testing.T) {
 		}
 		for index := range 4 {
 			layer := index % 2
+			var picked [4]int
 			for _, slot := range byRank[1].Route(1, index).Picks {
-				if expert := byRank[1].Map.Layers[layer][slot]; int(expert)/2 != layer {
-					t.Fatalf("%s, routing %d: a pick went to slot %d, which holds expert %d", name, index, slot, expert)
-				}
+				picked[byRank[1].Map.Layers[layer][slot]]++
+			}
+			if picked != [][4]int{{20, 20, 0, 0}, {0, 0, 20, 20}}[layer] {
+				t.Errorf("%s, routing %d: the experts in the slots picked got %v", name, index, picked)
 			}
 			if with, without := imbalances(byRank, index); with != 1 || without != 2 {
 				t.Errorf("%s, routing %d: the imbalance is %g, and %g without the map", name, index, with, without)

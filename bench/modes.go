@@ -95,7 +95,10 @@ func (m mode) warnOfFlags(p *placement.Placement) (warnings []string) {
 	if text := report.TooFewSamples(asked.Samples()); text != "" {
 		warnings = append(warnings, text)
 	}
-	given := map[string]bool{"hops": asked.Hops != 0, "test": asked.Test != config.TestCycle, "plan": asked.Plan != nil}
+	given := map[string]bool{
+		"hops": asked.Hops != 0, "test": asked.Test != config.TestCycle, "plan": asked.Plan != nil,
+		"window": asked.Window > 1,
+	}
 	for _, other := range modes {
 		if given[other.heeds] && other.name != m.name {
 			warnings = append(warnings, fmt.Sprintf("--%s has no effect without --mode=%s", other.heeds, other.name))

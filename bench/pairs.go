@@ -2,7 +2,6 @@ package bench
 
 import (
 	"encoding/json"
-	"slices"
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
@@ -14,11 +13,17 @@ import (
 )
 
 var pairsMode = mode{
-	name: config.ModePairs, needs: backends.Needs{Fabric: true}, check: pairs.Check, measure: measurePairs, fill: fillPairs,
+	name: config.ModePairs, needs: backends.Needs{Fabric: true}, heeds: "window",
+	check: pairs.Check, measure: measurePairs, fill: fillPairs,
 	footprint: func(p *placement.Placement, _ int, _ workload.Flow, _ engine.Footprint) engine.Footprint {
-		return engine.Footprint{OnDevice: float64(slices.Max(p.Resolved.Sizes))}
+		return engine.Footprint{OnDevice: float64(pairs.BufferSize(p.Asked, p.Resolved.Sizes))}
 	},
-	describe: func(p *placement.Placement, c *report.Config) { c.Sizes = p.Resolved.Sizes },
+	describe: func(p *placement.Placement, c *report.Config) {
+		c.Sizes = p.Resolved.Sizes
+		if p.Asked.Window > 1 {
+			c.Window = p.Asked.Window
+		}
+	},
 }
 
 func measurePairs(w *worker) (series, error) {
@@ -47,11 +52,12 @@ func measurePairs(w *worker) (series, error) {
 	return nil, err
 }
 
-func fillPairs(_ *placement.Placement, r *report.Record, res results) error {
+func fillPairs(p *placement.Placement, r *report.Record, res results) error {
 	findings, err := detailsOf[pairs.Findings](res.summaries)
 	if err != nil {
 		return err
 	}
 	pairs.Fill(r, findings)
+	r.Warnings = append(r.Warnings, pairs.WarnOfWindow(p)...)
 	return nil
 }

@@ -67,8 +67,11 @@ func pairsLines(r *Record) (lines []string) {
 	if r.Mode != pairsMode {
 		return nil
 	}
+	if r.Config.Window > 1 {
+		lines = []string{fmt.Sprintf("bandwidth is with %d messages in flight, and latency with one", r.Config.Window)}
+	}
 	if r.Status == StatusOK {
-		lines = slices.Concat(latencyGauge.matrix(r), bandwidthGauge.matrix(r))
+		lines = slices.Concat(lines, latencyGauge.matrix(r), bandwidthGauge.matrix(r))
 	}
 	return append(lines, standoutLines(r)...)
 }

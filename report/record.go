@@ -151,6 +151,10 @@ type Config struct {
 	Sizes []int64 `json:"sizes,omitempty"`
 	// Hops limits the paths of a ring, unless it is 0.
 	Hops int `json:"hops,omitempty"`
+	// Window is the messages that the pairs mode keeps in flight, and absent for one.
+	Window int `json:"window,omitempty"`
+	// QueuePairs is absent unless it was asked for. System has the number that was used.
+	QueuePairs int `json:"queue_pairs,omitempty"`
 
 	// Test and Rounds are set in the control mode.
 	Test   string `json:"test,omitempty"`
@@ -189,6 +193,11 @@ type System struct {
 	// GPUDirect is how NIXL or verbs took device memory to the network:
 	// "dma-buf" or "peermem".
 	GPUDirect string `json:"gpudirect,omitempty"`
+	// QueuePairs is the most that verbs had on a path.
+	QueuePairs int `json:"queue_pairs,omitempty"`
+	// TrafficClass and ServiceLevel are the site's, and absent where each library took its own default.
+	TrafficClass *int `json:"traffic_class,omitempty"`
+	ServiceLevel *int `json:"service_level,omitempty"`
 	// NIXLBackend is empty unless NIXL carried traffic.
 	NIXLBackend  string `json:"nixl_backend"`
 	NIXLEvidence string `json:"nixl_backend_evidence,omitempty"`

@@ -66,6 +66,8 @@ var runFlags = []flag{
 		into(config.ReadPhases, func(c *config.Case) *config.Phases { return &c.Plan })},
 	{"sizes", "8,4K,1M", "for pairs and ring: the sizes of messages, each at most 256M", one,
 		into(listOf(byteSize(config.MaxMessage)), func(c *config.Case) *[]int64 { return &c.Sizes })},
+	{"window", "1", upTo("for --mode=pairs: messages in flight while bandwidth is timed", config.MaxWindow), one,
+		into(whole(1, config.MaxWindow), func(c *config.Case) *int { return &c.Window })},
 	{"hops", "", "for --mode=ring: the most cables on a path to try; 1 needs no forwarding (default: every path)", one,
 		into(whole(1, ring.MaxHosts), func(c *config.Case) *int { return &c.Hops })},
 	{"timeout", timeoutFallback, timeoutUsage, one,

@@ -10,18 +10,20 @@ import (
 
 // The limits. Tokens times top-k stays within an int32.
 const (
-	MaxRanks     = 1 << 16
-	MaxProcesses = 1 << 12
-	MaxTokens    = 1 << 22
-	MaxHidden    = 1 << 20
-	MaxTopK      = 256
-	MaxExperts   = 1 << 20
-	MaxSteps     = 10_000_000
-	MaxRepeat    = 10_000
-	MaxCases     = 10_000
-	MaxMessage   = 256 << 20
-	MinTimeout   = 10 * time.Millisecond
-	MaxDuration  = 24 * time.Hour
+	MaxRanks      = 1 << 16
+	MaxProcesses  = 1 << 12
+	MaxTokens     = 1 << 22
+	MaxHidden     = 1 << 20
+	MaxTopK       = 256
+	MaxExperts    = 1 << 20
+	MaxSteps      = 10_000_000
+	MaxRepeat     = 10_000
+	MaxCases      = 10_000
+	MaxMessage    = 256 << 20
+	MaxWindow     = 256 // the depth of a queue pair
+	MaxQueuePairs = 64
+	MinTimeout    = 10 * time.Millisecond
+	MaxDuration   = 24 * time.Hour
 )
 
 // Values of the flags that choose among words.
@@ -91,6 +93,7 @@ type Case struct {
 	Fabric, Require   string
 	NIXLBackend       string
 	RowsPerWrite      int
+	QueuePairs        int // on each path of verbs; 0 to take it from the port
 	UseEtcd           bool
 	DiscoverNICs      bool
 	NICs              []string
@@ -99,8 +102,9 @@ type Case struct {
 	Rounds int
 	Plan   Phases // for ModeElastic
 
-	Sizes []int64 // of the messages that time a path
-	Hops  int     // of the longest path that ModeRing tries; 0 for all
+	Sizes  []int64 // of the messages that time a path
+	Hops   int     // of the longest path that ModeRing tries; 0 for all
+	Window int     // messages in flight in ModePairs; 0 is as 1
 
 	Timeout time.Duration
 	Inject  Injection

@@ -119,8 +119,8 @@ func (t *Timer) compare(size int64, what string) error {
 		tally.First = fmt.Sprintf("%s, at byte %d of %d from rank %d", what, first, size, t.link.peer)
 	}
 	// Only the first fault on a path is kept, so that the list is no longer than the rank's paths.
-	if wrong := t.Findings.Wrong; len(wrong) == 0 || wrong[len(wrong)-1].From != t.link.peer || wrong[len(wrong)-1].Size != size {
-		t.Findings.Wrong = append(t.Findings.Wrong, report.Path{From: t.link.peer, To: t.group.Rank(), Size: size, Status: status})
+	if wrong := t.Findings.Wrong; len(wrong) == 0 || wrong[len(wrong)-1].From != t.link.peer || wrong[len(wrong)-1].Size != t.size {
+		t.Findings.Wrong = append(t.Findings.Wrong, report.Path{From: t.link.peer, To: t.group.Rank(), Size: t.size, Status: status})
 	}
 	return err
 }

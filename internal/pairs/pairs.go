@@ -39,13 +39,19 @@ type Timer struct {
 	link       *PingPong
 
 	times     []time.Duration
-	messages  int // checked with this peer at this size
+	size      int64 // of the messages being timed
+	messages  int   // checked with this peer at this size
 	want, got []byte
 }
 
+// BufferSize has room for a window of the largest messages, each in a place of its own.
+func BufferSize(asked config.Case, sizes []int64) int64 { return windowOf(asked) * slices.Max(sizes) }
+
+func windowOf(asked config.Case) int64 { return int64(max(asked.Window, 1)) }
+
 // NewTimer allocates a rank's buffer. It comes before the fabric connects.
 func NewTimer(a *placement.Assignment, group *job.Rank, dev device.Device, fabric *transport.Fabric, fault *inject.Injector) (*Timer, error) {
-	link, err := NewPingPong(group, fabric, slices.Max(a.Resolved.Sizes))
+	link, err := NewPingPong(group, fabric, BufferSize(a.Asked, a.Resolved.Sizes))
 	if err != nil {
 		return nil, err
 	}
@@ -77,15 +83,22 @@ func (t *Timer) TimeAllPeers() error {
 func (t *Timer) timePath(peer int, size int64) error {
 	defer threads.PauseCollector()()
 	t.messages = 0
+	t.size = size
+	// A window goes as one send, which the transport cuts into a write for each message.
+	window := windowOf(*t.asked)
+	burst := window * size
+	if window > 1 {
+		t.link.round.WriteSize = size
+	}
 	warmup := t.asked.Warmup
 	between := KeepAlive(t.group)
 	if t.asked.Verify == config.VerifyEach {
-		between = func() error { return t.checkBothWays(size) }
+		between = func() error { return t.checkBothWays(burst) }
 	}
 	if err := t.link.Meet(peer); err != nil {
 		return err
 	}
-	if err := t.checkBothWays(size); err != nil {
+	if err := t.checkBothWays(burst); err != nil {
 		return err
 	}
 
@@ -107,21 +120,22 @@ func (t *Timer) timePath(peer int, size int64) error {
 	}
 	latency := report.Summarize(t.times, time.Microsecond)
 
-	stall, err := t.link.Deliveries(size, warmup, t.times, between)
+	stall, err := t.link.Deliveries(burst, warmup, t.times, between)
 	if err != nil {
 		return err
 	}
+	stall /= time.Duration(window)
 	// Small messages are judged by their round trips, so it is those trips' stalls that count.
 	if size < report.BulkSize {
 		stall = lostALeg
 	}
-	usual := gigabits(size, quantile.Median(t.times), usualSignal)
+	usual := gigabits(burst, quantile.Median(t.times), usualSignal)
 	t.Findings.Paths = append(t.Findings.Paths, report.Path{
 		From: t.group.Rank(), To: peer, Hops: max(1, t.assignment.HopsTo(peer)), Device: t.assignment.TransportTo(peer),
 		Size: size, Status: report.StatusOK, LatencyMicros: latency, StallMicros: clock.Micros(stall),
-		GbitPerSecond: usual, PeakGbitPerSecond: max(usual, gigabits(size, slices.Min(t.times), bestSignal)),
+		GbitPerSecond: usual, PeakGbitPerSecond: max(usual, gigabits(burst, slices.Min(t.times), bestSignal)),
 	})
-	return t.checkBothWays(size)
+	return t.checkBothWays(burst)
 }
 
 // gigabits is the one-way rate of a message whose trip included a reply with no data.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/placement"
 	"epbench/report"
@@ -31,6 +32,17 @@ func Check(p *placement.Placement) (warnings []string, err error) {
 		warnings = append(warnings, "--cache=cold has no effect with --mode=pairs")
 	}
 	return warnings, nil
+}
+
+// WarnOfWindow names the transports that cannot keep a window's messages apart.
+func WarnOfWindow(p *placement.Placement) (warnings []string) {
+	for _, name := range p.Resolved.Paths.Names() {
+		if p.Asked.Window > 1 && name != backends.Verbs && name != backends.NIXL {
+			warnings = append(warnings, fmt.Sprintf("%s carries a window as one message, so its bandwidth is that of %d times the size",
+				name, p.Asked.Window))
+		}
+	}
+	return warnings
 }
 
 // Fill adds every rank's findings to the record.

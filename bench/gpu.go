@@ -12,37 +12,69 @@ import (
 	"epbench/report"
 )
 
+// A gpuWatch follows the health of a rank's GPU.
+type gpuWatch struct {
+	*nvml.Watch
+	library *nvml.Library
+	// state is from the end of the timed steps, when the clocks have not yet fallen to idle.
+	state *nvml.GPU
+}
+
 // watchGPU starts on the rank's account of its GPU, and returns what completes it.
 func (w *worker) watchGPU() (stop func()) {
 	gpu := w.assignment.Rank.GPU
 	if gpu.UUID == "" || w.assignment.Plain {
 		return func() {}
 	}
-	info := &report.GPU{Model: gpu.Name, PCIAddress: gpu.PCIAddress}
-	w.summary.Rank.GPUInfo = info
+	w.summary.Rank.GPUInfo = &report.GPU{Model: gpu.Name, PCIAddress: gpu.PCIAddress}
 	library, err := nvml.Open()
 	if err != nil {
 		w.warn("clocks, throttling and ECC errors are unknown: %v", err)
 		return func() {}
 	}
-	watch := library.Watch(gpu.UUID)
-	return func() {
-		health := watch.Stop()
-		state, err := library.Inspect(gpu.UUID)
+	w.gpuWatch = &gpuWatch{Watch: library.Watch(gpu.UUID), library: library}
+	return w.stopWatchingGPU
+}
+
+// observe takes the measured steps, while the NICs' counters and the GPU's throttling are watched.
+func (w *worker) observe(steps int, take func() error) error {
+	return w.network.Count(steps, func() error {
+		if w.gpuWatch == nil {
+			return take()
+		}
+		return w.gpuWatch.During(func() error {
+			err := take()
+			if state, errState := w.gpuWatch.library.Inspect(w.assignment.Rank.GPU.UUID); errState == nil {
+				w.gpuWatch.state = &state
+			}
+			return err
+		})
+	})
+}
+
+func (w *worker) stopWatchingGPU() {
+	uuid := w.assignment.Rank.GPU.UUID
+	library := w.gpuWatch.library
+	health := w.gpuWatch.Stop()
+	state := w.gpuWatch.state
+	if state == nil {
+		now, err := library.Inspect(uuid)
 		if err != nil {
 			w.warn("clocks are unknown: %v", err)
 		}
-		info.Driver = library.Driver()
-		info.SMClockMHz, info.MaxSMClockMHz = state.SMClockMHz, state.MaxSMClockMHz
-		info.MemoryClockMHz, info.MaxMemoryClockMHz = state.MemoryClockMHz, state.MaxMemoryClockMHz
-		info.Throttled, info.ThrottleReasons = health.Throttled, health.Reasons
-		info.CorrectedECC, info.UncorrectedECC = health.CorrectedECC, health.UncorrectedECC
-		info.Unsupported = map[string]string{}
-		maps.Copy(info.Unsupported, state.Unsupported)
-		maps.Copy(info.Unsupported, health.Unsupported)
-		w.warnOfHealth(health)
-		_ = library.Close() // its answers are in
+		state = &now
 	}
+	info := w.summary.Rank.GPUInfo
+	info.Driver = library.Driver()
+	info.SMClockMHz, info.MaxSMClockMHz = state.SMClockMHz, state.MaxSMClockMHz
+	info.MemoryClockMHz, info.MaxMemoryClockMHz = state.MemoryClockMHz, state.MaxMemoryClockMHz
+	info.Throttled, info.ThrottleReasons = health.Throttled, health.Reasons
+	info.CorrectedECC, info.UncorrectedECC = health.CorrectedECC, health.UncorrectedECC
+	info.Unsupported = map[string]string{}
+	maps.Copy(info.Unsupported, state.Unsupported)
+	maps.Copy(info.Unsupported, health.Unsupported)
+	w.warnOfHealth(health)
+	_ = library.Close() // its answers are in
 }
 
 func (w *worker) warnOfHealth(health nvml.Health) {
@@ -61,7 +93,7 @@ func (w *worker) warnOfHealth(health nvml.Health) {
 }
 
 // timeKernels takes extra steps with CUDA events round the kernels, which would
-// lengthen the measured ones. It sets each beside the driver's own copy.
+// lengthen the measured ones. A lone rank sets each beside the driver's own copy.
 func (s *stepper) timeKernels() error {
 	gpu, isGPU := s.worker.device.(device.KernelTimer)
 	if !isGPU || s.worker.assignment.Plain {
@@ -114,6 +146,10 @@ func (s *stepper) kernel(gpu device.KernelTimer, name string, times []time.Durat
 		return nil
 	}
 	k := report.Kernel{Name: name, Micros: micros, Bytes: bytes, GBPerSecond: float64(bytes) / micros / 1000}
+	// A kernel that reaches peers is bound by NVLink or PCIe, and a copy within the GPU is not.
+	if len(s.worker.resolved.NodeOf) > 1 {
+		return []report.Kernel{k}
+	}
 	copyTime, err := gpu.TimeCopy(bytes / 2) // which it reads, and writes again
 	if err != nil {
 		s.worker.warn("no copy to set beside the %s kernel: %v", name, err)

@@ -2,8 +2,13 @@ package bench
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
 
 	"epbench/internal/job"
+	"epbench/internal/network"
 	"epbench/internal/placement"
 	"epbench/report"
 )
@@ -30,6 +35,9 @@ func (m *measurement) run(audience Audience) *report.Record {
 	p := m.placement
 	run := newRun(p, m.forSelftest)
 	if p.Cluster.Task.Reports() {
+		if p.Urgent != "" {
+			urgentWarning.Do(func() { fmt.Fprintln(os.Stderr, "epbench: warning:", p.Urgent) })
+		}
 		samples, _ := p.Asked.Samples()
 		var done func()
 		run.Watch, done = audience.Progress(p.Asked.Mode, p.Asked.Warmup+samples)
@@ -80,7 +88,31 @@ func newRun(p *placement.Placement, plain bool) job.Run {
 
 // runTrial runs ranks that only show whether their paths work. A trial never runs
 // inside the task, since its failure there would end the job.
-func runTrial(p *placement.Placement) error {
-	_, err := p.Cluster.Task.Run(p.NewRun(true))
-	return err
+func runTrial(p *placement.Placement) (whyNotRDMA string, err error) {
+	res, err := p.Cluster.Task.Run(p.NewRun(true))
+	if err != nil {
+		return "", err
+	}
+	var traffic []network.RankTraffic
+	for _, encoded := range res.Summaries {
+		var s summary
+		// Only task 0 has summaries, so it cannot leave early. One that is unreadable shows nothing.
+		_ = json.Unmarshal(encoded, &s)
+		traffic = append(traffic, s.traffic())
+	}
+	if traffic != nil {
+		whyNotRDMA = network.WhyPortsIdled(p, traffic)
+	}
+	verdicts, err := job.Allgather(p.Cluster.Task, whyNotRDMA)
+	if err != nil {
+		return "", err
+	}
+	return verdicts[0], nil
 }
+
+func (s *summary) traffic() network.RankTraffic {
+	return network.RankTraffic{Report: s.Network, OffRank: s.Bytes.OffRank, OffNode: s.Bytes.OffNode}
+}
+
+// urgentWarning keeps a series of cases from repeating it.
+var urgentWarning sync.Once

@@ -125,7 +125,7 @@ func (m *measurement) fill(r *report.Record, res results) error {
 		s.Rank.NICs, s.Rank.NICDistance = s.Network.NICs, s.Network.NICDistance
 		r.Ranks[rank] = s.Rank
 		warnings[rank] = slices.Concat(s.Network.Warnings, s.Warnings, s.Network.Verbs.Warnings)
-		traffic[rank] = network.RankTraffic{Report: s.Network, OffNode: s.Bytes.OffNode}
+		traffic[rank] = s.traffic()
 	}
 	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
 	noteLibraries(r, res.summaries[0])

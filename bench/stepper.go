@@ -137,7 +137,7 @@ const unmeasured = -1
 func (s *stepper) measure() error {
 	steps := s.asked.Warmup + s.asked.Iters
 	if s.asked.Verify == config.VerifyEach {
-		if err := s.worker.network.Count(steps, s.checkedSteps); err != nil {
+		if err := s.worker.observe(steps, s.checkedSteps); err != nil {
 			return err
 		}
 		return s.conclude()
@@ -151,7 +151,7 @@ func (s *stepper) measure() error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
-	if err := s.worker.network.Count(steps, s.timedSteps); err != nil || !checks {
+	if err := s.worker.observe(steps, s.timedSteps); err != nil || !checks {
 		return err
 	}
 	if err := s.checkLastTimedStep(); err != nil {

@@ -52,7 +52,9 @@ type worker struct {
 	device  device.Device
 	network *network.Endpoint
 	fault   *inject.Injector
-	summary summary
+	// gpuWatch is nil unless a GPU is watched.
+	gpuWatch *gpuWatch
+	summary  summary
 }
 
 // Serve is the work of a rank's process.
@@ -167,7 +169,7 @@ func (w *worker) warn(format string, args ...any) {
 // the settings and libraries of all.
 func (w *worker) encodeSummary(speaksForAll bool) ([]byte, error) {
 	s := &w.summary
-	s.Network = w.network.Report
+	s.Network = w.network.Finish()
 	s.Rank.PID = os.Getpid()
 	s.Rank.PeakMemory = host.CurrentUsage().Peak
 	if speaksForAll && s.Settings == nil {

@@ -71,8 +71,17 @@ func choose(n need, env environment, launchers []process) (libraryFile, error) {
 		}
 		return file, nil
 	}
+	return firstFit(n, candidates(env, launchers))
+}
+
+// candidates lists the libraries that may fit, best first.
+func candidates(env environment, launchers []process) []string {
 	paths := append(besideLauncher(env, launchers), onLoaderPath(env, libraryNames)...)
-	return firstFit(n, paths)
+	if prefix := env("CRAY_MPICH_DIR"); prefix != "" {
+		// Cray's module leaves its build with MPICH's usual name and ABI off the loader's path.
+		paths = append(paths, filesIn([]string{filepath.Join(prefix, "lib-abi-mpich")}, libraryNames)...)
+	}
+	return paths
 }
 
 func named(name string, env environment) (libraryFile, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"epbench/internal/testenv"
@@ -55,6 +56,19 @@ func TestChooseFitsTheLauncher(t *testing.T) {
 		if file, err := choose(needOf(l, env), env, nil); file.path != c.want {
 			t.Errorf("%s: got %q, %v; want %s", c.env, file.path, err, c.want)
 		}
+	}
+}
+
+func TestCraysFolderIsSearched(t *testing.T) {
+	prefix := t.TempDir()
+	library := linkAs(t, libraryOf(t, mpiNamed("mpich")), "libmpi.so.12")
+	if err := os.Symlink(filepath.Dir(library), filepath.Join(prefix, "lib-abi-mpich")); err != nil {
+		t.Fatal(err)
+	}
+	want := filepath.Join(prefix, "lib-abi-mpich", "libmpi.so.12")
+	env := variables("CRAY_MPICH_DIR=" + prefix)
+	if paths := candidates(env, nil); !slices.Contains(paths, want) {
+		t.Errorf("%s is not among %v", want, paths)
 	}
 }
 

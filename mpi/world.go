@@ -11,7 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"epbench/internal/dl"
+
 	"epbench/internal/threads"
 )
 
@@ -53,7 +56,9 @@ func Open(l Launch) (*World, error) {
 		defer hideSlurm()()
 	}
 	resume := threads.Quiet() // Open MPI loads UCX only now
+	rebind := keepAffinity()
 	joined := C.mpi_join()
+	rebind()
 	resume()
 	if joined.error != 0 {
 		// MPI may be in no state to put the code into words.
@@ -74,6 +79,17 @@ func Open(l Launch) (*World, error) {
 		*communicator = made.handle
 	}
 	return w, nil
+}
+
+// keepAffinity undoes a binding that the library makes as it starts. MVAPICH2 binds the
+// caller to one core, and every rank that the task starts would inherit that.
+func keepAffinity() (restore func()) {
+	const mostCPUs = 8192
+	before := unix.NewCPUSet(mostCPUs)
+	if unix.SchedGetaffinityDynamic(0, before) != nil {
+		return func() {}
+	}
+	return func() { _ = unix.SchedSetaffinityDynamic(0, before) } // ranks that then share a core are reported
 }
 
 // hideSlurm keeps Open MPI from taking salloc's shell for an srun without MPI,

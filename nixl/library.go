@@ -104,7 +104,8 @@ func (l *Library) pluginError(backend Backend) error {
 		return fmt.Errorf("NIXL has no %s plugin in %s; set NIXL_PLUGIN_DIR to the folder that has it, or install a NIXL built with it", backend, folder)
 	}
 	if _, err := dl.Open(path, dl.Local); err != nil {
-		return fmt.Errorf("load NIXL's %s plugin: %w; put what it needs on LD_LIBRARY_PATH, or choose another backend", backend, err)
+		return fmt.Errorf("load NIXL's %s plugin: %w; put what it needs on LD_LIBRARY_PATH, "+
+			"install a NIXL that was built against this machine's libraries, or choose another backend", backend, err)
 	}
 	return fmt.Errorf("NIXL refuses the plugin %s; use the plugins that came with %s", path, l.Path)
 }

@@ -48,7 +48,8 @@ func (a *Agent) Register(at Address, size int64) error {
 	}
 	if C.epnixl_set_registered(a.c, at.toC(), C.uint64_t(size), true) < 0 {
 		if at.GPU {
-			return fmt.Errorf("%s: NIXL refused it; check that its backend has CUDA support, and that GPUDirect RDMA works", tried)
+			return fmt.Errorf("%s: NIXL refused it; check that its backend has CUDA support, "+
+				"that UCX has either CUDA's runtime or UCX_MEMTYPE_CACHE=n, and that GPUDirect RDMA works", tried)
 		}
 		return fmt.Errorf("%s: NIXL refused it; check the locked-memory limit with ulimit -l", tried)
 	}

@@ -30,7 +30,8 @@ func (a *Agent) Metadata() ([]byte, error) {
 // Connect loads a peer's Metadata and returns its rank. Disconnect a rank before
 // connecting its replacement.
 //
-// UCX connects on the first write. Libfabric waits here for the peer's Connect.
+// UCX connects on the first write. Libfabric waits for the peer's Connect: here, or in
+// later releases of NIXL in the first Post, for up to a minute.
 func (a *Agent) Connect(metadata []byte) (peer int, err error) {
 	if a.c == nil {
 		return 0, errClosed

@@ -38,13 +38,13 @@ type GPU struct {
 	PCIAddress string `json:"pci_address"`
 	Driver     string `json:"driver"`
 
-	// The clocks are read as the run ends.
+	// The clocks are read as the timed steps end.
 	SMClockMHz        *int `json:"sm_clock_mhz"`
 	MaxSMClockMHz     *int `json:"max_sm_clock_mhz"`
 	MemoryClockMHz    *int `json:"memory_clock_mhz"`
 	MaxMemoryClockMHz *int `json:"max_memory_clock_mhz"`
 
-	// These are during the run.
+	// Throttling is during the timed steps, and errors are during the whole run.
 	Throttled       *bool    `json:"throttled"`
 	ThrottleReasons []string `json:"throttle_reasons,omitempty"`
 	CorrectedECC    *uint64  `json:"corrected_ecc_errors"`
@@ -58,7 +58,7 @@ type Kernel struct {
 	Name   string  `json:"name"`
 	Micros float64 `json:"us"`
 	// Bytes are read and written. CopyGBPerSecond is for a copy within the GPU
-	// that reads and writes as many, and 0 if that could not be timed.
+	// that reads and writes as many, and 0 with several ranks or if that could not be timed.
 	Bytes           int64   `json:"bytes"`
 	GBPerSecond     float64 `json:"gb_per_s"`
 	CopyGBPerSecond float64 `json:"copy_gb_per_s"`

@@ -24,17 +24,24 @@ type Topology struct {
 	NoRDMAForUCX, NoVerbs string
 	// Ring says that only verbs knows the way between the nodes.
 	Ring bool
-	// Emulated GPUs have memory that no real library can use.
-	Emulated bool
+	// Slingshot says that the nodes have HPE's network, which only NCCL and MPI can use.
+	Slingshot bool
+	// Libfabric says that NIXL would take that backend.
+	Libfabric bool
+	// FewestOnNode is the number of ranks on the node that has the fewest.
+	FewestOnNode int
 }
 
-// A Trial finds out, in fresh ranks, whether paths work.
-type Trial func(Paths) error
+// A Trial finds out, in fresh ranks, whether paths work. If they work but leave
+// the RDMA ports idle, whyNotRDMA says what shows that.
+type Trial func(Paths) (whyNotRDMA string, err error)
 
 // A Request is what a case asks of the transports.
 type Request struct {
 	Transport, NVLinkBackend string
 	Needs                    Needs
+	// Reconnects says that each rank connects to its peers twice.
+	Reconnects bool
 }
 
 type chooser struct {
@@ -52,47 +59,26 @@ func Choose(c Request, top Topology, try Trial) (paths Paths, notes []string, er
 		if err != nil {
 			return paths, nil, err
 		}
-		if paths, err = ch.pathsOver(t, false); err != nil {
+		if paths, err = ch.pathsOver(t); err != nil {
 			err = fmt.Errorf("--transport=%s %w", c.Transport, err)
 		}
 		return paths, nil, err
 	}
 	if top.Nodes == 1 && c.NVLinkBackend != config.NVLinkNone {
-		paths, err = ch.pathsOver(transportNamed(SHM), false)
+		paths, err = ch.pathsOver(transportNamed(SHM))
 		return paths, nil, err
 	}
 	if top.Ring {
-		if paths, err = ch.pathsOver(transportNamed(Verbs), false); err != nil {
+		if paths, err = ch.pathsOver(transportNamed(Verbs)); err != nil {
 			err = fmt.Errorf("a ring needs verbs, which %w", err)
 		}
 		return paths, nil, err
 	}
-	var reasons noWay
-	for _, t := range Transports {
-		if t.Local || t.OwnGPU && !top.OnGPU {
-			continue
-		}
-		if paths, err = ch.pathsOver(t, true); err == nil {
-			return paths, notes, nil
-		}
-		reasons = append(reasons, fmt.Errorf("%s %w", t.Name, err))
-		notes = append(notes, fmt.Sprintf("auto passed over %s, which %v", t.Name, err))
-	}
-	return Paths{}, nil, reasons
+	return ch.chooseNetwork()
 }
 
-// noWay holds the reason why each transport could not be used.
-type noWay []error
-
-func (n noWay) Unwrap() []error { return n }
-
-func (n noWay) Error() string {
-	return "--transport=auto found no way to join the ranks: " + strings.ReplaceAll(errors.Join(n...).Error(), "\n", ". ")
-}
-
-// pathsOver works out the paths when t is the main transport. With prove, they
-// must also pass a trial. An error completes a sentence about t.
-func (c chooser) pathsOver(t Transport, prove bool) (Paths, error) {
+// pathsOver works out the paths when t is the main transport. An error completes a sentence about t.
+func (c chooser) pathsOver(t Transport) (Paths, error) {
 	paths := c.assign(t)
 	if err := c.fits(t, paths); err != nil {
 		return paths, err
@@ -105,11 +91,6 @@ func (c chooser) pathsOver(t Transport, prove bool) (Paths, error) {
 	}
 	if c.OnGPU {
 		paths.Staged, paths.WhyStaged = c.staging(paths)
-	}
-	if prove {
-		if err := c.try(paths); err != nil {
-			return paths, fmt.Errorf("did not start: %w", err)
-		}
 	}
 	return paths, nil
 }
@@ -146,6 +127,8 @@ func (c chooser) fits(t Transport, paths Paths) error {
 		return errors.New("cannot run two ranks on one GPU; run no more ranks than GPUs")
 	case t.InTask && c.Needs.ControlPlane:
 		return errors.New("has no control plane to time: MPI connects once, when it starts")
+	case !paths.InTask() && paths.Uses(NIXL) && c.Libfabric:
+		return c.fitsLibfabric(paths)
 	case !paths.InTask():
 		return nil
 	case paths.Uses(NIXL):
@@ -160,14 +143,36 @@ func (c chooser) fits(t Transport, paths Paths) error {
 	return nil
 }
 
+// libfabricConnections is how many an agent can make in its life. NIXL numbers them in
+// 8 bits, gives the first number to the agent itself, and never takes one back.
+const libfabricConnections = 255
+
+func (c chooser) fitsLibfabric(paths Paths) error {
+	if c.Needs.Elastic {
+		return errors.New("cannot run --mode=elastic on NIXL's LIBFABRIC backend, which does not say which peer it lost")
+	}
+	if paths.Between != NIXL {
+		return nil
+	}
+	connections := c.Ranks - c.FewestOnNode
+	if paths.Inside == NIXL {
+		connections = c.Ranks - 1
+	}
+	if c.Reconnects {
+		connections *= 2
+	}
+	if connections > libfabricConnections {
+		return fmt.Errorf("needs %d connections from one rank, and NIXL's LIBFABRIC backend allows an agent %d in its life; "+
+			"use fewer nodes, or --transport=nccl", connections, libfabricConnections)
+	}
+	return nil
+}
+
 // staging names the transports that cannot take the GPUs' own memory, and says why.
 func (c chooser) staging(paths Paths) (staged, why string) {
 	direct := slices.DeleteFunc(paths.Names(), func(name string) bool { return !transportNamed(name).MayStage })
 	if len(direct) == 0 {
 		return "", ""
-	}
-	if c.Emulated {
-		return strings.Join(direct, "+"), "no real library can use an emulated GPU's memory"
 	}
 	if paths.OverNetwork(NIXL, c.NVLinkBackend) {
 		if why = cmp.Or(c.NoGPUDirect, c.NoRDMAForUCX); why != "" {
@@ -177,7 +182,7 @@ func (c chooser) staging(paths Paths) (staged, why string) {
 	if paths.Uses(Verbs) && c.NoGPUDirect != "" {
 		return Verbs, c.NoGPUDirect
 	}
-	if err := c.try(paths); err != nil {
+	if _, err := c.try(paths); err != nil {
 		return strings.Join(direct, "+"), fmt.Sprintf("a trial on device memory failed: %v", err)
 	}
 	return "", ""

@@ -21,13 +21,19 @@ func TestChoose(t *testing.T) {
 	for _, top := range []*Topology{&oneEach, &twoEach, &local, &gpus, &shared} {
 		top.NoVerbs = "n1 has no RDMA device"
 	}
-	brokenRing, tcpOnly, emulated := oneEach, rdmaGPUs, rdmaGPUs
-	brokenRing.Ring, tcpOnly.NoRDMAForUCX, emulated.Emulated = true, "UCX_TLS=tcp", true
+	brokenRing, tcpOnly, slingshot, switchedSparks := oneEach, rdmaGPUs, oneEach, spark
+	brokenRing.Ring = true
+	tcpOnly.NoRDMAForUCX = "UCX_TLS=tcp"
+	slingshot.Slingshot = true
+	slingshot.NoRDMAForUCX = "Slingshot"
+	efa := func(nodes int) Topology {
+		return Topology{Ranks: 8 * nodes, Tasks: nodes, Nodes: nodes, FewestOnNode: 8, OnGPU: true, Libfabric: true, NoVerbs: "EFA"}
+	}
 
 	for _, c := range []struct {
 		asked  string // transport, nvlink backend and mode
 		top    Topology
-		broken string // what fails its trial: transports, or "direct" for NIXL on device memory
+		broken string // what fails its trial: transports, or "direct" or "NAME-direct" on device memory; "NAME-idle" avoids RDMA
 		want   string // inside, between and staged; empty for an error
 		says   string
 	}{
@@ -68,18 +74,44 @@ func TestChoose(t *testing.T) {
 		{"verbs", rdmaGPUs, "direct", "verbs/verbs/verbs", "a trial on device memory failed"},
 		{"verbs/nixl", spark, "", "nixl/verbs/verbs", "no GPUDirect"},
 		{"verbs/nixl", rdmaGPUs, "direct", "nixl/verbs/nixl+verbs", "a trial on device memory failed"},
-		{"verbs/nixl", emulated, "", "nixl/verbs/nixl+verbs", "emulated GPU"},
 		{"verbs", tcpOnly, "", "verbs/verbs/", ""},
 		{"nixl", tcpOnly, "", "nixl/nixl/nixl", "UCX_TLS=tcp"},
 		{"auto", sparks, "", "shm/verbs/verbs", "no GPUDirect"},
 		{"auto", brokenRing, "", "", "a ring needs verbs"},
+
+		{"auto", rdmaGPUs, "", "shm/nixl/", ""},
+		{"auto", rdmaGPUs, "nixl-direct", "shm/verbs/", "passed over nixl, which would be staged through host memory: a trial"},
+		{"auto", rdmaGPUs, "direct", "shm/nixl/nixl", "passed over verbs, which would be staged"},
+		{"auto", rdmaGPUs, "nixl-direct verbs", "shm/nixl/nixl", "passed over verbs, which did not start"},
+		{"auto", switchedSparks, "", "shm/nixl/nixl", "no GPUDirect"},
+		{"auto", tcpOnly, "", "shm/verbs/", "passed over nixl, which would not go by RDMA: UCX_TLS=tcp"},
+		{"auto", tcpOnly, "direct", "shm/verbs/verbs", "would not go by RDMA"},
+		{"auto", tcpOnly, "verbs", "shm/nccl/", "would not go by RDMA"},
+		{"auto", tcpOnly, "verbs nccl-idle", "shm/nixl/nixl", "passed over nccl, which would not go by RDMA: idle"},
+		{"auto", rdma, "nixl-idle", "shm/verbs/", "passed over nixl, which would not go by RDMA: idle"},
+		{"auto", rdma, "nixl-idle verbs", "shm/nixl/", "passed over verbs"},
+		{"auto", slingshot, "", "shm/mpi/", "would not go by RDMA: Slingshot"},
+
+		{"auto", efa(32), "", "shm/nixl/", ""},
+		{"auto", efa(33), "", "shm/nccl/", "needs 256 connections from one rank, and NIXL's LIBFABRIC backend allows an agent 255"},
+		{"nixl", efa(32), "", "nixl/nixl/", ""},
+		{"nixl", efa(33), "", "", "needs 263 connections"},
+		{"auto//control", efa(16), "", "shm/nixl/", ""},
+		{"nixl/ipc/control", efa(17), "", "", "needs 256 connections"},
+		{"auto//elastic", efa(2), "", "", "nixl cannot run --mode=elastic on NIXL's LIBFABRIC backend"},
 	} {
 		asked, broken := strings.Split(c.asked+"//", "/"), strings.Fields(c.broken)
-		paths, notes, err := Choose(Request{asked[0], asked[1], Needs{ControlPlane: asked[2] == "control"}}, c.top, func(p Paths) error {
-			if slices.ContainsFunc(broken, p.Uses) || c.broken == "direct" && p.Staged == "" {
-				return errors.New("broken")
+		control := asked[2] == "control"
+		request := Request{asked[0], asked[1], Needs{ControlPlane: control, Elastic: asked[2] == "elastic"}, control}
+		paths, notes, err := Choose(request, c.top, func(p Paths) (string, error) {
+			brokenDirectly := c.broken == "direct" || slices.Contains(broken, p.Between+"-direct")
+			if slices.ContainsFunc(broken, p.Uses) || brokenDirectly && p.Staged == "" {
+				return "", errors.New("broken")
 			}
-			return nil
+			if slices.Contains(broken, p.Between+"-idle") {
+				return "idle", nil
+			}
+			return "", nil
 		})
 		got, said := fmt.Sprintf("%s/%s/%s", paths.Inside, paths.Between, paths.Staged), strings.Join(notes, "\n")+paths.WhyStaged
 		if err != nil {
@@ -109,6 +141,14 @@ func TestAllowsRDMA(t *testing.T) {
 	for allowed, want := range map[string]bool{"": true, "rc_x,sm": true, "^tcp": true, "tcp,cuda_copy": false, "^ib": false} {
 		if allowsRDMA(allowed) != want {
 			t.Errorf("UCX_TLS=%s: want %v", allowed, want)
+		}
+	}
+}
+
+func TestAllowsRDMAPort(t *testing.T) {
+	for devices, want := range map[string]bool{"": true, "all": true, "eth0,mlx5_0:1": true, "^eth0": true, "mlx5*": true, "eth0": false} {
+		if allowsRDMAPort(devices) != want {
+			t.Errorf("UCX_NET_DEVICES=%s: want %v", devices, want)
 		}
 	}
 }

@@ -7,34 +7,54 @@ import (
 	"slices"
 	"strings"
 
-	"epbench/internal/host"
 	"epbench/nixl"
 )
 
-// Steer tells the transports' libraries, through this rank's environment, which
-// NICs to use and whether to keep off the paths inside a node. It must come
-// before they start. The record shows the outcome among its settings.
-func (p Paths) Steer(backend nixl.Backend, nics []string, networkOnly bool) error {
+// Steering is what a rank wants of the transports' libraries.
+type Steering struct {
+	Backend nixl.Backend
+	// NICs are the rank's own, and NodeNICs those of all its node's ranks. Nil leaves the choice to the libraries.
+	NICs, NodeNICs []string
+	// NetworkOnly keeps the libraries off the paths inside a node.
+	NetworkOnly bool
+	OnGPU       bool
+	// ZeroCopy makes a write fail if UCX would have to emulate it with copies and messages.
+	ZeroCopy bool
+}
+
+// Steer tells the transports' libraries what is wanted, through this rank's environment.
+// It must come before they start. The record shows the outcome among its settings.
+func (p Paths) Steer(s Steering) error {
 	settings := map[string]string{}
-	if p.Uses(NIXL) && backend == nixl.UCX {
-		if nics != nil {
-			settings["UCX_NET_DEVICES"] = strings.Join(withPorts(nics), ",")
+	if p.Uses(NIXL) && s.Backend == nixl.UCX {
+		if s.NICs != nil {
+			settings["UCX_NET_DEVICES"] = strings.Join(withPorts(s.NICs), ",")
 		}
-		if networkOnly {
+		// UCX fills this cache from hooks that need CUDA's runtime, and takes whatever is
+		// not in it for host memory. Without the cache it asks the driver.
+		if s.OnGPU && os.Getenv(memoryTypeCache) == "" {
+			settings[memoryTypeCache] = "n"
+		}
+		if s.ZeroCopy && os.Getenv(putEmulation) == "" {
+			settings[putEmulation] = "n"
+		}
+		if s.NetworkOnly {
 			var err error
 			if settings["UCX_TLS"], err = withoutLocalTransports(os.Getenv("UCX_TLS")); err != nil {
 				return err
 			}
 		}
 	}
-	if p.Uses(NIXL) && backend == nixl.Libfabric && networkOnly {
+	if p.Uses(NIXL) && s.Backend == nixl.Libfabric && s.NetworkOnly {
 		settings["FI_EFA_ENABLE_SHM_TRANSFER"] = "0"
 	}
 	if p.Uses(NCCL) {
-		if nics != nil {
-			settings["NCCL_IB_HCA"] = "=" + strings.Join(withPorts(nics), ",") // = for exact names
+		// NCCL merges the topologies of a node's ranks, and knows a NIC by its place in the
+		// rank's list. So all must have the same list.
+		if s.NodeNICs != nil {
+			settings["NCCL_IB_HCA"] = "=" + strings.Join(withPorts(s.NodeNICs), ",") // = for exact names
 		}
-		if networkOnly {
+		if s.NetworkOnly {
 			settings["NCCL_P2P_DISABLE"], settings["NCCL_SHM_DISABLE"] = "1", "1"
 		}
 	}
@@ -74,27 +94,4 @@ func withoutLocalTransports(allowed string) (string, error) {
 		return "", fmt.Errorf("--nvlink-backend=none needs a network transport, and UCX_TLS=%s allows none", allowed)
 	}
 	return strings.Join(names, ","), nil
-}
-
-// WhyUCXAvoidsRDMA is empty unless something keeps UCX off a node's RDMA ports.
-func WhyUCXAvoidsRDMA() string {
-	if allowed := os.Getenv("UCX_TLS"); !allowsRDMA(allowed) {
-		return "UCX_TLS=" + allowed + " allows no RDMA transport"
-	}
-	if !host.CanUseRDMA() {
-		return "no /dev/infiniband/uverbs* can be opened; in a container, pass in /dev/infiniband"
-	}
-	return ""
-}
-
-func allowsRDMA(allowed string) bool {
-	list, avoid := strings.CutPrefix(allowed, "^")
-	names := strings.Split(list, ",")
-	if avoid {
-		return !slices.Contains(names, "ib")
-	}
-	return slices.ContainsFunc(names, func(name string) bool {
-		family, _, _ := strings.Cut(name, "_")
-		return slices.Contains([]string{"", "all", "ib", "rc", "dc", "ud", "srd"}, family)
-	})
 }

@@ -25,6 +25,9 @@ func (n Node) describe(alone bool) []string {
 	if n.NIXLBackend != "" {
 		line("NIXL backend", fmt.Sprintf("%s: %s", n.NIXLBackend, n.NIXLEvidence))
 	}
+	if n.NIXLTakesGPU != nil && *n.NIXLTakesGPU {
+		line("NIXL on the GPU", "it registered a buffer")
+	}
 	var drivers []string
 	for _, name := range slices.Sorted(maps.Keys(n.Drivers)) {
 		drivers = append(drivers, name+" "+n.Drivers[name])

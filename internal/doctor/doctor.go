@@ -33,6 +33,8 @@ type Node struct {
 	Drivers      map[string]string  `json:"drivers"` // versions, with the kernel's
 	NIXLBackend  nixl.Backend       `json:"nixl_backend"`
 	NIXLEvidence string             `json:"nixl_backend_evidence"`
+	// NIXLTakesGPU says whether NIXL registered a GPU buffer. It is nil if that was not tried.
+	NIXLTakesGPU *bool `json:"nixl_registers_gpu_memory,omitempty"`
 	// CPUs are those that some task's ranks may use, and CPUQuota is a cgroup's limit on them.
 	CPUs     []int   `json:"cpus"`
 	CPUQuota float64 `json:"cpu_quota,omitempty"`
@@ -46,15 +48,17 @@ type Node struct {
 
 // A GPU is one that some task of the node can see.
 type GPU struct {
-	UUID       string          `json:"uuid"`
-	Model      string          `json:"model"`
-	PCIAddress string          `json:"pci_address"`
-	Firmware   string          `json:"firmware,omitempty"`
-	Integrated bool            `json:"integrated"`
-	GPUDirect  bool            `json:"gpudirect_rdma"`
-	DMABuf     bool            `json:"dma_buf"`
-	PCIe       []host.PCIeLink `json:"pcie,omitempty"`
-	Pairing    host.Pairing    `json:"pairing,omitzero"`
+	UUID       string `json:"uuid"`
+	Model      string `json:"model"`
+	PCIAddress string `json:"pci_address"`
+	Firmware   string `json:"firmware,omitempty"`
+	Integrated bool   `json:"integrated"`
+	GPUDirect  bool   `json:"gpudirect_rdma"`
+	DMABuf     bool   `json:"dma_buf"`
+	// NVLinkDomain is empty unless NVLink may join the GPU to other nodes.
+	NVLinkDomain string          `json:"nvlink_domain,omitempty"`
+	PCIe         []host.PCIeLink `json:"pcie,omitempty"`
+	Pairing      host.Pairing    `json:"pairing,omitzero"`
 }
 
 // A NIC is one port of an RDMA device.

@@ -6,8 +6,10 @@ import (
 	"strings"
 
 	"epbench/internal/backends"
+	gpudevice "epbench/internal/device"
 	"epbench/internal/host"
 	"epbench/internal/host/nvml"
+	verbstransport "epbench/internal/transport/verbs"
 )
 
 func (s *site) readGPUs(b brief) {
@@ -15,7 +17,7 @@ func (s *site) readGPUs(b brief) {
 	for _, gpu := range gpus.Visible {
 		s.GPUs = append(s.GPUs, GPU{
 			UUID: gpu.UUID, Model: gpu.Name, PCIAddress: gpu.PCIAddress, Integrated: gpu.Integrated,
-			GPUDirect: gpu.GPUDirectRDMA && !gpu.Integrated, DMABuf: gpu.DMABuf,
+			GPUDirect: backends.HasGPUDirect(gpu), DMABuf: gpu.DMABuf,
 		})
 	}
 	s.PeerMem = host.HasPeerMem(b.Sysfs)
@@ -45,6 +47,7 @@ func (s *site) askNVML() {
 	}
 	for i, gpu := range s.GPUs {
 		s.GPUs[i].Firmware = library.Firmware(gpu.UUID)
+		s.GPUs[i].NVLinkDomain = library.NVLinkDomain(gpu.UUID)
 		health := library.Watch(gpu.UUID).Stop()
 		if health.Lost {
 			s.find(Error, "gpu", "the GPU at %s has fallen off the bus; look for its Xid in dmesg, and reboot the node", gpu.PCIAddress)
@@ -61,27 +64,26 @@ func (s *site) judgeGPUDirect() {
 		return
 	}
 	for _, gpu := range s.GPUs {
+		_, whyNone := backends.GPUDirectWays(gpu.info(), s.PeerMem)
 		switch {
 		case gpu.Integrated:
-			s.find(Info, "gpudirect", "the %s shares the host's memory and has no GPUDirect RDMA; nothing need be done, as traffic is staged in pinned memory", gpu.Model)
-		case !gpu.GPUDirect:
-			s.find(Warning, "gpudirect", "the driver offers no GPUDirect RDMA on the %s, so traffic is staged through the host; use a data-centre GPU to avoid the copies", gpu.Model)
-		case !gpu.DMABuf && !s.PeerMem:
-			s.find(Warning, "gpudirect", "there is neither DMA-BUF nor peermem, so traffic is staged through the host; use NVIDIA's open kernel module, or modprobe nvidia-peermem")
+			s.find(Info, "gpudirect", "%s; nothing need be done, as the network is given pinned host memory", whyNone)
+		case whyNone != "":
+			s.find(Warning, "gpudirect", "%s; until then traffic is staged through the host", whyNone)
 		}
 	}
 }
 
-// gpuDirect names the ways in which a NIC can reach the GPUs' memory.
+func (g GPU) info() gpudevice.Info {
+	return gpudevice.Info{UUID: g.UUID, Name: g.Model, Integrated: g.Integrated, GPUDirectRDMA: g.GPUDirect, DMABuf: g.DMABuf}
+}
+
+// gpuDirect names the ways in which a NIC can reach the memory of all the GPUs.
 func (n *Node) gpuDirect() string {
-	var ways []string
-	if !slices.ContainsFunc(n.GPUs, func(g GPU) bool { return !g.GPUDirect }) {
-		if !slices.ContainsFunc(n.GPUs, func(g GPU) bool { return !g.DMABuf }) {
-			ways = append(ways, "DMA-BUF")
-		}
-		if n.PeerMem {
-			ways = append(ways, "peermem")
-		}
+	common := []string{verbstransport.ViaDMABuf, verbstransport.ViaPeerMem}
+	for _, gpu := range n.GPUs {
+		ways, _ := backends.GPUDirectWays(gpu.info(), n.PeerMem)
+		common = slices.DeleteFunc(common, func(way string) bool { return !slices.Contains(ways, way) })
 	}
-	return cmp.Or(strings.Join(ways, " and "), "none")
+	return cmp.Or(strings.Replace(strings.Join(common, " and "), verbstransport.ViaDMABuf, "DMA-BUF", 1), "none")
 }

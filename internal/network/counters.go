@@ -23,7 +23,7 @@ type PortCount struct {
 // countsForNode picks the first rank of each node that takes steps. The ring mode counts for itself.
 func (e *Endpoint) countsForNode() bool {
 	a := e.assignment
-	if a.Plain || slices.Max(a.Resolved.NodeOf) == 0 || a.Resolved.Ring != nil {
+	if !a.Resolved.UsesNetwork() || a.Resolved.Ring != nil {
 		return false
 	}
 	for rank := range a.Resolved.NodeOf {

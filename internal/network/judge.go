@@ -25,10 +25,10 @@ type nodeTraffic struct {
 	sent, received, rows float64
 }
 
-// RankTraffic is a rank's Report, and the bytes of its rows that left its node in a mean step.
+// RankTraffic is a rank's Report, and the bytes of its rows that left it, and its node, in a mean step.
 type RankTraffic struct {
 	Report
-	OffNode float64
+	OffRank, OffNode float64
 }
 
 // Judge adds what the NICs' counters show to the record, and holds that to --require.
@@ -36,24 +36,27 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 	for _, s := range ranks {
 		r.System.GPUDirect = max(r.System.GPUDirect, s.Verbs.GPUDirect) // peermem if any rank took it
 	}
-	if p.Cluster.Nodes == 1 {
+	whyUnconfirmed := confirmGPUDirect(r, ranks)
+	if !p.Resolved.UsesNetwork() {
 		if p.Asked.Require != "" {
-			r.Warnings = append(r.Warnings, "--require has no effect, since no traffic leaves the node")
+			r.Warnings = append(r.Warnings, "--require has no effect, since no traffic leaves the node; "+
+				"--nvlink-backend=none would send it through the NICs")
 		}
 		return
 	}
 	nodes := trafficByNode(p, ranks)
 	recordPorts(p, r, nodes)
 
-	whyNot, idle := whyNotRDMA(nodes, p.Resolved.Paths.Between)
-	if p.Resolved.Paths.Between == backends.Verbs { // which knows no other way
+	transport := networkTransport(p)
+	whyNot, idle := whyNotRDMA(nodes, transport, leastShare)
+	if transport == backends.Verbs { // which knows no other way
 		whyNot, idle = "", false
 	}
 	if idle {
 		r.Warnings = append(r.Warnings, "traffic between nodes did not go by RDMA: "+whyNot)
 	}
 	if p.Asked.Require == config.RequireGPUDirect {
-		whyNot = cmp.Or(whyNot, whyNotGPUDirect(p, r))
+		whyNot = cmp.Or(whyNot, whyUnconfirmed, whyNotGPUDirect(p, r))
 	}
 	if p.Asked.Require != "" && whyNot != "" && r.Status == report.StatusOK {
 		r.Status, r.Error = report.StatusFailed, fmt.Sprintf("--require=%s: %s", p.Asked.Require, whyNot)
@@ -66,6 +69,9 @@ func trafficByNode(p *placement.Placement, ranks []RankTraffic) (nodes []nodeTra
 		node := nodeTraffic{Node: p.Node(members[0])}
 		for _, rank := range members {
 			node.count = cmp.Or(node.count, ranks[rank].Count)
+			if p.Cluster.Nodes == 1 { // where the rows go out and come back through its own NICs
+				node.rows += ranks[rank].OffRank
+			}
 			node.rows += ranks[rank].OffNode
 		}
 		if node.count == nil {
@@ -109,8 +115,8 @@ func recordPorts(p *placement.Placement, r *report.Record, nodes []nodeTraffic) 
 }
 
 // whyNotRDMA is empty if the counters show that the traffic went by RDMA. Idle
-// says that they show it did not, on ports that were up.
-func whyNotRDMA(nodes []nodeTraffic, transport string) (whyNot string, idle bool) {
+// says that they show less than a share of it, on ports that were up.
+func whyNotRDMA(nodes []nodeTraffic, transport string, share float64) (whyNot string, idle bool) {
 	var sent, rows float64
 	for _, n := range nodes {
 		switch {
@@ -124,7 +130,7 @@ func whyNotRDMA(nodes []nodeTraffic, transport string) (whyNot string, idle bool
 	}
 	// A node's rows go out in dispatch, and come in in combine.
 	short := slices.IndexFunc(nodes, func(n nodeTraffic) bool {
-		return n.sent+n.received < leastShare*n.rows || n.count.Steps == 0 && n.sent == 0
+		return n.sent+n.received < share*n.rows || n.count.Steps == 0 && n.sent == 0
 	})
 	const advice = "; %s probably took TCP, so check its settings and that it was built with RDMA"
 	switch {
@@ -135,22 +141,10 @@ func whyNotRDMA(nodes []nodeTraffic, transport string) (whyNot string, idle bool
 	case short >= 0:
 		n := nodes[short]
 		return fmt.Sprintf("the RDMA ports of %s carried %s, and its rows came to %s"+advice, n.Name, inBytes(n.sent+n.received), inBytes(n.rows), transport), true
-	case sent < leastShare*rows:
+	case sent < share*rows:
 		return fmt.Sprintf("the RDMA ports sent %s, and the rows came to %s"+advice, inBytes(sent), inBytes(rows), transport), true
 	}
 	return "", false
 }
 
 func inBytes(n float64) string { return humanize.Bytes(uint64(n)) }
-
-func whyNotGPUDirect(p *placement.Placement, r *report.Record) string {
-	switch between := p.Resolved.Paths.Between; {
-	case !p.OnGPU():
-		return "the rows were in host memory; it needs --device=cuda"
-	case p.Resolved.Paths.Stages(between):
-		return fmt.Sprintf("%s was staged through host memory: %s", between, p.Resolved.Paths.WhyStaged)
-	case r.System.GPUDirect == "":
-		return between + " does not say whether it copied through the host; use nixl or verbs"
-	}
-	return ""
-}

@@ -60,3 +60,19 @@ func TestRequire(t *testing.T) {
 		}
 	}
 }
+
+func TestRequireGPUDirectNeedsEvidence(t *testing.T) {
+	p := &placement.Placement{Cluster: &placement.Cluster{Nodes: 1, Tasks: []placement.Node{{HasRDMA: true}}}, Ranks: make([]placement.Rank, 2)}
+	p.Asked.Require = config.RequireGPUDirect
+	p.Resolved = placement.Resolved{
+		NodeOf: []int{0, 0}, Device: config.DeviceCUDA, NVLinkBackend: config.NVLinkNone, Paths: backends.Paths{Inside: backends.NIXL},
+	}
+	for whyUnconfirmed, want := range map[string]string{"": "", "old UCX": "--require=gpudirect: GPUDirect is offered, but not confirmed: old UCX"} {
+		count := &PortCount{Steps: 10, Ports: []report.Port{{Sent: 2100, Received: 2100}}}
+		r := &report.Record{Status: report.StatusOK, System: report.System{GPUDirect: "dma-buf"}}
+		Judge(p, r, []RankTraffic{{Report: Report{Count: count}, OffRank: 100}, {Report: Report{WhyUnconfirmed: whyUnconfirmed}, OffRank: 100}})
+		if r.Error != want || (r.System.GPUDirect == "") != (want != "") {
+			t.Errorf("%q: got %q, and gpudirect %q", whyUnconfirmed, r.Error, r.System.GPUDirect)
+		}
+	}
+}

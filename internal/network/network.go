@@ -12,11 +12,13 @@ import (
 	"epbench/internal/device"
 	"epbench/internal/host"
 	"epbench/internal/job"
+	"epbench/internal/lists"
 	"epbench/internal/placement"
 	"epbench/internal/transport"
 	nixltransport "epbench/internal/transport/nixl"
 	verbstransport "epbench/internal/transport/verbs"
 	"epbench/mpi"
+	"epbench/nixl"
 )
 
 // A Report is what one rank tells task 0 about its network.
@@ -26,6 +28,8 @@ type Report struct {
 	NICDistance string
 	Warnings    []string
 	Verbs       verbstransport.Notes
+	// WhyUnconfirmed says why NIXL's writes from device memory do not prove GPUDirect.
+	WhyUnconfirmed string
 	// Count is set on one rank of each node.
 	Count *PortCount
 }
@@ -45,31 +49,67 @@ type Endpoint struct {
 // come before any of those libraries starts.
 func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoint, error) {
 	e := &Endpoint{assignment: a, group: group, world: world}
-	e.chooseNICs()
 	resolved := &a.Resolved
-	if err := resolved.Paths.Steer(resolved.Backend, e.Report.NICs, resolved.NVLinkBackend == config.NVLinkNone); err != nil {
+	steering := backends.Steering{
+		Backend: resolved.Backend, NetworkOnly: resolved.NVLinkBackend == config.NVLinkNone,
+		OnGPU: resolved.Device != config.DeviceCPU, ZeroCopy: e.givesUCXDeviceMemory() || e.ucxUsesNetwork() && a.Asked.Require != "",
+	}
+	if pairings := e.pairNICs(); pairings != nil {
+		e.use(pairings[a.Rank.OnNode])
+		steering.NICs = e.Report.NICs
+		for _, pairing := range pairings {
+			for _, nic := range pairing.NICs {
+				steering.NodeNICs = lists.AppendNew(steering.NodeNICs, nic)
+			}
+		}
+		if resolved.Paths.Uses(backends.NCCL) {
+			e.use(host.Pairing{NICs: steering.NodeNICs, Distance: "NCCL chooses among them"})
+		}
+	}
+	if err := resolved.Paths.Steer(steering); err != nil {
 		return nil, err
 	}
 	return e, e.steerVerbs()
 }
 
-// chooseNICs chooses none where the choice is left to the libraries.
-func (e *Endpoint) chooseNICs() {
+func (e *Endpoint) ucxUsesNetwork() bool {
+	r := &e.assignment.Resolved
+	return r.Backend == nixl.UCX && r.Paths.OverNetwork(backends.NIXL, r.NVLinkBackend)
+}
+
+// givesUCXDeviceMemory says whether the record will claim GPUDirect for NIXL's UCX.
+func (e *Endpoint) givesUCXDeviceMemory() bool {
+	r := &e.assignment.Resolved
+	return e.ucxUsesNetwork() && r.Device != config.DeviceCPU && !r.Paths.Stages(backends.NIXL)
+}
+
+// Finish returns the Report, once the rank has measured.
+func (e *Endpoint) Finish() Report {
+	if e.givesUCXDeviceMemory() && e.fabrics > 0 {
+		e.Report.WhyUnconfirmed = backends.WhyUCXMayEmulate()
+	}
+	return e.Report
+}
+
+// pairNICs gives each rank of the node its NICs. It returns nil where the choice is left to the libraries.
+func (e *Endpoint) pairNICs() (pairings []host.Pairing) {
 	asked, place := &e.assignment.Asked, &e.assignment.Rank
 	switch {
 	case asked.NICs != nil:
 		ranks, nics := len(place.NodeGPUs), len(asked.NICs)
-		first := place.OnNode * nics / ranks
-		end := max(first+1, (place.OnNode+1)*nics/ranks)
-		e.use(host.Pairing{NICs: slices.Clone(asked.NICs[first:end]), Distance: "named by --nic"})
-	case asked.DiscoverNICs:
-		pairings, err := host.PairNICs(place.Sysfs, place.NodeGPUs)
-		if err != nil {
-			e.warn("--discover-nics leaves the choice to the libraries: %v", err)
-			return
+		for rank := range ranks {
+			first := rank * nics / ranks
+			end := max(first+1, (rank+1)*nics/ranks)
+			pairings = append(pairings, host.Pairing{NICs: slices.Clone(asked.NICs[first:end]), Distance: "named by --nic"})
 		}
-		e.use(pairings[place.OnNode])
+	case asked.DiscoverNICs:
+		var err error
+		if pairings, err = host.PairNICs(place.Sysfs, place.NodeGPUs); err != nil {
+			e.warn("--discover-nics leaves the choice to the libraries: %v", err)
+			return nil
+		}
 	}
+	return pairings
 }
 
 func (e *Endpoint) use(pairing host.Pairing) {

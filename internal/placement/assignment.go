@@ -13,7 +13,7 @@ type Assignment struct {
 	Asked    config.Case
 	Resolved Resolved
 	Rank     Rank
-	// Plain ranks take no extra steps, and watch neither their GPU nor their NICs.
+	// Plain ranks take no extra steps, and do not watch their GPU.
 	Plain bool
 }
 

@@ -30,6 +30,7 @@ type Node struct {
 	RingPorts           []ring.Port
 	RingEnv             ring.Env
 	HasRDMA, HasPeerMem bool
+	HasSlingshot        bool
 	WhyRDMAIsIdle       string // though the node has some
 	Backend             nixl.Backend
 	BackendEvidence     string
@@ -49,8 +50,8 @@ type Cluster struct {
 	Nodes  int
 
 	nicProblem error
-	trials     map[string]error // by what was tried
-	etcd       *nixl.Etcd       // once it has answered
+	trials     map[string]trialResult // by what was tried
+	etcd       *nixl.Etcd             // once it has answered
 	launches   int
 	files      files
 }
@@ -62,7 +63,7 @@ func survey(task *job.Task, asked config.Case, sysfs string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Task: task, trials: map[string]error{}}
+	c := &Cluster{Task: task, trials: map[string]trialResult{}}
 	if c.Tasks, err = job.Allgather(task, inspect(asked, sysfs, !slices.Contains(byDefault, false))); err != nil {
 		return nil, err
 	}
@@ -99,6 +100,10 @@ func inspect(asked config.Case, sysfs string, unbind bool) Node {
 	s.RingPorts, _ = host.RingPorts(sysfs) // fails only as NICs does
 	if s.HasRDMA && s.Backend == nixl.UCX {
 		s.WhyRDMAIsIdle = backends.WhyUCXAvoidsRDMA()
+	}
+	s.HasSlingshot = !s.HasRDMA && host.HasSlingshot(sysfs)
+	if s.HasSlingshot {
+		s.WhyRDMAIsIdle = "UCX has no transport for Slingshot"
 	}
 	if asked.NICs == nil {
 		errNICs = nil // the libraries may still find their way

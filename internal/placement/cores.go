@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,7 +34,11 @@ func (p *Placement) shareCPUs(ranks []int) {
 
 	switch {
 	case fitting < len(ranks):
-		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), fitting, p.moreCPUs(coreOf)))
+		note := p.nodeNote("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), fitting, p.moreCPUs(coreOf))
+		p.degrade(note)
+		if p.Cluster.Task.Launch.Name == "slurm" { // whose default is one CPU a task
+			p.Urgent = cmp.Or(p.Urgent, note)
+		}
 	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
 		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
 	case host.Seats(cores) < len(ranks):

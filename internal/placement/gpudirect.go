@@ -2,8 +2,10 @@ package placement
 
 import (
 	"fmt"
+	"slices"
 
 	"epbench/internal/backends"
+	"epbench/internal/config"
 	verbstransport "epbench/internal/transport/verbs"
 )
 
@@ -12,15 +14,15 @@ import (
 func (p *Placement) gpuDirect() (way, whyNot string) {
 	way = verbstransport.ViaDMABuf
 	for rank, place := range p.Ranks {
-		switch s, gpu := p.Node(rank), place.GPU; {
-		case gpu.Integrated || !gpu.GPUDirectRDMA:
-			return "", fmt.Sprintf("the %s of %s has no GPUDirect RDMA", gpu.Name, s.Name)
-		case !s.HasRDMA:
-			return "", s.Name + " has no active RDMA port"
-		case !gpu.DMABuf && !s.HasPeerMem:
-			return "", s.Name + " has neither DMA-BUF nor peermem; use NVIDIA's open kernel module, or modprobe nvidia-peermem"
-		case !gpu.DMABuf:
-			way = verbstransport.ViaPeerMem
+		node := p.Node(rank)
+		ways, whyNone := backends.GPUDirectWays(place.GPU, node.HasPeerMem)
+		switch {
+		case !node.HasRDMA:
+			return "", node.Name + " has no active RDMA port"
+		case ways == nil:
+			return "", fmt.Sprintf("on %s, %s", node.Name, whyNone)
+		case ways[0] != verbstransport.ViaDMABuf:
+			way = ways[0]
 		}
 	}
 	return way, ""
@@ -34,4 +36,25 @@ func (p *Placement) GPUDirectInUse() string {
 	}
 	way, _ := p.gpuDirect()
 	return way
+}
+
+// UsesNetwork says whether any traffic is meant to go through NICs, even on one node.
+func (r *Resolved) UsesNetwork() bool {
+	if len(r.NodeOf) < 2 {
+		return false
+	}
+	return slices.Max(r.NodeOf) > 0 || r.NVLinkBackend == config.NVLinkNone || r.Paths.Inside == backends.Verbs
+}
+
+// degradeIfStaged marks staging that the hardware does not call for.
+func (p *Placement) degradeIfStaged() {
+	if p.Resolved.Paths.Staged == "" {
+		return
+	}
+	for rank, place := range p.Ranks {
+		if !backends.HasGPUDirect(place.GPU) || p.Resolved.UsesNetwork() && !p.Node(rank).HasRDMA {
+			return
+		}
+	}
+	p.degrade(p.Resolved.Paths.Staged + " is staged through host memory, although the hardware has GPUDirect")
 }

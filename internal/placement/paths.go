@@ -18,22 +18,23 @@ func (p *Placement) choosePaths() error {
 	}
 	disagreement := p.chooseBackend()
 	request := backends.Request{Transport: p.Asked.Transport, NVLinkBackend: p.Resolved.NVLinkBackend, Needs: p.request.Needs}
+	request.Reconnects = p.request.Needs.ControlPlane && (p.Asked.Test == config.TestCycle || p.Asked.Test == config.TestReconnect)
 	var fatal error // what must stop the job, and not just move auto on
-	paths, notes, err := backends.Choose(request, p.topology(), func(paths backends.Paths) error {
+	paths, notes, err := backends.Choose(request, p.topology(), func(paths backends.Paths) (string, error) {
 		if paths.Uses(backends.NIXL) && disagreement != nil {
 			fatal = refusal{disagreement}
 		}
 		if fatal != nil {
-			return fatal
+			return "", fatal
 		}
-		err := p.try(paths)
+		whyNotRDMA, err := p.try(paths)
 		switch {
 		case p.Cluster.Task.Broken():
 			fatal = err
 		case job.DetailOf(err).Transport == backends.SHM:
-			return nil // no other network would help, and the measurement will say why
+			return "", nil // no other network would help, and the measurement will say why
 		}
-		return err
+		return whyNotRDMA, err
 	})
 	switch {
 	case fatal != nil:
@@ -52,6 +53,7 @@ func (p *Placement) choosePaths() error {
 	p.settleVerbs()
 	p.warnOfIdleNICs()
 	p.warnOfTCP()
+	p.degradeIfStaged()
 	if p.Asked.UseEtcd && paths.Uses(backends.NIXL) {
 		p.Resolved.Etcd, err = p.Cluster.reachEtcd(p.Asked.Timeout)
 	}
@@ -61,13 +63,18 @@ func (p *Placement) choosePaths() error {
 func (p *Placement) topology() backends.Topology {
 	top := backends.Topology{
 		Ranks: len(p.Ranks), Tasks: len(p.RanksByTask), Nodes: p.Cluster.Nodes, HoldsMPI: p.Cluster.Task.World != nil,
-		OnGPU: p.OnGPU(), SharesGPUs: p.SharesGPUs, Emulated: p.Emulated,
+		OnGPU: p.OnGPU(), SharesGPUs: p.SharesGPUs,
 		Ring: p.needsVerbs(), WhyNoMPI: p.Cluster.Task.WhyNoMPI,
+		Libfabric: p.Resolved.Backend == nixl.Libfabric, FewestOnNode: len(p.Ranks),
+	}
+	for _, ranks := range p.RanksByNode() {
+		top.FewestOnNode = min(top.FewestOnNode, len(ranks))
 	}
 	for _, s := range slices.Backward(p.Cluster.Tasks) {
 		if s.WhyRDMAIsIdle != "" {
 			top.NoRDMAForUCX = fmt.Sprintf("on %s, %s", s.Name, s.WhyRDMAIsIdle)
 		}
+		top.Slingshot = top.Slingshot || s.HasSlingshot
 		top.NoVerbs = cmp.Or(s.whyNoVerbs(), top.NoVerbs)
 	}
 	if top.OnGPU {
@@ -148,19 +155,25 @@ func (p *Placement) warnOfTCP() {
 
 // try runs one small checked step over paths, in ranks of its own. Wrong data
 // does not fail it: that is for the measurement to report, not to steer around.
-func (p *Placement) try(paths backends.Paths) error {
-	key := fmt.Sprint(paths, p.Resolved.NVLinkBackend, p.Resolved.Fabric, p.RanksByTask)
-	if err, tried := p.Cluster.trials[key]; tried {
-		return err
+func (p *Placement) try(paths backends.Paths) (whyNotRDMA string, err error) {
+	key := fmt.Sprint(paths, p.Resolved.Device, p.Resolved.Backend, p.Resolved.NVLinkBackend, p.Resolved.Fabric,
+		p.RanksByTask, p.Asked.NICs, p.Asked.DiscoverNICs, p.Asked.Require)
+	if known, tried := p.Cluster.trials[key]; tried {
+		return known.whyNotRDMA, known.err
 	}
 	trial := *p
 	trial.Resolved.Paths = paths
 	trial.Resolved.Elastic = false
 	trial.Asked = trialOf(p.Asked)
 	trial.Resolved.Work, _ = config.Case{Tokens: 8, Hidden: 256, TopK: min(len(p.Ranks), 8), ExpertsPerRank: 1}.Workload(len(p.Ranks))
-	err := p.request.Trial(&trial)
-	p.Cluster.trials[key] = err
-	return err
+	whyNotRDMA, err = p.request.Trial(&trial)
+	p.Cluster.trials[key] = trialResult{whyNotRDMA, err}
+	return whyNotRDMA, err
+}
+
+type trialResult struct {
+	whyNotRDMA string
+	err        error
 }
 
 // trialOf turns a case into one checked step of the built-in engine, with the same network settings.

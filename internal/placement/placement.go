@@ -30,8 +30,9 @@ type Request struct {
 	Check func(*Placement) (warnings []string, err error)
 	// Footprint, unless nil, changes the engine's estimate of a rank's memory into the mode's.
 	Footprint func(p *Placement, rank int, flow workload.Flow, ofEngine engine.Footprint) engine.Footprint
-	// Trial runs a placement's ranks. All tasks call it together.
-	Trial func(*Placement) error
+	// Trial runs a placement's ranks. All tasks call it together, and get the same
+	// answer. whyNotRDMA is empty unless counters show that the RDMA ports were left idle.
+	Trial func(*Placement) (whyNotRDMA string, err error)
 }
 
 // Resolved is what the open choices of a case came to. Every rank is told all of it.
@@ -75,6 +76,8 @@ type Placement struct {
 	TraceDigest        string
 	MoELayers          int // of the model; 0 if they are not known
 	Degraded, Warnings []string
+	// Urgent is worth knowing before the measurement, which it may make very slow.
+	Urgent string
 
 	// These are used only while the case is being placed.
 	request        Request

@@ -188,5 +188,6 @@ func (p *Placement) tryInside(backend string) error {
 	if other.Resolved.Paths.InTask() {
 		return errors.New("a failed trial of MPI would end the job")
 	}
-	return other.try(other.Resolved.Paths)
+	_, err := other.try(other.Resolved.Paths)
+	return err
 }

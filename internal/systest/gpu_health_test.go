@@ -53,6 +53,15 @@ func TestHealthyGPUs(t *testing.T) {
 	}
 }
 
+func TestHarmlessThrottlingIsNotReported(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	for _, fault := range []string{"boosting", "throttled-start"} {
+		_, r := watchedGPUs(t, fault)
+		equal(t, "health with "+fault, healthOf(r.Ranks[1]), "false [] 0+0")
+	}
+}
+
 func TestSickGPU(t *testing.T) {
 	t.Parallel()
 	oldNVML := nvmlFrom(t, filepath.Join(testenv.Fakes(t), "old-nvml"))

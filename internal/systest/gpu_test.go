@@ -86,7 +86,8 @@ func TestGPUForEachRank(t *testing.T) {
 			wantGPUs(t, r, test.want)
 			equal(t, "the mark of a shared GPU", saysGPUsAreShared(r), test.shared)
 			matches(t, table, `(?m)verified,emulated,degraded$`)
-			matches(t, table, `(?s)scatter kernel .* device-to-device copy.*reduce kernel .* device-to-device copy`)
+			matches(t, table, `(?s)scatter kernel .* GB/s.*reduce kernel .* GB/s`)
+			equal(t, "having both kernels set beside a copy", strings.Count(table, "device-to-device copy") == 2, len(test.want) == 1)
 			if len(test.want) > 1 {
 				matches(t, table, `inside a node: shm \(CUDA IPC\)`)
 			}

@@ -170,7 +170,7 @@ func (j *job) records() (records []report.Record) {
 // complaint returns the one error that the whole job must have printed.
 func (j *job) complaint() string {
 	j.t.Helper()
-	stderr := j.wait().stderr()
+	stderr := strings.ReplaceAll(j.wait().stderr(), "epbench: warning: ranks outnumber", "")
 	if strings.Count(stderr, "epbench: ") != 1 || strings.Contains(stderr, "goroutine ") {
 		j.t.Fatal("want one error and no stack trace")
 	}

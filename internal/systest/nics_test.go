@@ -81,16 +81,26 @@ func nicsByRank(r report.Record) string {
 func TestNICPairing(t *testing.T) {
 	t.Parallel()
 	sysfs := threeNICs(t)
-	for _, test := range []struct{ name, visible, flags, pairing, header, forNCCL string }{
-		{"nearest", "1,0", "--discover-nics", "[[alpha beta] [zeta]]", `alpha beta \(same switch\)`, "=alpha:1,beta:1"},
-		{"by hand", "1,0", "--nic=zeta,beta", "[[zeta] [beta]]", `zeta \(named by --nic\)`, "=zeta:1"},
-		{"one for all", "1,0", "--nic=beta --discover-nics", "[[beta] [beta]]", `beta \(named by --nic\)`, "=beta:1"},
+	for _, test := range []struct{ name, visible, flags, nics, forNCCL string }{
+		{"nearest", "1,0", "--discover-nics", "[alpha beta zeta]", "=alpha:1,beta:1,zeta:1"},
+		{"by hand", "1,0", "--nic=zeta,beta", "[zeta beta]", "=zeta:1,beta:1"},
+		{"one for all", "1,0", "--nic=beta --discover-nics", "[beta]", "=beta:1"},
 	} {
 		parallel(t, test.name, func(t *testing.T) {
 			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES="+test.visible).tableAndRecord(t, small, brief, sysfs, "--transport=nccl", test.flags)
-			equal(t, "the pairing", nicsByRank(r), test.pairing)
-			matches(t, table, `rank  0 .*, NIC `+test.header)
+			equal(t, "the ranks' NICs", nicsByRank(r), "["+test.nics+" "+test.nics+"]")
+			matches(t, table, `rank  0 .*, NIC .* \(NCCL chooses among them\)`)
 			equal(t, "rank 0's NCCL_IB_HCA", r.System.Settings["NCCL_IB_HCA"], test.forNCCL)
+		})
+	}
+	for flag, want := range map[string]struct{ pairing, header string }{
+		"--discover-nics": {"[[alpha beta] [zeta]]", `alpha beta \(same switch\)`},
+		"--nic=zeta,beta": {"[[zeta] [beta]]", `zeta \(named by --nic\)`},
+	} {
+		parallel(t, "each rank's own with "+flag, func(t *testing.T) {
+			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES=1,0").tableAndRecord(t, small, brief, sysfs, flag)
+			equal(t, "the pairing", nicsByRank(r), want.pairing)
+			matches(t, table, `rank  0 .*, NIC `+want.header)
 		})
 	}
 	parallel(t, "spread over equally near ones", func(t *testing.T) {

@@ -70,7 +70,7 @@ func TestSrunGivesARankToEachGPU(t *testing.T) {
 			matches(t, table, fmt.Sprintf(`# degraded: ranks outnumber cores .*--cpus-per-task=(%d|%d) `, 16/test.tasks, 32/test.tasks))
 			if test.between == "nixl" {
 				equal(t, "staged", r.System.Staged, "nixl")
-				matches(t, table, "nixl is staged through pinned host memory: .*emulated")
+				matches(t, table, "nixl is staged through pinned host memory: n1 has no active RDMA port")
 			} else {
 				equal(t, "staged", r.System.Staged, "")
 				matches(t, table, "# warning: auto passed over nixl")
@@ -94,6 +94,15 @@ func TestSrunWithPMI2(t *testing.T) {
 	r := only(t, srun(t, "", "-N2 --mpi=pmi2 --gpus-per-node=2").measure(t))
 	wantTwoNodes(t, r, 2)
 	equal(t, "joined by", r.World.Join, "mpi")
+}
+
+// The GPUs hang in the first step, so the warning cannot have come with a result.
+func TestSrunWarnsOfOneCPUBeforeMeasuring(t *testing.T) {
+	t.Parallel()
+	j := srun(t, "", "-N1 --gpus-per-node=2", "FAKE_GPU_FAULTS=hang").behind(onOneCPU(t)...).start(t, noTimeout)
+	j.until("the warning", func() bool {
+		return strings.Contains(j.stderr(), "epbench: warning: ranks outnumber cores on n1: 2 share 1; ask srun for --cpus-per-task")
+	})
 }
 
 func TestSrunWithNoDriver(t *testing.T) {

@@ -1,4 +1,4 @@
-// Throttling and ECC errors.
+// Throttling, ECC errors and the NVLink domain.
 #include "library.h"
 
 // Counters start with a past, which must not be blamed on a run.
@@ -12,6 +12,9 @@ static bool suffers(nvmlDevice_t device, const char *fault) {
 static unsigned long long count(nvmlDevice_t device, int counter, const char *fault, unsigned long long step) {
 	if (suffers(device, "counter-reset")) return 0;
 	if (suffers(device, fault) || (counter == POWER_CAP && suffers(device, "brief-throttle"))) device.handle->counters[counter] += step;
+	if (counter == POWER_CAP && suffers(device, "boosting")) device.handle->counters[counter] += 1;
+	if (counter == POWER_CAP && suffers(device, "throttled-start") && device.handle->counters[counter] < 2 * step)
+		device.handle->counters[counter] += step;
 	return PAST + device.handle->counters[counter];
 }
 
@@ -35,6 +38,14 @@ static nvmlReturn_t current_reasons(nvmlDevice_t device, unsigned long long *rea
 	if (suffers(device, "hardware-thermal")) *reasons |= nvmlClocksThrottleReasonHwThermalSlowdown;
 	if (suffers(device, "power-brake")) *reasons |= nvmlClocksThrottleReasonHwPowerBrakeSlowdown;
 	if (suffers(device, "slowdown")) *reasons |= nvmlClocksThrottleReasonHwSlowdown;
+	return NVML_SUCCESS;
+}
+
+// As on an HGX board, a GPU outside any domain of several nodes has a cluster UUID of zero.
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info) {
+	ENTER(check_whole(device));
+	*info = (nvmlGpuFabricInfo_t){.state = NVML_GPU_FABRIC_STATE_COMPLETED, .cliqueId = fake_setting("FAKE_NVLINK_CLIQUE", 0)};
+	if (info->cliqueId != 0) memset(info->clusterUuid, 0xab, sizeof info->clusterUuid);
 	return NVML_SUCCESS;
 }
 

@@ -8,6 +8,8 @@
 //   power-cap, thermal, hardware-thermal, power-brake
 //                    that cause holds the clocks down, and its counter grows
 //   brief-throttle   the power cap's counter grows, but it never holds when asked
+//   boosting         the power cap's counter grows by a nanosecond at each look
+//   throttled-start  the power cap's counter grows until the second look
 //   slowdown         a hardware slowdown holds, which has no counter
 //   corrected-ecc, uncorrected-ecc
 //                    there are new errors each time someone looks
@@ -18,7 +20,8 @@
 //   gpu-lost         every query about a GPU answers GPU_IS_LOST
 //
 // FAKE_NVML_SICK_GPU confines those from power-cap to counter-reset to one GPU,
-// by its index on the node.
+// by its index on the node. FAKE_NVLINK_CLIQUE, unless 0, puts the GPUs in an
+// NVLink domain that spans nodes.
 #pragma once
 
 #pragma GCC visibility push(default)

@@ -58,3 +58,18 @@ func (l *Library) Firmware(uuid string) string {
 	version, _ := call(l, "nvmlDeviceGetVbiosVersion", whole.GetVbiosVersion)
 	return version
 }
+
+// NVLinkDomain names the set of GPUs, on any nodes, that NVLink joins to this one. It is
+// "" if that is unknown, or if NVLink ends at the node, where the cluster's UUID is zero.
+func (l *Library) NVLinkDomain(uuid string) string {
+	_, whole, err := l.find(uuid)
+	if err != nil {
+		return ""
+	}
+	fabric, err := call(l, "nvmlDeviceGetGpuFabricInfo", whole.GetGpuFabricInfo)
+	joined := fabric.State == gonvml.GPU_FABRIC_STATE_COMPLETED && gonvml.Return(fabric.Status) == gonvml.SUCCESS
+	if err != nil || !joined || fabric.ClusterUuid == [16]uint8{} {
+		return ""
+	}
+	return fmt.Sprintf("%x.%d", fabric.ClusterUuid, fabric.CliqueId)
+}

@@ -3,6 +3,7 @@ package nvml
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
 )
@@ -10,8 +11,8 @@ import (
 // Health says what happened to a GPU while it was watched. For a MIG slice it
 // covers the whole GPU.
 type Health struct {
-	// Throttled says whether any harmful cause lowered the clocks. It is nil if
-	// the GPU can tell of none.
+	// Throttled says whether a harmful cause lowered the clocks for long enough
+	// to matter. It is nil if the GPU can tell of none.
 	Throttled *bool `json:"throttled"`
 	// Reasons lists those causes: "power_cap", "thermal", "hardware_thermal",
 	// "power_brake" or "hardware_slowdown".
@@ -30,13 +31,20 @@ type Health struct {
 	Unsupported Unsupported `json:"unsupported,omitempty"`
 }
 
-// A Watch compares a GPU's counters at two moments. Nothing runs in between, so
+// A Watch compares a GPU's counters at a few moments. Nothing runs in between, so
 // it costs a timed loop nothing.
 type Watch struct {
-	library *Library
-	uuid    string
-	start   snapshot
+	library     *Library
+	uuid        string
+	start       snapshot
+	startErrors eccCounts
+	// These enclose the timed work, and are nil if none was marked.
+	beforeWork, afterWork *snapshot
 }
+
+// harmlessShare of the time may be throttled with no word of it. A healthy GPU
+// touches its power cap for moments as it boosts.
+const harmlessShare = 0.01
 
 type reading struct {
 	value uint64
@@ -44,14 +52,17 @@ type reading struct {
 }
 
 type snapshot struct {
-	reasons, corrected, uncorrected reading
-	throttledTime                   map[string]reading // by cause
+	at            time.Time
+	reasons       reading
+	throttledTime map[string]reading // by cause
 }
+
+type eccCounts struct{ corrected, uncorrected reading }
 
 // Watch starts watching the GPU with this UUID. If NVML cannot find it, Stop
 // reports every query as unsupported, with that as the reason.
 func (l *Library) Watch(uuid string) *Watch {
-	return &Watch{library: l, uuid: uuid, start: l.snapshot(uuid)}
+	return &Watch{library: l, uuid: uuid, start: l.snapshot(uuid), startErrors: l.eccCounts(uuid)}
 }
 
 func (l *Library) snapshot(uuid string) snapshot {
@@ -64,9 +75,8 @@ func (l *Library) snapshot(uuid string) snapshot {
 		return reading{value, err}
 	}
 	s := snapshot{
+		at:            time.Now(),
 		reasons:       read(func() (uint64, error) { return l.reasons(gpu) }),
-		corrected:     read(func() (uint64, error) { return l.eccErrors(gpu, gonvml.MEMORY_ERROR_TYPE_CORRECTED) }),
-		uncorrected:   read(func() (uint64, error) { return l.eccErrors(gpu, gonvml.MEMORY_ERROR_TYPE_UNCORRECTED) }),
 		throttledTime: map[string]reading{},
 	}
 	for _, c := range causes {
@@ -77,29 +87,58 @@ func (l *Library) snapshot(uuid string) snapshot {
 	return s
 }
 
+func (l *Library) eccCounts(uuid string) (counts eccCounts) {
+	_, gpu, notFound := l.find(uuid)
+	if notFound != nil {
+		return eccCounts{reading{err: notFound}, reading{err: notFound}}
+	}
+	counts.corrected.value, counts.corrected.err = l.eccErrors(gpu, gonvml.MEMORY_ERROR_TYPE_CORRECTED)
+	counts.uncorrected.value, counts.uncorrected.err = l.eccErrors(gpu, gonvml.MEMORY_ERROR_TYPE_UNCORRECTED)
+	return counts
+}
+
+// During marks timed work. If any is marked, throttling counts only from the start
+// of the first such work to the end of the last. Errors count throughout.
+func (w *Watch) During(work func() error) error {
+	if w.beforeWork == nil {
+		w.beforeWork = new(w.library.snapshot(w.uuid))
+	}
+	err := work()
+	w.afterWork = new(w.library.snapshot(w.uuid))
+	return err
+}
+
 // Stop reports on the time since the watch began. Call it before Close.
 func (w *Watch) Stop() Health {
-	start, end := w.start, w.library.snapshot(w.uuid)
+	end := w.library.snapshot(w.uuid)
+	endErrors := w.library.eccCounts(w.uuid)
 	h := Health{ThrottledSeconds: map[string]float64{}, Unsupported: Unsupported{}}
 	h.Lost = errors.Is(end.reasons.err, gonvml.ERROR_GPU_IS_LOST)
-	h.CorrectedECC = h.growth("corrected_ecc_errors", start.corrected, end.corrected)
-	h.UncorrectedECC = h.growth("uncorrected_ecc_errors", start.uncorrected, end.uncorrected)
+	h.CorrectedECC = h.growth("corrected_ecc_errors", w.startErrors.corrected, endErrors.corrected)
+	h.UncorrectedECC = h.growth("uncorrected_ecc_errors", w.startErrors.uncorrected, endErrors.uncorrected)
+	h.judgeThrottling(cmp.Or(w.beforeWork, &w.start), cmp.Or(w.afterWork, &end))
+	return h
+}
 
+func (h *Health) judgeThrottling(start, end *snapshot) {
 	bothEndsSeen := h.Unsupported.answered("throttle_reasons", cmp.Or(start.reasons.err, end.reasons.err))
 	for _, c := range causes {
+		harmful := (start.reasons.value|end.reasons.value)&c.bit != 0
 		if before, counted := start.throttledTime[c.name]; counted {
 			if ns := h.growth("throttled_seconds."+c.name, before, end.throttledTime[c.name]); ns != nil {
-				h.ThrottledSeconds[c.name] = float64(*ns) / 1e9
+				lost := time.Duration(*ns).Seconds()
+				h.ThrottledSeconds[c.name] = lost
+				// A counter may not move within a short run, so a cause that holds at both ends counts too.
+				harmful = lost > harmlessShare*end.at.Sub(start.at).Seconds() || start.reasons.value&end.reasons.value&c.bit != 0
 			}
 		}
-		if h.ThrottledSeconds[c.name] > 0 || (start.reasons.value|end.reasons.value)&c.bit != 0 {
+		if harmful {
 			h.Reasons = append(h.Reasons, c.name)
 		}
 	}
 	if throttled := len(h.Reasons) > 0; throttled || bothEndsSeen || len(h.ThrottledSeconds) > 0 {
 		h.Throttled = &throttled
 	}
-	return h
 }
 
 // growth returns how far a counter rose, or nil with the reason noted.

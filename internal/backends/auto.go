@@ -1,0 +1,111 @@
+package backends
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A grade says how well working paths use the hardware. Lower is better.
+type grade int
+
+const (
+	// direct paths waste nothing that the nodes offer, as far as can be told.
+	direct grade = iota
+	// throughHost paths copy, or may copy, through the host although the nodes offer GPUDirect.
+	throughHost
+	// offRDMA paths leave, or may leave, the nodes' RDMA ports idle.
+	offRDMA
+)
+
+// A candidate is a transport that auto has looked at.
+type candidate struct {
+	name  string
+	paths Paths
+	grade grade
+	// flaw completes a sentence about the transport. It is nil if none is known.
+	flaw error
+}
+
+// chooseNetwork takes the transport of the best grade, and the first in the table of
+// those that have it. Its notes say what was wrong with the others that it looked at.
+func (c chooser) chooseNetwork() (Paths, []string, error) {
+	var seen []candidate
+	var best *candidate
+	for _, t := range Transports {
+		if t.Local || t.OwnGPU && !c.OnGPU || best != nil && c.bestGradeOf(t) >= best.grade {
+			continue
+		}
+		next, err := c.examine(t)
+		if err != nil {
+			next.flaw = err
+		} else if best == nil || next.grade < best.grade {
+			best = &next
+		}
+		seen = append(seen, next)
+	}
+	if best == nil {
+		return Paths{}, nil, noWay(seen)
+	}
+	var notes []string
+	for _, other := range slices.DeleteFunc(seen, func(other candidate) bool { return other.name == best.name }) {
+		notes = append(notes, fmt.Sprintf("auto passed over %s, which %v", other.name, other.flaw))
+	}
+	return best.paths, notes, nil
+}
+
+// bestGradeOf is the most that can be shown of a transport. NCCL does not say whether it
+// copies through the host, and MPI cannot have a trial, so neither displaces a known path
+// with the same flaw.
+func (c chooser) bestGradeOf(t Transport) grade {
+	switch {
+	case t.InTask && !c.Slingshot:
+		return offRDMA
+	case !t.MayStage && c.offersGPUDirect():
+		return throughHost
+	}
+	return direct
+}
+
+func (c chooser) offersGPUDirect() bool { return c.OnGPU && c.NoGPUDirect == "" }
+
+// examine grades a transport's paths, after a trial of them.
+func (c chooser) examine(t Transport) (candidate, error) {
+	paths, err := c.pathsOver(t)
+	result := candidate{name: t.Name, paths: paths, grade: c.bestGradeOf(t)}
+	if err != nil || paths.InTask() { // where a failed trial would end the job
+		return result, err
+	}
+	whyNotRDMA, err := c.try(paths)
+	if err != nil {
+		return result, fmt.Errorf("did not start: %w", err)
+	}
+	if t.Name == NIXL && c.NoRDMAForUCX != "" && !c.Libfabric {
+		whyNotRDMA = c.NoRDMAForUCX
+	}
+	switch {
+	case whyNotRDMA != "":
+		result.grade = offRDMA
+		result.flaw = errors.New("would not go by RDMA: " + whyNotRDMA)
+	case paths.Stages(t.Name) && c.offersGPUDirect():
+		result.grade = throughHost
+		result.flaw = errors.New("would be staged through host memory: " + paths.WhyStaged)
+	}
+	return result, nil
+}
+
+// noWay holds the transports, none of which could be used.
+type noWay []candidate
+
+func (n noWay) Unwrap() (reasons []error) {
+	for _, c := range n {
+		reasons = append(reasons, fmt.Errorf("%s %w", c.name, c.flaw))
+	}
+	return reasons
+}
+
+func (n noWay) Error() string {
+	reasons := strings.ReplaceAll(errors.Join(n.Unwrap()...).Error(), "\n", ". ")
+	return "--transport=auto found no way to join the ranks: " + reasons
+}

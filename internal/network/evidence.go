@@ -1,0 +1,55 @@
+package network
+
+import (
+	"cmp"
+	"fmt"
+
+	"epbench/internal/backends"
+	"epbench/internal/placement"
+	"epbench/report"
+)
+
+// networkTransport is the one that goes through the NICs, in a run that uses them.
+func networkTransport(p *placement.Placement) string {
+	return cmp.Or(p.Resolved.Paths.Between, p.Resolved.Paths.Inside, p.Engine.Name)
+}
+
+// trialShare of a trial's rows must show on the RDMA ports. It is low because the counting
+// rank may miss a part of the only step, and above 0 because the launcher's MPI counts too.
+const trialShare = 0.25
+
+// WhyPortsIdled is empty unless the counters show that a trial's rows did not go by RDMA.
+func WhyPortsIdled(p *placement.Placement, ranks []RankTraffic) string {
+	transport := networkTransport(p)
+	whyNot, idle := whyNotRDMA(trafficByNode(p, ranks), transport, trialShare)
+	if !idle || transport == backends.Verbs {
+		return ""
+	}
+	return whyNot
+}
+
+// confirmGPUDirect takes GPUDirect out of the record if some rank's UCX was free to
+// copy through the host, and then says why.
+func confirmGPUDirect(r *report.Record, ranks []RankTraffic) (whyUnconfirmed string) {
+	for _, rank := range ranks {
+		if rank.WhyUnconfirmed != "" {
+			whyUnconfirmed = "GPUDirect is offered, but not confirmed: " + rank.WhyUnconfirmed
+			r.System.GPUDirect = ""
+			r.Warnings = append(r.Warnings, whyUnconfirmed)
+			break
+		}
+	}
+	return whyUnconfirmed
+}
+
+func whyNotGPUDirect(p *placement.Placement, r *report.Record) string {
+	switch transport := networkTransport(p); {
+	case !p.OnGPU():
+		return "the rows were in host memory; it needs --device=cuda"
+	case p.Resolved.Paths.Stages(transport):
+		return fmt.Sprintf("%s was staged through host memory: %s", transport, p.Resolved.Paths.WhyStaged)
+	case r.System.GPUDirect == "":
+		return transport + " does not say whether it copied through the host; use nixl or verbs"
+	}
+	return ""
+}

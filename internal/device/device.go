@@ -61,6 +61,8 @@ type Scatter struct {
 	Rows   []Ptr // [token][Fanout]; 0 is skipped
 	// Source and Stamp go into every row's Label.
 	Source, Stamp uint32
+	// Copies are made along with the kernel, in no order, which saves a GPU a launch.
+	Copies []Copy
 }
 
 // Reduce sums each token's wide rows: from 0, in order, acc = fma(row, weight,
@@ -68,9 +70,10 @@ type Scatter struct {
 type Reduce struct {
 	Layout  Layout
 	Fanout  int
-	Rows    []Ptr // [token][Fanout]; 0 is skipped
-	Weights Ptr   // float32, shaped like Rows
-	Out     Ptr   // one wide row a token
+	Rows    []Ptr  // [token][Fanout]; 0 is skipped
+	Weights Ptr    // float32, shaped like Rows
+	Out     Ptr    // one wide row a token
+	Copies  []Copy // as in Scatter
 }
 
 // Copy moves bytes between any two places that kernels reach. The entries of a

@@ -168,7 +168,11 @@ func (d *Diagnostician) watchSteps(routing int) error {
 			d.laps[half] = append(d.laps[half], l)
 			d.writeSize[half] = watch.writeSize
 		}
-		d.evidence.Rows += float64(eng.RowsReceived()) / float64(len(waits))
+		rows, err := eng.RowsReceived()
+		if err != nil {
+			return err
+		}
+		d.evidence.Rows += float64(rows) / float64(len(waits))
 	}
 	d.noteWaits(waits)
 	d.noteOwnWork()

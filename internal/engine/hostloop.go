@@ -12,7 +12,8 @@ type Halves interface {
 	Combine() error
 	Barrier() error
 	// RowsReceived counts the rows that the latest dispatch gave this rank's experts.
-	RowsReceived() int64
+	// It is called outside the clock.
+	RowsReceived() (int64, error)
 }
 
 // HostLoop is the timing loop. It makes an engine's Run from its Halves, and allocates nothing.
@@ -69,11 +70,13 @@ func (l *HostLoop) timeStep(steps *Steps, step, routing int, times *Times) error
 		}
 		times.NoteCombine(step, clock.Now()-middle)
 	}
-	if steps.Dispatch {
-		times.NoteDispatch(step, middle-start)
-		times.Rows[routing] = l.Halves.RowsReceived()
+	if !steps.Dispatch {
+		return nil
 	}
-	return nil
+	times.NoteDispatch(step, middle-start)
+	rows, err := l.Halves.RowsReceived()
+	times.Rows[routing] = rows
+	return err
 }
 
 // LineUp is the untimed start of a step: a barrier, and before it an eviction of the cache if that is asked for.

@@ -4,6 +4,7 @@
 //
 //   FAKE_GPU_MEMORY      bytes on each GPU, counted in each process; 80 GiB
 //   FAKE_GPU_CAPABILITY  compute capability; 90
+//   FAKE_GPU_CALLS       a file to which each context adds its counts of driver calls
 //   FAKE_NCCL_VERSION    NCCL's version code; that of nccl.h
 //   FAKE_GPU_FAULTS      a comma list of:
 //     init            cuInit fails

@@ -108,6 +108,18 @@ func (e *ConnectError) Unwrap() error { return e.Err }
 // FailedTransport lets the job carry the transport's name to other processes.
 func (e *ConnectError) FailedTransport() string { return e.Transport }
 
+// Stages reports whether a transport takes GPU memory only by way of the host. All ranks agree on it.
+func (f *Fabric) Stages() bool {
+	return slices.ContainsFunc(f.transports, func(t namedTransport) bool {
+		_, stages := t.Transport.(Stager)
+		return stages
+	})
+}
+
+// A Stager is a Transport that copies rows in GPU memory through the host, and waits for
+// the device as it does. It carries windows of host memory as they are.
+type Stager interface{ Stages() }
+
 // Maps reports whether Map works for a peer.
 func (f *Fabric) Maps(peer int) bool { return peer == f.group.Rank() || f.mappers[peer] != nil }
 

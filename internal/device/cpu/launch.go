@@ -36,6 +36,7 @@ var encodings = [...]C.enum_encoding{
 
 // Scatter quantises each token once and stores it at each of its addresses.
 func (d *Device) Scatter(s *device.Scatter) error {
+	copyAll(s.Copies)
 	if len(s.Rows) == 0 {
 		return nil
 	}
@@ -68,6 +69,7 @@ func (d *Device) Scatter(s *device.Scatter) error {
 
 // Reduce sums each token's rows, none of which may overlap the output.
 func (d *Device) Reduce(r *device.Reduce) error {
+	copyAll(r.Copies)
 	if len(r.Rows) == 0 {
 		return nil
 	}
@@ -89,10 +91,14 @@ func (d *Device) Reduce(r *device.Reduce) error {
 
 // Copy makes the copies in order.
 func (*Device) Copy(copies []device.Copy) error {
+	copyAll(copies)
+	return nil
+}
+
+func copyAll(copies []device.Copy) {
 	if len(copies) > 0 {
 		C.epbench_cpu_copy((*C.struct_copy)(unsafe.Pointer(&copies[0])), C.int64_t(len(copies)))
 	}
-	return nil
 }
 
 func (d *Device) streams(rows []device.Ptr, stride int64) C.bool {

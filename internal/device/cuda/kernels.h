@@ -13,6 +13,14 @@ enum {
 	FP8_CHANNELS = 16,  // FP8 channels in a vector
 	GROUP_THREADS = 8,  // threads whose FP8 vectors share a scale
 	COPY_BLOCK_BYTES = 8192,
+	LINE_BYTES = 128,
+	// The FP8 scatter has larger blocks, so that a block's scales fill a line.
+	FP8_BLOCK_THREADS = LINE_BYTES / sizeof(float) * GROUP_THREADS,
+	WARP_THREADS = 32,
+	// Every launch pays for all of its arguments, so they hold no more than a decode
+	// step needs: 128 tokens at top-10. Drivers before 530 would take only 4 KiB.
+	INLINE_ROWS = 1280,
+	INLINE_COPIES = 32,
 };
 
 // A row_grid gives a thread to each vector of each token.
@@ -20,14 +28,14 @@ typedef struct {
 	uint64_t tokens;
 	uint64_t token_threads;
 	uint64_t wide_stride;
-	uint64_t rows;  // the address of uint64_t[tokens][fanout]
+	uint64_t rows;  // the address of uint64_t[tokens][fanout], unless they are inline
 	uint32_t fanout;
 } row_grid;
 
 typedef struct {
 	row_grid grid;
 	uint64_t in;
-	uint64_t hidden, scales_at, label_at;
+	uint64_t hidden, scales_at, label_at, packed_stride;
 	uint32_t source, stamp;
 	uint32_t pow2_scales;
 } scatter_args;
@@ -46,5 +54,25 @@ typedef struct {
 	uint64_t entries;  // the address of copy_entry[count], none of them empty
 	uint64_t count;
 } copy_args;
+
+// An inline_table travels among a kernel's arguments, and so needs no upload.
+// The grid's first blocks each make one of its copies, which are of whole words.
+typedef struct {
+	uint32_t copy_count;
+	struct {
+		uint64_t to, from, size;
+	} copies[INLINE_COPIES];
+	uint64_t rows[INLINE_ROWS];
+} inline_table;
+
+typedef struct {
+	scatter_args args;
+	inline_table table;
+} inline_scatter_args;
+
+typedef struct {
+	reduce_args args;
+	inline_table table;
+} inline_reduce_args;
 
 #endif

@@ -7,12 +7,12 @@
 	} while (0)
 
 CUresult cuda_enqueue(cuda_launch l, void *args) {
-	TRY(dl_cuMemcpyAsync(l.table, l.pinned_table, l.table_size, l.stream));
+	if (l.table_size > 0) TRY(dl_cuMemcpyAsync(l.table, l.pinned_table, l.table_size, l.stream));
 	if (l.start) {
 		TRY(dl_cuMemsetD8Async(l.fill, 0x5a, l.fill_size, l.stream));
 		TRY(dl_cuEventRecord(l.start, l.stream));
 	}
-	TRY(dl_cuLaunchKernel(l.kernel, l.blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, l.stream, &args, NULL));
+	TRY(dl_cuLaunchKernel(l.kernel, l.blocks, 1, 1, l.threads, 1, 1, 0, l.stream, &args, NULL));
 	if (l.end) TRY(dl_cuEventRecord(l.end, l.stream));
 	return CUDA_SUCCESS;
 }

@@ -5,11 +5,11 @@
 #include "driver.h"
 #include "kernels.h"
 
-// A cuda_launch uploads a kernel's table and starts the kernel.
+// A cuda_launch uploads a kernel's table, if it has one, and starts the kernel.
 typedef struct {
 	CUstream stream;
 	CUfunction kernel;
-	unsigned blocks;
+	unsigned blocks, threads;
 	CUdeviceptr table, pinned_table;
 	size_t table_size;
 	CUevent start, end;  // recorded around the kernel, unless NULL

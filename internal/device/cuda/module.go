@@ -18,8 +18,12 @@ var (
 )
 
 type kernels struct {
-	scatterFP8, scatterBF16, reduce, copyList C.CUfunction
+	scatterFP8, scatterBF16, reduce rowKernel
+	copyList                        C.CUfunction
 }
+
+// A rowKernel comes in two forms: one reads its table from device memory, and one from its arguments.
+type rowKernel struct{ stored, inline C.CUfunction }
 
 func ptxFor(capability int) (string, error) {
 	switch {
@@ -44,10 +48,13 @@ func (d *Device) loadKernels() error {
 	d.onClose(func() error { return check("unload the kernels", C.dl_cuModuleUnload(module)) })
 
 	for name, kernel := range map[string]*C.CUfunction{
-		"scatter_fp8":  &d.kernels.scatterFP8,
-		"scatter_bf16": &d.kernels.scatterBF16,
-		"reduce":       &d.kernels.reduce,
-		"copy_list":    &d.kernels.copyList,
+		"scatter_fp8":         &d.kernels.scatterFP8.stored,
+		"scatter_fp8_inline":  &d.kernels.scatterFP8.inline,
+		"scatter_bf16":        &d.kernels.scatterBF16.stored,
+		"scatter_bf16_inline": &d.kernels.scatterBF16.inline,
+		"reduce":              &d.kernels.reduce.stored,
+		"reduce_inline":       &d.kernels.reduce.inline,
+		"copy_list":           &d.kernels.copyList,
 	} {
 		var found C.CUfunction
 		if err := check("load the kernel "+name, C.dl_cuModuleGetFunction(&found, module, (*C.char)(terminated(name)))); err != nil {

@@ -10,7 +10,7 @@ import (
 // firstTableSize holds the addresses of 32,768 tokens at top-8.
 const firstTableSize = 2 << 20
 
-// tables carries each launch's list of addresses or copies to the GPU.
+// tables carries a launch's list of addresses or copies to the GPU, unless it fits among the arguments.
 //
 // Kernels read a copy in device memory, since thousands of warps would
 // otherwise each wait on PCIe. One copy is enough: the stream orders an upload

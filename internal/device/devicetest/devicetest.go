@@ -26,6 +26,7 @@ func Run(t *testing.T, open func(t *testing.T) device.Device) {
 		{"Alloc", testAlloc},
 		{"Import", testImport},
 		{"Copy", testCopy},
+		{"CopiesWithKernels", testCopiesWithKernels},
 		{"EmptyLaunches", testEmptyLaunches},
 		{"LaunchOrder", testLaunchOrder},
 		{"ScatterKnownAnswers", testScatterKnownAnswers},

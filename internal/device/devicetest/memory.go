@@ -85,6 +85,27 @@ func testCopy(r *rig) {
 	}
 }
 
+// A device may treat short tables, and few copies of whole words, differently from others.
+func testCopiesWithKernels(r *rig) {
+	const hidden = 8
+	layout := device.NewLayout(device.FP8, hidden)
+	for _, c := range []struct{ tokens, copies, size int64 }{{0, 1, 4}, {1, 32, 2048}, {1, 33, 4}, {1, 2, 5}, {1280, 2, 8}, {1281, 2, 8}} {
+		data := r.randomBytes(2 * int(c.copies*c.size))
+		from, to := r.upload(data, device.Staging), r.upload(poisoned(2*c.copies*c.size), device.Private)
+		var copies []device.Copy
+		for at := int64(0); at < from.Size(); at += c.size {
+			copies = append(copies, device.Copy{To: to.Addr().Add(at), From: from.Addr().Add(at), Size: c.size})
+		}
+		zeros := make([]byte, c.tokens*layout.WideStride)
+		wide, rows := r.upload(poisoned(c.tokens*layout.WideStride), device.Private), make([]device.Ptr, c.tokens)
+		r.must(r.device.Reduce(&device.Reduce{Layout: layout, Fanout: 1, Rows: rows, Weights: wide.Addr(), Out: wide.Addr(), Copies: copies[:c.copies]}))
+		r.must(r.device.Scatter(&device.Scatter{Layout: layout, Tokens: wide.Addr(), Fanout: 1, Rows: rows, Copies: copies[c.copies:]}))
+		r.expectBytes(fmt.Sprintf("the copies of %+v", c), r.download(to), data)
+		r.expectBytes(fmt.Sprintf("the sums of %+v", c), r.download(wide), zeros)
+		r.freeAll()
+	}
+}
+
 func testEmptyLaunches(r *rig) {
 	layout := device.NewLayout(device.FP8, 128)
 	empty := r.alloc(0, device.Private).Addr()

@@ -9,7 +9,8 @@ import (
 	"epbench/internal/transport"
 )
 
-// The windows, in the order of their allocation.
+// The windows, in the order of their allocation. With a pinned Plan, the outbox also holds
+// the outputs for unmapped peers, and the window of returns their arrivals.
 const (
 	arrivalsWindow = transport.SignalWindow + 1 + iota
 	outputsWindow
@@ -37,32 +38,78 @@ func (s *sizes) take(window transport.Window, size int64) transport.Span {
 	return span
 }
 
+// slabAlignment is a GPU's cache line. A warp's store that starts inside one spans a line more.
+const slabAlignment = 128
+
+// takeSlab is take for a span that starts a line.
+func (s *sizes) takeSlab(window transport.Window, size int64) transport.Span {
+	s.windows[window] = device.AlignUp(s.windows[window], slabAlignment)
+	return s.take(window, size)
+}
+
 // layOut gives each peer its slabs.
 func (x *Exchange) layOut() (s sizes) {
-	packed, wide := x.layout.PackedStride, x.layout.WideStride
 	for rank := range x.peers {
 		p := &x.peers[rank]
-		p.mapped, p.roomOut, p.roomIn = x.fabric.Maps(rank), x.pool.Carried(x.mostOut[rank]), x.pool.Carried(x.mostIn[rank])
-		p.headOut, p.headIn = x.countsSize(rank)+x.tableSize(p.roomOut.Rows), x.countsSize(x.rank)+x.tableSize(p.roomIn.Rows)
+		p.mapped = x.fabric.Maps(rank)
+		p.roomOut, p.roomIn = x.pool.Carried(x.mostOut[rank]), x.pool.Carried(x.mostIn[rank])
+		p.headOut, p.headIn = x.headSize(rank, p.roomOut.Rows), x.headSize(x.rank, p.roomIn.Rows)
 		p.firstExpert, p.experts = x.work.ExpertsOf(rank)
-		p.here.Outputs = s.take(outputsWindow, p.roomIn.Picks*wide)
-		p.here.Outputs.Size += (shifts - 1) * wide
-		for slot := range transport.Slots {
-			p.here.Arrivals[slot], p.here.Replies[slot] = s.take(arrivalsWindow, p.headIn+p.roomIn.Rows*packed), p.here.Outputs
-			if !p.mapped {
-				p.here.Returns[slot] = s.take(returnsWindow, p.roomOut.Rows*wide)
-			}
-		}
-		if !p.mapped {
-			p.outbox = s.take(outboxWindow, p.headOut+p.roomOut.Rows*packed)
-		}
 	}
-	s.windows[outputsWindow] += (shifts - 1) * wide
+	x.places = x.layOutOutputs(&s, outputsWindow, 0)
+	if x.pinned {
+		x.pinnedPlaces = x.layOutOutputs(&s, outboxWindow, x.places)
+	}
+	for rank := range x.peers {
+		x.layOutSlabs(&s, &x.peers[rank])
+	}
 	if x.isHT() {
 		x.layOutPartials(&s)
 	}
 	x.layOutSpares(&s)
 	return s
+}
+
+// headSize is the bytes before the rows of a slab on a rank.
+func (x *Exchange) headSize(rank int, rows int64) int64 {
+	return device.AlignUp(x.countsSize(rank)+x.tableSize(rows), slabAlignment)
+}
+
+// layOutOutputs puts the outputs that belong in a window at its start, and counts their places.
+func (x *Exchange) layOutOutputs(s *sizes, window transport.Window, firstPlace int64) (places int64) {
+	wide := x.layout.WideStride
+	for rank := range x.peers {
+		p := &x.peers[rank]
+		home := outputsWindow
+		if x.pinned && !p.mapped && !x.isHT() {
+			home = outboxWindow
+		}
+		if home != window {
+			continue
+		}
+		p.here.Outputs = s.take(window, p.roomIn.Picks*wide)
+		p.here.Outputs.Size += (shifts - 1) * wide
+		p.here.FirstPlace = firstPlace + p.here.Outputs.Offset/wide
+	}
+	s.windows[window] += (shifts - 1) * wide
+	return s.windows[window] / wide
+}
+
+func (x *Exchange) layOutSlabs(s *sizes, p *peer) {
+	arrivals := arrivalsWindow
+	if x.pinned && !p.mapped {
+		arrivals = returnsWindow
+	}
+	for slot := range transport.Slots {
+		p.here.Arrivals[slot] = s.takeSlab(arrivals, p.headIn+p.roomIn.Rows*x.layout.PackedStride)
+		p.here.Replies[slot] = p.here.Outputs
+		if !p.mapped {
+			p.here.Returns[slot] = s.takeSlab(returnsWindow, p.roomOut.Rows*x.layout.WideStride)
+		}
+	}
+	if !p.mapped {
+		p.outbox = s.takeSlab(outboxWindow, p.headOut+p.roomOut.Rows*x.layout.PackedStride)
+	}
 }
 
 // layOutPartials keeps each slot's partial sums together, for one kernel to write.
@@ -82,19 +129,29 @@ func (x *Exchange) layOutPartials(s *sizes) {
 	}
 }
 
+// placement says where a window belongs.
+func (x *Exchange) placement(window transport.Window) device.Placement {
+	shared := x.fabric.SharedPlacement()
+	switch {
+	case x.pinned && (window == outboxWindow || window == returnsWindow):
+		return device.Staging
+	case x.pinned && window == partialsWindow && shared != device.Shared:
+		return device.Staging
+	case window == arrivalsWindow, window == partialsWindow, window == outputsWindow && !x.isHT():
+		return shared
+	}
+	return device.Private
+}
+
 func (x *Exchange) allocate() error {
 	s := x.layOut()
-	last, replies := returnsWindow, outputsWindow
+	last := returnsWindow
 	if x.isHT() {
-		last, replies = partialsWindow, partialsWindow
+		last = partialsWindow
 	}
 	for window := arrivalsWindow; window <= last; window++ {
-		place := device.Private
-		if window == arrivalsWindow || window == replies {
-			place = x.fabric.SharedPlacement()
-		}
 		var err error
-		if _, x.windows[window], err = x.fabric.Alloc(s.windows[window], place); err != nil {
+		if _, x.windows[window], err = x.fabric.Alloc(s.windows[window], x.placement(window)); err != nil {
 			return err
 		}
 	}

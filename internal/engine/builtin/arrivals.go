@@ -13,6 +13,9 @@ import (
 // which expert each place belongs to, and the rows' labels say whose rows they are.
 // A place whose row is stale, or that no row claims, keeps an Invalid token.
 func (x *Exchange) Received() (all []engine.Arrival, err error) {
+	if err := x.fetchHeads(); err != nil {
+		return nil, err
+	}
 	for source := range x.peers {
 		if !x.peers[source].inDispatch {
 			continue
@@ -33,7 +36,7 @@ func (x *Exchange) Received() (all []engine.Arrival, err error) {
 
 // placesOf makes an arrival for each pick that a source's counts announce.
 func (x *Exchange) placesOf(source int) (arrivals []engine.Arrival) {
-	firstPlace := x.peers[source].here.Outputs.Offset/x.layout.WideStride + shift(x.combineRound.Step+1)
+	firstPlace := x.peers[source].here.FirstPlace + shift(x.combineRound.Step+1)
 	for local, count := range x.countsFrom(source) {
 		a := engine.Arrival{Expert: x.peers[x.rank].firstExpert + local, Source: source, Token: engine.Invalid}
 		arrivals = append(arrivals, slices.Repeat([]engine.Arrival{a}, int(count))...)

@@ -52,11 +52,15 @@ func (x *Exchange) ReadRow(a engine.Arrival, channels, scales []byte) error {
 	return err
 }
 
-// Places implements engine.Buffers. A place is a row of the window of outputs.
-func (x *Exchange) Places() int64 { return x.windows[outputsWindow].Size() / x.layout.WideStride }
+// Places implements engine.Buffers. They are the rows of the window of outputs, and then
+// those that lead a pinned outbox.
+func (x *Exchange) Places() int64 { return x.places + x.pinnedPlaces }
 
 // SetOutput implements engine.Buffers.
 func (x *Exchange) SetOutput(place int64, row []uint16) error {
+	if place >= x.places {
+		return x.device.Write(x.wideRow(x.windows[outboxWindow], place-x.places), device.AsBytes(row))
+	}
 	return x.device.Write(x.wideRow(x.windows[outputsWindow], place), device.AsBytes(row))
 }
 
@@ -92,7 +96,7 @@ func (x *Exchange) TookPart(rank int) (inDispatch, inCombine bool) {
 
 // FirstOutput implements engine.OutputLocator.
 func (x *Exchange) FirstOutput(rank int) int64 {
-	return x.peers[rank].there.Outputs.Offset/x.layout.WideStride + shift(x.combineRound.Step)
+	return x.peers[rank].there.FirstPlace + shift(x.combineRound.Step)
 }
 
 // ReadTerm implements engine.TermReader. It reads the term where the reduce kernel did.

@@ -8,15 +8,37 @@ import (
 // Combine brings the experts' outputs for the latest dispatch back to their
 // tokens and sums them. Mapped peers only signal that theirs are ready.
 func (x *Exchange) Combine() error {
-	round := &x.combineRound
-	round.Step++
-	slot, wide := round.Step%transport.Slots, x.layout.WideStride
-
+	x.combineRound.Step++
 	if x.isHT() {
 		if err := x.sumPicks(); err != nil {
 			return err
 		}
 	}
+	if err := x.sendReplies(); err != nil {
+		return err
+	}
+	if x.isHT() {
+		x.findPartials()
+	} else {
+		x.findOutputs()
+	}
+	x.reduce.Copies = nil
+	if x.headsDue {
+		x.reduce.Copies = x.headCopies()
+	}
+	if err := x.device.Reduce(&x.reduce); err != nil {
+		return err
+	}
+	if err := x.device.Sync(); err != nil || !x.headsDue {
+		return err
+	}
+	return x.noteHeads()
+}
+
+// sendReplies is a combine's round. It sends the unmapped peers a reply to each of their rows.
+func (x *Exchange) sendReplies() error {
+	round := &x.combineRound
+	slot, wide := round.Step%transport.Slots, x.layout.WideStride
 	for i := range round.Sends {
 		if p := &x.peers[round.Sends[i].Peer]; !p.mapped {
 			round.Sends[i].From = p.here.Replies[slot].Part(x.firstReply()*wide, p.in.Rows*wide)
@@ -26,23 +48,11 @@ func (x *Exchange) Combine() error {
 			round.Receives[i].Into = p.here.Returns[slot].Part(0, p.out.Rows*wide)
 		}
 	}
-	if err := x.fabric.Exchange(round); err != nil {
+	if err := x.exchange(round); err != nil {
 		return err
 	}
-
 	x.settleCombine()
-	if x.isHT() {
-		x.findPartials()
-	} else {
-		x.findOutputs()
-	}
-	if err := x.device.Flush(); err != nil {
-		return err
-	}
-	if err := x.device.Reduce(&x.reduce); err != nil {
-		return err
-	}
-	return x.device.Sync()
+	return nil
 }
 
 // findOutputs points each pick at its expert's output.

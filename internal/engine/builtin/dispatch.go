@@ -14,14 +14,9 @@ import (
 const nowhere = -1
 
 // Dispatch sends each token to its experts, by a routing of the pool.
-// When it returns, every source's rows are in this rank's device memory and
-// their counts are on the host.
+// When it returns, every source's rows and counts are in this rank's memory.
 func (x *Exchange) Dispatch(routing int) error {
-	round := &x.dispatchRound
-	x.routing = routing
-	round.Step++
-	slot := round.Step % transport.Slots
-
+	slot := x.beginDispatch(routing)
 	if err := x.choosePeers(); err != nil {
 		return err
 	}
@@ -34,6 +29,27 @@ func (x *Exchange) Dispatch(routing int) error {
 	if err := x.pack(slot); err != nil {
 		return err
 	}
+	if err := x.sendRows(slot); err != nil {
+		return err
+	}
+	// On a GPU, fetching the counts costs a launch and a sync. Only a combine that
+	// sends rows or sums them needs the counts before its last kernel.
+	if x.input.Kind() == device.GPU && !x.isHT() && !x.usesNetwork() {
+		return nil
+	}
+	return x.fetchHeads()
+}
+
+func (x *Exchange) beginDispatch(routing int) (slot uint64) {
+	x.routing = routing
+	x.headsDue = true
+	x.dispatchRound.Step++
+	return x.dispatchRound.Step % transport.Slots
+}
+
+// sendRows is a dispatch's round. It sends what the outbox holds for the unmapped peers.
+func (x *Exchange) sendRows(slot uint64) error {
+	round := &x.dispatchRound
 	for i := range round.Sends {
 		if p := &x.peers[round.Sends[i].Peer]; !p.mapped {
 			round.Sends[i].From = p.outbox.Part(0, p.headOut+p.out.Rows*x.layout.PackedStride)
@@ -43,11 +59,11 @@ func (x *Exchange) Dispatch(routing int) error {
 			round.Receives[i].Into = p.here.Arrivals[slot]
 		}
 	}
-	if err := x.fabric.Exchange(round); err != nil {
+	if err := x.exchange(round); err != nil {
 		return err
 	}
 	x.forgetMasked()
-	return x.readHeads(slot)
+	return nil
 }
 
 // place counts the picks for each expert, and gives each pick its place among
@@ -103,9 +119,7 @@ func (x *Exchange) pack(slot uint64) error {
 			x.sendTable(rank, slot)
 		}
 	}
-	if err := x.device.Copy(x.copies); err != nil {
-		return err
-	}
+	x.scatter.Copies = x.copies
 	x.scatter.Stamp = uint32(x.dispatchRound.Step)
 	if err := x.device.Scatter(&x.scatter); err != nil {
 		return err
@@ -128,8 +142,24 @@ func (x *Exchange) filled(source int, slab []byte) int64 {
 	return p.headIn + min(rows, p.roomIn.Rows)*x.layout.PackedStride
 }
 
-// readHeads brings the counts that came with the rows, and any tables, to the host.
-func (x *Exchange) readHeads(slot uint64) error {
+// fetchHeads brings the counts that came with the latest dispatch's rows, and any tables,
+// to the host, unless they are there already.
+func (x *Exchange) fetchHeads() error {
+	if !x.headsDue {
+		return nil
+	}
+	if err := x.device.Copy(x.headCopies()); err != nil {
+		return err
+	}
+	if err := x.device.Sync(); err != nil {
+		return err
+	}
+	return x.noteHeads()
+}
+
+// headCopies lists the copies that fetch the heads.
+func (x *Exchange) headCopies() []device.Copy {
+	slot := x.dispatchRound.Step % transport.Slots
 	size := 4 * int64(x.peers[x.rank].experts)
 	x.copies = x.copies[:0]
 	for rank := range x.peers {
@@ -142,15 +172,12 @@ func (x *Exchange) readHeads(slot uint64) error {
 			x.fetchTable(rank, slot)
 		}
 	}
-	if err := x.device.Flush(); err != nil {
-		return err
-	}
-	if err := x.device.Copy(x.copies); err != nil {
-		return err
-	}
-	if err := x.device.Sync(); err != nil {
-		return err
-	}
+	return x.copies
+}
+
+// noteHeads follows those copies.
+func (x *Exchange) noteHeads() error {
+	x.headsDue = false
 	for rank := range x.peers {
 		if err := x.noteArrivals(rank); err != nil {
 			return err

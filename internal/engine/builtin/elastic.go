@@ -38,8 +38,8 @@ func (x *Exchange) layOutSpares(s *sizes) {
 		if p := &x.peers[rank]; !p.mapped {
 			spare := p.here
 			for slot := range transport.Slots {
-				spare.Arrivals[slot] = s.take(arrivalsWindow, spare.Arrivals[slot].Size)
-				spare.Returns[slot] = s.take(returnsWindow, spare.Returns[slot].Size)
+				spare.Arrivals[slot] = s.takeSlab(spare.Arrivals[slot].Window, spare.Arrivals[slot].Size)
+				spare.Returns[slot] = s.takeSlab(returnsWindow, spare.Returns[slot].Size)
 			}
 			p.spares = append(p.spares, spare)
 		}

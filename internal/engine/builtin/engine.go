@@ -48,6 +48,8 @@ func (e *Engine) Init() error {
 	if err != nil {
 		return err
 	}
+	// Staging on a GPU that shares the host's memory would only copy within that memory.
+	e.plan.pinned = e.env.GPU.Integrated && fabric.Stages()
 	if e.Exchange, err = New(e.plan, e.env.Device, fabric); err != nil {
 		return errors.Join(err, fabric.Close())
 	}

@@ -19,6 +19,10 @@ type Exchange struct {
 	windows                  [windowCount]*device.Region
 	input, combined, weights *device.Region
 	countsOut, countsIn      *device.Region // int32, by expert and by [source][local expert]
+	places, pinnedPlaces     int64          // for outputs, in their own window and in the outbox
+
+	// headsDue says that the latest dispatch's counts have not been brought to the host yet.
+	headsDue bool
 
 	routing   int          // of the latest dispatch
 	nextPlace []int32      // by expert, while picks are being placed
@@ -76,11 +80,35 @@ func (x *Exchange) Barrier() error { return x.fabric.Barrier() }
 
 // RowsReceived counts the rows that the latest dispatch gave this rank's experts.
 // Under HT one row that travelled may be several of them.
-func (x *Exchange) RowsReceived() (rows int64) {
+func (x *Exchange) RowsReceived() (rows int64, err error) {
+	if err := x.fetchHeads(); err != nil {
+		return 0, err
+	}
 	for rank := range x.peers {
 		rows += x.peers[rank].in.Picks
 	}
-	return rows
+	return rows, nil
+}
+
+// usesNetwork says whether a transport, and not a kernel, carries the rows of any peer that is not masked.
+func (x *Exchange) usesNetwork() bool {
+	for rank := range x.peers {
+		if !x.peers[rank].mapped && !x.fabric.Masked(rank) {
+			return true
+		}
+	}
+	return false
+}
+
+// exchange carries out a round, and makes what a NIC has written visible to kernels.
+func (x *Exchange) exchange(round *transport.Round) error {
+	if err := x.fabric.Exchange(round); err != nil {
+		return err
+	}
+	if x.pinned || !x.usesNetwork() {
+		return nil
+	}
+	return x.device.Flush()
 }
 
 // countsFrom is the number of rows that a source sent to each local expert.

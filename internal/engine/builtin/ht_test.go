@@ -70,7 +70,7 @@ func TestHTMovesOneRowEachWayForATokenAndRank(t *testing.T) {
 	if got, want := sizes[transport.CombineLane], 6*x.layout.WideStride; got != want {
 		t.Errorf("rank 1 sent back %d bytes, want %d", got, want)
 	}
-	if got := x.RowsReceived(); got != 2*11 {
+	if got, err := x.RowsReceived(); err != nil || got != 2*11 {
 		t.Errorf("its experts got %d rows, want 22", got)
 	}
 }

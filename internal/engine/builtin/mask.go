@@ -52,7 +52,8 @@ func (x *Exchange) choosePeers() error {
 func (x *Exchange) forgetMasked() {
 	for rank := range x.peers {
 		if p := &x.peers[rank]; x.fabric.Masked(rank) {
-			p.inDispatch, p.out = false, engine.Load{}
+			p.inDispatch = false
+			p.out, p.in = engine.Load{}, engine.Load{}
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (r *testRank) wantHeard(inDispatch, inCombine int64) error {
 			summed++
 		}
 	}
-	if got := r.x.RowsReceived(); got != 8*inDispatch || summed != terms {
+	if got, err := r.x.RowsReceived(); err != nil || got != 8*inDispatch || summed != terms {
 		return fmt.Errorf("rank %d received %d rows and summed %d, want %d and %d", r.rank, got, summed, 8*inDispatch, terms)
 	}
 	return nil

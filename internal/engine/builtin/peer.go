@@ -13,6 +13,8 @@ type slabs struct {
 	Arrivals [transport.Slots]transport.Span
 	// Outputs holds a wide row for each of the other's picks, sorted by expert.
 	Outputs transport.Span
+	// FirstPlace is the number of the first of those rows, among all of the rank's outputs.
+	FirstPlace int64
 	// Replies is what the other's combine takes: the Outputs themselves under LL,
 	// and under HT a partial sum for each row.
 	Replies [transport.Slots]transport.Span

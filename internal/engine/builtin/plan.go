@@ -16,6 +16,9 @@ type Plan struct {
 	// These are the most that any routing sends to, and brings from, each rank.
 	mostOut, mostIn []engine.Load
 	comebacks       []int // see NewElasticPlan
+	// pinned keeps the rows that a transport carries in pinned host memory, where kernels
+	// and a NIC both reach them, so that they need no staging.
+	pinned bool
 }
 
 // NewPlan has the ranks tell each other what room they need. All ranks call it together.

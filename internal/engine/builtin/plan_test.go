@@ -48,7 +48,11 @@ func TestPicksSentAreRowsReceived(t *testing.T) {
 			if err := r.dispatch(); err != nil {
 				return err
 			}
-			received[r.rank][r.x.routing] = r.x.RowsReceived()
+			rows, err := r.x.RowsReceived()
+			if err != nil {
+				return err
+			}
+			received[r.rank][r.x.routing] = rows
 		}
 		return nil
 	})
@@ -89,4 +93,19 @@ func TestASlabsHeadTellsHowMuchWasSent(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestSlabsAndTheirRowsStartALine(t *testing.T) {
+	inEachWay(t, func(t *testing.T, g rig) {
+		ranks, err := g.run(t, func(*testRank) error { return nil })
+		if err != nil {
+			t.Fatal(err)
+		}
+		for rank, p := range ranks[0].x.peers {
+			starts := []int64{p.headIn, p.headOut, p.outbox.Offset, p.here.Arrivals[0].Offset, p.here.Arrivals[1].Offset, p.here.Returns[1].Offset}
+			if slices.ContainsFunc(starts, func(start int64) bool { return start%128 != 0 }) {
+				t.Errorf("the slabs for rank %d start at %v", rank, starts)
+			}
+		}
+	})
 }

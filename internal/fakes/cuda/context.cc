@@ -93,6 +93,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
 	CUctx_st &context = contexts[device];
 	if (context.retained == 0) return CUDA_ERROR_INVALID_CONTEXT;
 	if (--context.retained == 0) {
+		report_calls();
 		for (CUstream stream : context.streams) delete stream;
 		context.streams.clear();
 		context.failure = CUDA_SUCCESS;

@@ -153,5 +153,6 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice dev
 
 CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget, CUflushGPUDirectRDMAWritesScope) {
 	ENTER(check_context());
+	count("flush");
 	return fake_fault("no-gpudirect") || fake_fault("failing-flush") ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }

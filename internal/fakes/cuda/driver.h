@@ -47,6 +47,10 @@ CUresult check_stream(CUstream stream);
 CUresult drain(CUstream stream);
 CUresult drain_context();
 
+// count notes a driver call, for FAKE_GPU_CALLS. report_calls writes the totals out.
+void count(const char *call);
+void report_calls();
+
 // complain explains a refusal on standard error, and returns its code.
 CUresult complain(CUresult code, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

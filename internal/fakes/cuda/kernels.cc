@@ -6,4 +6,7 @@
 FAKE_KERNEL(scatter_fp8);
 FAKE_KERNEL(scatter_bf16);
 FAKE_KERNEL(reduce);
+FAKE_KERNEL(scatter_fp8_inline);
+FAKE_KERNEL(scatter_bf16_inline);
+FAKE_KERNEL(reduce_inline);
 FAKE_KERNEL(copy_list);

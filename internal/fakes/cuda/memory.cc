@@ -119,6 +119,7 @@ static bool on_gpu(const Allocation *a) { return a && a->kind != Kind::pinned; }
 // driver, only a copy that has none, and involves the GPU, is truly deferred.
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
 	ENTER(check_stream(stream));
+	count("copy");
 	const Allocation *target = allocation_at(to), *source = allocation_at(from);
 	void *out = target ? fake_cuda_reach(to, size) : reinterpret_cast<void *>(to);
 	const char *in = static_cast<char *>(source ? fake_cuda_reach(from, size) : reinterpret_cast<void *>(from));

@@ -7,6 +7,7 @@
 
 #define __global__
 #define __device__
+#define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(threads)
 #define __shared__ static  // blocks run one at a time

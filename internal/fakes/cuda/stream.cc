@@ -59,6 +59,7 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
 	ENTER(check_stream(stream));
+	count("sync");
 	return drain(stream);
 }
 

@@ -41,6 +41,9 @@ type stager struct {
 // A window has no mirror if it is in host memory.
 type window struct{ region, mirror *device.Region }
 
+// Stages marks a transport.Stager.
+func (*stager) Stages() {}
+
 func (s *stager) Register(r transport.Registration) (func() error, error) {
 	w := window{region: r.Region}
 	free := func() error { return nil }

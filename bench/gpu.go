@@ -66,6 +66,7 @@ func (w *worker) stopWatchingGPU() {
 	}
 	info := w.summary.Rank.GPUInfo
 	info.Driver = library.Driver()
+	info.NVLinkDomain = library.NVLinkDomain(uuid)
 	info.SMClockMHz, info.MaxSMClockMHz = state.SMClockMHz, state.MaxSMClockMHz
 	info.MemoryClockMHz, info.MaxMemoryClockMHz = state.MemoryClockMHz, state.MaxMemoryClockMHz
 	info.Throttled, info.ThrottleReasons = health.Throttled, health.Reasons

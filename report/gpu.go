@@ -32,6 +32,9 @@ func (g *GPU) describe(withClocks bool) string {
 	if withClocks {
 		text += fmt.Sprintf(", SM %s/%s MHz, memory %s MHz", known(g.SMClockMHz), known(g.MaxSMClockMHz), known(g.MemoryClockMHz))
 	}
+	if g.NVLinkDomain != "" {
+		text += ", NVLink domain " + g.NVLinkDomain
+	}
 	throttling := "?"
 	if g.Throttled != nil {
 		throttling = cmp.Or(strings.Join(g.ThrottleReasons, "+"), "none")

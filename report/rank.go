@@ -37,6 +37,9 @@ type GPU struct {
 	Model      string `json:"model"`
 	PCIAddress string `json:"pci_address"`
 	Driver     string `json:"driver"`
+	// NVLinkDomain is the same for GPUs that NVLink joins, on any node, as in a GB200 NVL72.
+	// It is empty where NVLink ends at the node.
+	NVLinkDomain string `json:"nvlink_domain,omitempty"`
 
 	// The clocks are read as the timed steps end.
 	SMClockMHz        *int `json:"sm_clock_mhz"`

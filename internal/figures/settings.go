@@ -118,19 +118,26 @@ func platform(r *report.Record) []Setting {
 	return []Setting{
 		{"nixl_backend", r.System.NIXLBackend}, {"cpu", r.System.CPU},
 		{"gpu", strings.Join(OfGPUs(r, func(g *report.GPU) string { return g.Model }), "+")},
-		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(slices.ContainsFunc(r.Degraded, isLasting))},
+		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(slices.ContainsFunc(r.Degraded, partsCases))},
 	}
 }
 
 // LostTime is in the reason of a record that is degraded because other processes had its ranks' CPUs.
 const LostTime = "of the time to other processes"
 
-// Lost time comes and goes between the repeats of one case, so it makes no case of its own.
-func isLasting(reason string) bool { return !strings.Contains(reason, LostTime) }
+// NeedlessStaging is in the reason of a record that is degraded because it went through host memory.
+const NeedlessStaging = "although the hardware has GPUDirect"
+
+// partsCases says whether a reason makes a case of its own. Lost time comes and goes between
+// the repeats of one case. Staging is a circumstance, so that a night which falls to it is
+// judged slower, and so that baselines which were staged without the mark still match.
+func partsCases(reason string) bool {
+	return !strings.Contains(reason, LostTime) && !strings.Contains(reason, NeedlessStaging)
+}
 
 // Contended says whether a record is degraded by LostTime.
 func Contended(r *report.Record) bool {
-	return slices.ContainsFunc(r.Degraded, func(reason string) bool { return !isLasting(reason) })
+	return slices.ContainsFunc(r.Degraded, func(reason string) bool { return strings.Contains(reason, LostTime) })
 }
 
 // Circumstances are what may differ between two records of one case, and might

@@ -53,3 +53,19 @@ func whyNotGPUDirect(p *placement.Placement, r *report.Record) string {
 	}
 	return ""
 }
+
+// nvlinkedHosts names the first two hosts whose GPUs are in one NVLink domain, if there are any.
+func nvlinkedHosts(r *report.Record) string {
+	firstHost := map[string]string{} // by domain
+	for _, rank := range r.Ranks {
+		if rank.GPUInfo == nil || rank.GPUInfo.NVLinkDomain == "" {
+			continue
+		}
+		domain := rank.GPUInfo.NVLinkDomain
+		firstHost[domain] = cmp.Or(firstHost[domain], rank.Host)
+		if firstHost[domain] != rank.Host {
+			return firstHost[domain] + " and " + rank.Host
+		}
+	}
+	return ""
+}

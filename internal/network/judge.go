@@ -52,6 +52,15 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 	if transport == backends.Verbs { // which knows no other way
 		whyNot, idle = "", false
 	}
+	if hosts := nvlinkedHosts(r); hosts != "" {
+		switch {
+		case transport == backends.NCCL && idle:
+			whyNot = hosts + " share an NVLink domain, which NCCL prefers to the NICs; NCCL_MNNVL_ENABLE=0 keeps it off"
+		case transport != backends.NCCL && p.Engine.UsesFabric:
+			r.Warnings = append(r.Warnings, fmt.Sprintf(
+				"%s share an NVLink domain, which %s does not use between nodes; --transport=nccl does", hosts, transport))
+		}
+	}
 	if idle {
 		r.Warnings = append(r.Warnings, "traffic between nodes did not go by RDMA: "+whyNot)
 	}

@@ -76,3 +76,17 @@ func TestRequireGPUDirectNeedsEvidence(t *testing.T) {
 		}
 	}
 }
+
+func TestNCCLOverNVLinkIsNotCalledTCP(t *testing.T) {
+	p := &placement.Placement{
+		Cluster: &placement.Cluster{Nodes: 2, Tasks: []placement.Node{{HasRDMA: true}, {HasRDMA: true}}}, Ranks: []placement.Rank{{}, {Task: 1}},
+		Resolved: placement.Resolved{NodeOf: []int{0, 1}, Paths: backends.Paths{Between: backends.NCCL}},
+	}
+	gpu := &report.GPU{NVLinkDomain: "rack.1"}
+	r := &report.Record{Status: report.StatusOK, Ranks: []report.Rank{{Host: "a", GPUInfo: gpu}, {Host: "b", GPUInfo: gpu}}}
+	idle := RankTraffic{Report: Report{Count: &PortCount{Steps: 10, Ports: []report.Port{{}}}}, OffNode: 100}
+	Judge(p, r, []RankTraffic{idle, idle})
+	if said := strings.Join(r.Warnings, "\n"); strings.Contains(said, "TCP") || !strings.Contains(said, "a and b share an NVLink domain") {
+		t.Errorf("got %q", said)
+	}
+}

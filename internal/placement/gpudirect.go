@@ -6,6 +6,7 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
+	"epbench/internal/figures"
 	verbstransport "epbench/internal/transport/verbs"
 )
 
@@ -56,5 +57,5 @@ func (p *Placement) degradeIfStaged() {
 			return
 		}
 	}
-	p.degrade(p.Resolved.Paths.Staged + " is staged through host memory, although the hardware has GPUDirect")
+	p.degrade(p.Resolved.Paths.Staged + " is staged through host memory, " + figures.NeedlessStaging)
 }

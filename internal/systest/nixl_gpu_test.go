@@ -120,3 +120,17 @@ func TestSlingshotIsNotLeftToUCX(t *testing.T) {
 	equal(t, "paths", pathsOf(r), "/mpi/")
 	matches(t, warningsOf(r), "auto passed over nixl, .*Slingshot")
 }
+
+func TestUnusedNVLinkBetweenNodesIsNamed(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	c := mpirun(t, mpich, 2).onHosts(t, "a", "b").onGPUs(t, "CUDA_VISIBLE_DEVICES=0")
+	records := c.withEach("FAKE_NVLINK_CLIQUE", "7", "7").measure(t, small, brief, "--transport=mpi,nccl")
+	equal(t, "the domain", records[0].Ranks[1].GPUInfo.NVLinkDomain, strings.Repeat("ab", 16)+".7")
+	matches(t, warningsOf(records[0]), "a and b share an NVLink domain, which mpi does not use")
+	equal(t, "a warning over NCCL", strings.Contains(warningsOf(records[1]), "NVLink"), false)
+	for _, cliques := range [][]string{{"7", "8"}, {"0", "0"}} {
+		r := only(t, c.withEach("FAKE_NVLINK_CLIQUE", cliques...).measure(t, small, brief, "--transport=mpi"))
+		equal(t, "a warning for cliques "+strings.Join(cliques, " and "), strings.Contains(warningsOf(r), "NVLink"), false)
+	}
+}

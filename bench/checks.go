@@ -5,6 +5,7 @@ import (
 
 	"epbench/internal/engine"
 	"epbench/internal/inject"
+	"epbench/internal/verify"
 )
 
 // checkedSteps takes the place of the batch of timed steps under --verify=each.
@@ -19,7 +20,24 @@ func (s *stepper) checkedSteps() error {
 }
 
 // extraCheckedStep is a checked step that is no part of the measurement.
-func (s *stepper) extraCheckedStep() error { return s.checkedStep(unmeasured, nil) }
+func (s *stepper) extraCheckedStep() error {
+	if err := s.exactStep(); err != nil {
+		return err
+	}
+	return s.checkedStep(unmeasured, nil)
+}
+
+// exactStep makes up for what a bound lets through, with a step whose sums are exact in any
+// order. It uses up no routing, so that all engines time the same ones.
+func (s *stepper) exactStep() error {
+	if s.checker.Rule() != verify.Bounded {
+		return nil
+	}
+	routing := s.nextRouting
+	err := s.checker.WithExactSums(routing, func() error { return s.checkedStep(unmeasured, nil) })
+	s.nextRouting = routing
+	return err
+}
 
 // checkedStep runs both halves, whatever the mode, on a fresh payload and with the
 // stand-in experts between them. Each half is a batch of its own, whose barriers keep

@@ -52,7 +52,7 @@ func measureControl(w *worker) (series, error) {
 	var before host.Usage
 	for round := -s.asked.Warmup; round < s.asked.Rounds; round++ {
 		if round == 0 {
-			before = settledUsage()
+			before = s.settledUsage()
 		}
 		for _, op := range s.operations() {
 			elapsed, err := s.timeOperation(op, round)
@@ -72,7 +72,7 @@ func measureControl(w *worker) (series, error) {
 		}
 		s.group.Stepped()
 	}
-	after := settledUsage()
+	after := s.settledUsage()
 	s.worker.summary.Rank.Growth = &report.Growth{Memory: after.Resident - before.Resident, Descriptors: after.Descriptors - before.Descriptors}
 	s.worker.summary.summarizeTimes(totals)
 	return times, s.close()
@@ -92,9 +92,9 @@ func (s *stepper) warnOfNoData() {
 }
 
 // settledUsage leaves out Go's garbage, whose megabytes would pass for a leak.
-func settledUsage() host.Usage {
+func (s *stepper) settledUsage() host.Usage {
 	debug.FreeOSMemory()
-	return host.CurrentUsage()
+	return host.UsageOf(s.workingPID())
 }
 
 func (s *stepper) isTimed(op operation) bool {

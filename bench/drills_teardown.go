@@ -14,7 +14,7 @@ func (s *stepper) disconnectAndLook() error {
 		return err
 	}
 	s.worker.fault.BeginStep(0)
-	own := host.CurrentHoldings().Mappings
+	own := host.HoldingsOf(s.workingPID()).Mappings
 	if err := s.engine.Connect(); err != nil {
 		return err
 	}
@@ -22,7 +22,7 @@ func (s *stepper) disconnectAndLook() error {
 		return err
 	}
 	return s.worker.tearDown(s.engine.Disconnect, func() error {
-		if left := host.CurrentHoldings().Mappings - own; left > 0 {
+		if left := host.HoldingsOf(s.workingPID()).Mappings - own; left > 0 {
 			return fmt.Errorf("%d of its peers' buffers are still mapped after disconnecting", left)
 		}
 		if err := s.checkReceived(false); err != nil {
@@ -53,10 +53,10 @@ func (s *stepper) countLeftovers() error {
 			return err
 		}
 		if life == 0 {
-			first = host.CurrentHoldings()
+			first = host.HoldingsOf(s.workingPID())
 		}
 	}
-	last := host.CurrentHoldings()
+	last := host.HoldingsOf(s.workingPID())
 	for _, held := range []struct {
 		what  string
 		grown int64

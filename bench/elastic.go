@@ -56,7 +56,7 @@ func measureElastic(w *worker) (series, error) {
 			return nil, err
 		}
 		// Any phase may be a rank's last, so each summary says all that a last one would.
-		w.summary.Tally = m.stepper.checker.Tally
+		m.stepper.report()
 		encoded, err := w.encodeSummary(m.group.Rank() == m.phase().Active[0])
 		if err != nil {
 			return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/job"
+	"epbench/internal/lists"
 	"epbench/internal/network"
 	"epbench/internal/placement"
 	"epbench/internal/version"
@@ -52,6 +54,10 @@ func describeSystem(p *placement.Placement) report.System {
 		Libraries: map[string]report.Library{}, Settings: tuningSettings(),
 		Prequantised: p.Asked.DType.Format().Prequantised,
 	}
+	if own := p.Resolved.EnginePaths; !p.Engine.UsesFabric {
+		s.InsideNode = own.Inside
+		s.BetweenNodes = own.Between
+	}
 	if p.Resolved.Device == config.DeviceCPU {
 		s.SIMD = strings.Join(p.Cluster.Distinct(func(n placement.Node) string { return n.SIMD }), "+")
 	}
@@ -81,6 +87,8 @@ func (m *measurement) describeCase() report.Config {
 	}
 	if asked.Engine != backends.Builtin {
 		c.Engine = asked.Engine
+		c.EngineOptions = asked.SpellOptions()
+		c.Transport = cmp.Or(resolved.EnginePaths.Inside, resolved.EnginePaths.Between, c.Transport)
 	}
 	if request := asked.MapRequest(); request.Wanted() {
 		c.ExpertMap = request.Name
@@ -129,6 +137,7 @@ func (m *measurement) fill(r *report.Record, res results) error {
 	}
 	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
 	noteLibraries(r, res.summaries[0])
+	noteProvenance(r, res.summaries)
 	judge(r, res.summaries)
 	if err := m.mode.fill(m.placement, r, res); err != nil {
 		return err
@@ -153,6 +162,20 @@ func noteLibraries(r *report.Record, s summary) {
 	r.System.Engine = s.Engine
 	for name, library := range s.Libraries {
 		r.System.Libraries[name] = report.Library{Path: library.Path, Version: library.Version}
+	}
+}
+
+// noteProvenance adds what the engines' child processes know. Any rank's doubt counts.
+func noteProvenance(r *report.Record, summaries []summary) {
+	for _, s := range slices.Backward(summaries) {
+		maps.Copy(r.System.Libraries, s.Provenance.Libraries)
+		for _, reason := range s.Provenance.Degraded {
+			r.Degraded = lists.AppendNew(r.Degraded, reason)
+		}
+		if s.Provenance.Emulated {
+			r.System.Emulated = true
+			r.Degraded = lists.AppendNew(r.Degraded, "a stand-in took the place of the library or its device, so the times say nothing of either")
+		}
 	}
 }
 
@@ -184,6 +207,9 @@ func judge(r *report.Record, summaries []summary) {
 	for rank, s := range summaries {
 		r.Verified.Checked += s.Tally.Checked
 		r.Verified.Wrong += s.Tally.Wrong
+		if s.Tally.Checked > 0 {
+			r.Verified.Rule = s.Rule
+		}
 		if s.Tally.Wrong > 0 && (first < 0 || s.Tally.CleanChecks < summaries[first].Tally.CleanChecks) {
 			first = rank
 		}

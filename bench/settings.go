@@ -10,7 +10,7 @@ import (
 // keys and addresses under OMPI_MCA_ too, so only some of those are taken.
 func tuningSettings() map[string]string {
 	prefixes := []string{
-		"UCX_", "NIXL_", "NCCL_", "NVSHMEM_", "CUDA_", "MLX5_", "FI_", "MPIR_CVAR_",
+		"UCX_", "NIXL_", "NCCL_", "GLOO_", "TORCH_", "NVSHMEM_", "CUDA_", "MLX5_", "FI_", "MPIR_CVAR_",
 		"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl", "EPBENCH_SIMD", "B12X_ROCE_", "DSV41_ROCE_RING",
 	}
 	secrets := []string{"PASSWORD", "SECRET", "TOKEN", "_KEY"}

@@ -2,11 +2,13 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/engine"
+	"epbench/internal/host"
 	"epbench/internal/job"
 	"epbench/internal/threads"
 	"epbench/internal/transport"
@@ -53,6 +55,7 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	env := engine.Env{
 		Asked: *w.asked, Pool: s.pool, Group: w.group, NodeOf: w.resolved.NodeOf, GPU: w.assignment.Rank.GPU,
 		Device: w.device, RowsPerWrite: w.resolved.RowsPerWrite, Elastic: w.resolved.Elastic,
+		NICs: w.network.Report.NICs, Etcd: w.resolved.Etcd,
 		OpenFabric: func() (*transport.Fabric, error) { return w.network.OpenFabric(w.device) },
 	}
 	if env.Elastic {
@@ -65,7 +68,6 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	if s.engine, err = entry.Open(env); err != nil {
 		return nil, err
 	}
-	w.summary.Engine = new(s.engine.Describe())
 	s.checker, err = verify.New(s.engine, w.group, s.pool)
 	return s, err
 }
@@ -107,8 +109,30 @@ func (s *stepper) tearDown() error { return s.worker.tearDown(s.engine.Disconnec
 
 // close ends the engine, and reports what the checks found.
 func (s *stepper) close() error {
-	s.worker.summary.Tally = s.checker.Tally
+	s.report()
 	return s.engine.Close()
+}
+
+// report puts the checks and the engine into the rank's summary.
+func (s *stepper) report() {
+	own := &s.worker.summary
+	own.Tally = s.checker.Tally
+	own.Rule = s.checker.Rule()
+	own.Engine = new(s.engine.Describe())
+	if child, ok := s.engine.(engine.Subprocess); ok {
+		own.Provenance = child.Provenance()
+		own.ChildPeakMemory = host.UsageOf(child.PID()).Peak
+		// The timed loop is the child's, and what the rank allocates while it waits is no part of that.
+		own.Rank.Allocations = 0
+	}
+}
+
+// workingPID is the process that holds the engine's buffers.
+func (s *stepper) workingPID() int {
+	if child, ok := s.engine.(engine.Subprocess); ok {
+		return child.PID()
+	}
+	return os.Getpid()
 }
 
 // run takes a batch of steps outside the measurement, or one half of a checked step.
@@ -137,6 +161,9 @@ const unmeasured = -1
 func (s *stepper) measure() error {
 	steps := s.asked.Warmup + s.asked.Iters
 	if s.asked.Verify == config.VerifyEach {
+		if err := s.exactStep(); err != nil {
+			return err
+		}
 		if err := s.worker.observe(steps, s.checkedSteps); err != nil {
 			return err
 		}

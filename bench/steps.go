@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -60,6 +61,10 @@ func measureSteps(w *worker, timed halves) (series, error) {
 	if err := s.timeKernels(); err != nil {
 		return nil, err
 	}
+	hooks, err := s.timeHooks()
+	if err != nil {
+		return nil, err
+	}
 	if diagnostician != nil {
 		w.summary.Evidence, w.summary.Rank.Split, err = diagnostician.Run(quantile.Median(s.stepTimes()), s.nextRouting)
 		if err != nil {
@@ -72,7 +77,9 @@ func measureSteps(w *worker, timed halves) (series, error) {
 	if err := s.countUnmappedRows(); err != nil {
 		return nil, err
 	}
-	return s.summarize(), s.close()
+	all := s.summarize()
+	maps.Copy(all, hooks)
+	return all, s.close()
 }
 
 // newDiagnostician returns nil if no diagnosis is wanted, or the engine allows none.

@@ -20,6 +20,7 @@ func fillSteps(p *placement.Placement, r *report.Record, res results) error {
 	r.StepMicros = report.Summarize(steps, time.Microsecond)
 	r.DispatchMicros = report.Summarize(slowest[config.ModeDispatch], time.Microsecond)
 	r.CombineMicros = report.Summarize(slowest[config.ModeCombine], time.Microsecond)
+	r.HookMicros = summarizeHooks(slowest)
 	for i, kept := 0, min(len(steps), mostSamples); i < kept; i++ {
 		r.Samples = append(r.Samples, clock.Micros(steps[i*len(steps)/kept]))
 	}

@@ -9,6 +9,7 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/device"
 	"epbench/internal/diagnosis"
+	"epbench/internal/engine"
 	"epbench/internal/host"
 	"epbench/internal/inject"
 	"epbench/internal/job"
@@ -31,6 +32,11 @@ type summary struct {
 	Libraries backends.Libraries
 	Engine    *report.Engine
 	Detail    json.RawMessage `json:",omitempty"` // the mode's own
+
+	// Rule is how the checks were judged. Provenance and ChildPeakMemory are set for an engine that has a child process.
+	Rule            string
+	Provenance      engine.Provenance
+	ChildPeakMemory int64
 
 	RowsByRouting []int64 // received in all timed steps
 	// UnmappedRowsByRouting is what would have been received with no expert map, if there is one.
@@ -171,7 +177,7 @@ func (w *worker) encodeSummary(speaksForAll bool) ([]byte, error) {
 	s := &w.summary
 	s.Network = w.network.Finish()
 	s.Rank.PID = os.Getpid()
-	s.Rank.PeakMemory = host.CurrentUsage().Peak
+	s.Rank.PeakMemory = host.CurrentUsage().Peak + s.ChildPeakMemory
 	if speaksForAll && s.Settings == nil {
 		s.Settings = tuningSettings()
 		s.Libraries = backends.FindLibraries(w.resolved.Paths.Names()...)

@@ -9,3 +9,12 @@ type Engine struct {
 	Clock  string `json:"clock"`
 	Covers string `json:"covers"`
 }
+
+// Hooks splits each half into the call that sends and the hook that receives. The times are from extra
+// steps that call the hook at once, so receiving includes the wait for the network and for peers.
+type Hooks struct {
+	DispatchSend    *Summary `json:"dispatch_send"`
+	DispatchReceive *Summary `json:"dispatch_receive"`
+	CombineSend     *Summary `json:"combine_send"`
+	CombineReceive  *Summary `json:"combine_receive"`
+}

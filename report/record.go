@@ -58,6 +58,8 @@ type Record struct {
 	StepMicros     *Summary `json:"step_us,omitempty"`
 	DispatchMicros *Summary `json:"dispatch_us,omitempty"`
 	CombineMicros  *Summary `json:"combine_us,omitempty"`
+	// HookMicros is set for a library that has receive hooks.
+	HookMicros *Hooks `json:"hooks_us,omitempty"`
 	// ForwardMicros is the time in dispatch and combine over the model's MoELayers.
 	ForwardMicros float64 `json:"forward_us,omitempty"`
 	MoELayers     int     `json:"moe_layers,omitempty"`
@@ -130,6 +132,8 @@ type Config struct {
 	// Engine is absent for the built-in one. Graph says that steps were replayed from a CUDA graph.
 	Engine string `json:"engine,omitempty"`
 	Graph  bool   `json:"graph,omitempty"`
+	// EngineOptions are those that were given, as KEY=VALUE.
+	EngineOptions []string `json:"engine_options,omitempty"`
 
 	// Model is only a label: all that a case takes from it is in the other fields.
 	Model string `json:"model,omitempty"`
@@ -222,6 +226,9 @@ type Library struct {
 type Verified struct {
 	Checked int64 `json:"checked"`
 	Wrong   int64 `json:"wrong"`
+	// Rule is "exact" if every element had to equal the reference's. Under "bounded", combined elements had
+	// to be within the library's roundings of the true sum, and exact in an added step that needs no rounding.
+	Rule string `json:"rule,omitempty"`
 }
 
 // Traffic counts the rows of all picks, of those that left their rank, and of

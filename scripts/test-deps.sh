@@ -61,6 +61,12 @@ shell_linter() { from_apt shellcheck; }
 mpich5() { from_conda mpich5 mpich 5.0.2; }
 openmpi5() { from_conda openmpi5 openmpi 5.0.11; }
 
+# The build for CPUs is a fifth of the size of one for CUDA. mypy and ruff are for make lint.
+pytorch() {
+	conda_install torch python=3.12 'pytorch=2.13.0=cpu_generic*' numpy=2.5.4 mypy=1.20.0 ruff=0.16.9 ||
+		skip PyTorch "it could not be installed"
+}
+
 static_libraries() { from_apt libhwloc-dev libucx-dev libnuma-dev; }
 shells() { from_apt zsh fish; }
 
@@ -128,6 +134,7 @@ shells
 etcd_server
 browser
 nixl_wheel
+pytorch
 gpu_stand_ins
 slurm
 soft_roce

@@ -5,6 +5,7 @@ import (
 
 	"epbench/internal/engine"
 	"epbench/internal/engine/builtin"
+	"epbench/internal/engine/python"
 )
 
 // Builtin is the default engine. Records leave its name out, so that they match
@@ -18,6 +19,8 @@ type Engine struct {
 	Initiator string
 	// UsesFabric says that it runs on epbench's own devices and transports.
 	UsesFabric bool
+	// Python is the adapter, for an engine that runs in Python.
+	Python *python.Library
 	// Can is what it offers beyond plain steps.
 	Can Needs
 	// Check, unless nil, refuses a case that the engine does not take, before anything starts.
@@ -42,12 +45,32 @@ type Needs struct {
 }
 
 // Engines is the table.
-var Engines = []Engine{
+var Engines = append([]Engine{
 	{
 		Name: Builtin, Initiator: "host", UsesFabric: true,
 		Can:       Needs{Fabric: true, ControlPlane: true, Masks: true, Elastic: true, Prequantised: true},
 		Footprint: builtin.Footprint, Open: builtin.Open,
 	},
+}, pythonEngines()...)
+
+func pythonEngines() (engines []Engine) {
+	for _, library := range python.Embedded() {
+		engines = append(engines, PythonEngine(library))
+	}
+	return engines
+}
+
+// PythonEngine makes an entry of an adapter's file.
+func PythonEngine(library *python.Library) Engine {
+	return Engine{
+		Name: library.Name, Initiator: library.Initiator, Python: library,
+		Can: Needs{
+			ControlPlane: library.Has(python.Control), Masks: library.Has(python.Masks),
+			Graph: library.Has(python.Graph), Elastic: library.Has(python.Elastic),
+			Prequantised: true, // Check knows which dtypes it takes
+		},
+		Check: library.Check, Footprint: python.Footprint, Open: library.Open,
+	}
 }
 
 // EngineNames are the values of --engine.

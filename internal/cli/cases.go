@@ -114,7 +114,15 @@ func readCases(c *cli.Context) ([]config.Case, error) {
 func givenSettings(c *cli.Context) (map[string]setting, error) {
 	settings := map[string]setting{}
 	for _, f := range measureFlags {
-		if s := lookUp(c, f.name, f.fallback); s.value != "" || s.source != fromDefault {
+		s := lookUp(c, f.name, f.fallback)
+		if f.takes == repeated {
+			var values []string
+			for _, each := range lookUpEach(c, f.name) {
+				values = append(values, each.value)
+			}
+			s.value = strings.Join(values, ",")
+		}
+		if s.value != "" || s.source != fromDefault {
 			settings[f.name] = s
 		}
 	}

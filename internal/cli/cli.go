@@ -116,6 +116,8 @@ func measuringFlags() (flags []cli.Flag) {
 			flags = append(flags, &cli.BoolFlag{Name: f.name, Usage: f.usage, DisableDefaultText: true})
 		case one:
 			flags = append(flags, &cli.StringFlag{Name: f.name, Usage: f.usage, DefaultText: f.fallback})
+		case repeated:
+			flags = append(flags, &cli.StringSliceFlag{Name: f.name, Usage: f.usage, KeepSpace: true})
 		case many:
 			flags = append(flags, &cli.StringFlag{Name: f.name, Usage: "* " + f.usage, DefaultText: f.fallback})
 		}

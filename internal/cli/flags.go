@@ -24,7 +24,8 @@ type arity int
 const (
 	none arity = iota // a switch
 	one
-	many // a comma list gives a case for each value
+	many     // a comma list gives a case for each value
+	repeated // the flag may repeat, and its values are joined by commas
 )
 
 const (
@@ -42,7 +43,7 @@ func into[T any](parse func(string) (T, error), field func(*config.Case) *T) fun
 
 // measureFlags are in the order of the help text. Of two lists, the earlier
 // one varies more slowly.
-var measureFlags = slices.Concat(modeFlags, workloadFlags, stepFlags, networkFlags, runFlags, limitFlags)
+var measureFlags = slices.Concat(modeFlags, engineFlags, workloadFlags, stepFlags, networkFlags, runFlags, limitFlags)
 
 var modeFlags = []flag{
 	{"mode", config.ModeE2E, "what to time: " + spell(bench.Modes()), many,

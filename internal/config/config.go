@@ -66,6 +66,9 @@ const (
 type Case struct {
 	Mode   string
 	Engine string // empty for the default
+	// Python is the interpreter, and EngineOptions are the values of --engine-option.
+	Python        string
+	EngineOptions map[string]string
 
 	Tokens           int
 	TokensByRank     []int // wins over Tokens

@@ -76,3 +76,31 @@ type TermReader interface {
 	// the expert's output under LL, and its rank's partial sum under HT.
 	ReadTerm(pick, channel int) (value uint16, found bool, err error)
 }
+
+// An OutputRepeater has too many places to fill one by one, as a layout that is padded by expert does.
+type OutputRepeater interface {
+	// RepeatOutputs gives each place the output that was set for its remainder by the period.
+	RepeatOutputs(period int64) error
+}
+
+// Arithmetic is for Buffers whose combine may differ from the reference's.
+type Arithmetic interface {
+	Weighting() Weighting
+	// Roundings is 0 if the sums are the reference's, bit for bit. Otherwise it is the most times
+	// that a term, or a sum that holds it, is rounded to BF16. All ranks give the same.
+	Roundings() int
+	// SetWeights replaces this rank's weights in a routing.
+	SetWeights(routing int, weights []float32) error
+}
+
+// A Weighting says who multiplies the experts' outputs by their weights.
+type Weighting int
+
+const (
+	// WeightedByEngine is a combine that takes each pick's output as the expert made it.
+	WeightedByEngine Weighting = iota
+	// WeightedByPick is a combine that only adds. Each pick's place must hold its weighted output.
+	WeightedByPick
+	// WeightedByRank only adds too. A token's picks on one rank share a place, which must hold their weighted sum.
+	WeightedByRank
+)

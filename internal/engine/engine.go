@@ -13,6 +13,7 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/device"
 	"epbench/internal/transport"
+	"epbench/nixl"
 	"epbench/report"
 )
 
@@ -56,6 +57,11 @@ type Env struct {
 	OpenFabric func() (*transport.Fabric, error)
 	// RowsPerWrite is 0 unless a transport that heeds it carries traffic.
 	RowsPerWrite int
+
+	// NICs and Etcd are for a library that finds its own way to the network. They are
+	// set where epbench chose the NICs, and under --use-etcd.
+	NICs []string
+	Etcd *nixl.Etcd
 
 	// Elastic says that ranks will come and go, so no collective may be used before
 	// Admit. Comebacks lists a peer for each time that it will return after a loss.
@@ -115,4 +121,25 @@ type Diagnosable interface {
 	Fabric() *transport.Fabric
 	// UseDevice has kernels launched through this device, which is or wraps the engine's own.
 	UseDevice(device.Device)
+}
+
+// A Hooked is an Engine whose library may be able to send a half in one call, and receive it in another.
+type Hooked interface {
+	HasHooks() bool
+	// RunWithHooks is Run for whole steps. It also notes, in sends, the part of each half that was sending.
+	RunWithHooks(steps Steps, times, sends *Times) error
+}
+
+// A Subprocess is an Engine that does its work in a child of the rank.
+type Subprocess interface {
+	PID() int
+	Provenance() Provenance
+}
+
+// Provenance is what only the child can tell of its figures.
+type Provenance struct {
+	// Emulated says that a stand-in took the place of a library or a device.
+	Emulated  bool
+	Degraded  []string
+	Libraries map[string]report.Library
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"os"
 	"strings"
 )
@@ -13,11 +14,19 @@ type Holdings struct {
 	Mappings, Descriptors int64
 }
 
-// CurrentHoldings asks the kernel.
-func CurrentHoldings() Holdings {
-	maps, _ := os.ReadFile("/proc/self/maps")
+// HoldingsOf asks the kernel about a process.
+func HoldingsOf(pid int) Holdings {
+	maps, _ := os.ReadFile(procFile(pid, "maps"))
 	return Holdings{
-		Pinned:   (number(field("/proc/self/status", "VmPin")) + number(field("/proc/self/status", "VmLck"))) << 10,
-		Mappings: int64(strings.Count(string(maps), "/memfd:epbench")), Descriptors: int64(CurrentUsage().Descriptors),
+		Pinned:   (number(field(procFile(pid, "status"), "VmPin")) + number(field(procFile(pid, "status"), "VmLck"))) << 10,
+		Mappings: int64(strings.Count(string(maps), "/memfd:epbench")), Descriptors: int64(UsageOf(pid).Descriptors),
 	}
+}
+
+func procFile(pid int, name string) string {
+	// /proc may belong to another PID namespace, where only "self" finds this process.
+	if pid == os.Getpid() {
+		return "/proc/self/" + name
+	}
+	return fmt.Sprintf("/proc/%d/%s", pid, name)
 }

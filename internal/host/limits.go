@@ -78,10 +78,13 @@ type Usage struct {
 	Descriptors    int
 }
 
-// CurrentUsage asks the kernel.
-func CurrentUsage() Usage {
-	bytes := func(key string) int64 { return number(field("/proc/self/status", key)) << 10 }
-	descriptors, _ := os.ReadDir("/proc/self/fd")
+// CurrentUsage is this process's.
+func CurrentUsage() Usage { return UsageOf(os.Getpid()) }
+
+// UsageOf asks the kernel about a process.
+func UsageOf(pid int) Usage {
+	bytes := func(key string) int64 { return number(field(procFile(pid, "status"), key)) << 10 }
+	descriptors, _ := os.ReadDir(procFile(pid, "fd"))
 	return Usage{Resident: bytes("VmRSS"), Peak: bytes("VmHWM"), Descriptors: len(descriptors)}
 }
 

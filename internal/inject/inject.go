@@ -41,6 +41,11 @@ func (i *Injector) BeginStep(step int) {
 	}
 }
 
+// ActsInSteps says whether BeginStep may do anything. The injector may be nil.
+func (i *Injector) ActsInSteps() bool {
+	return i != nil && i.Pending.Kind != "" && !i.WantsCorruption()
+}
+
 func hang() {
 	for {
 		time.Sleep(time.Hour)

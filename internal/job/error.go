@@ -39,11 +39,21 @@ type connectError interface {
 	FailedTransport() string
 }
 
+// A lossError says that a process which does the rank's work has died or hangs.
+type lossError interface {
+	error
+	LostTo() syscall.Signal
+}
+
 // faultOf readies a rank's error for the journey to task 0.
 func faultOf(err error) *fault {
 	f := &fault{Cause: failed, Text: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	if failure, ok := errors.AsType[connectError](err); ok {
 		f.Transport = failure.FailedTransport()
+	}
+	if loss, ok := errors.AsType[lossError](err); ok {
+		f.Cause = gone
+		f.Signal = loss.LostTo()
 	}
 	return f
 }

@@ -52,7 +52,8 @@ func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoin
 	resolved := &a.Resolved
 	steering := backends.Steering{
 		Backend: resolved.Backend, NetworkOnly: resolved.NVLinkBackend == config.NVLinkNone,
-		OnGPU: resolved.Device != config.DeviceCPU, ZeroCopy: e.givesUCXDeviceMemory() || e.ucxUsesNetwork() && a.Asked.Require != "",
+		OnGPU:    resolved.Device != config.DeviceCPU && resolved.Paths.Uses(backends.NIXL),
+		ZeroCopy: e.givesUCXDeviceMemory() || e.ucxUsesNetwork() && a.Asked.Require != "",
 	}
 	if pairings := e.pairNICs(); pairings != nil {
 		e.use(pairings[a.Rank.OnNode])
@@ -62,11 +63,11 @@ func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoin
 				steering.NodeNICs = lists.AppendNew(steering.NodeNICs, nic)
 			}
 		}
-		if resolved.Paths.Uses(backends.NCCL) {
+		if resolved.Carriers().Uses(backends.NCCL) {
 			e.use(host.Pairing{NICs: steering.NodeNICs, Distance: "NCCL chooses among them"})
 		}
 	}
-	if err := resolved.Paths.Steer(steering); err != nil {
+	if err := resolved.Carriers().Steer(steering); err != nil {
 		return nil, err
 	}
 	return e, e.steerVerbs()

@@ -1,9 +1,11 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/job"
 )
@@ -34,6 +36,9 @@ func (p *Placement) NewRun(plain bool) job.Run {
 	}
 	return run
 }
+
+// Carriers are the paths that rows take, whether epbench or the engine drives them.
+func (r *Resolved) Carriers() backends.Paths { return cmp.Or(r.EnginePaths, r.Paths) }
 
 // Masked says whether --mask names this rank.
 func (a *Assignment) Masked() bool { return slices.Contains(a.Asked.Mask, a.Rank.Number) }

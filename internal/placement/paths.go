@@ -116,7 +116,7 @@ func (p *Placement) leaveOutNIXL() {
 }
 
 // leaveOutTransports does the same for an engine that brings its own way between ranks.
-func (p *Placement) leaveOutTransports() {
+func (p *Placement) leaveOutTransports() (err error) {
 	if p.Asked.Transport != config.Auto {
 		p.warn(fmt.Sprintf("--transport has no effect with --engine=%s, which moves its rows itself", p.Engine.Name))
 	}
@@ -125,6 +125,30 @@ func (p *Placement) leaveOutTransports() {
 	}
 	p.Resolved.Fabric = ""
 	p.Resolved.RowsPerWrite = 0
+
+	own := p.Engine.Python.Transports[p.Resolved.Device]
+	if len(p.Ranks) > p.Cluster.Nodes || p.Cluster.Nodes == 1 {
+		p.Resolved.EnginePaths.Inside = own
+	}
+	if p.Cluster.Nodes > 1 {
+		p.Resolved.EnginePaths.Between = own
+	}
+	if own == "gloo" && (p.Asked.DiscoverNICs || p.Asked.NICs != nil || p.Asked.NVLinkBackend != "") {
+		p.warn("gloo always uses TCP, so --nic, --discover-nics and --nvlink-backend have no effect; GLOO_SOCKET_IFNAME chooses its interface")
+	}
+	if own != backends.NIXL {
+		p.leaveOutNIXL()
+		return nil
+	}
+	if backend := p.Asked.NIXLBackend; backend != config.Auto && nixl.Backend(backend) != nixl.UCX {
+		return refusal{fmt.Errorf("--engine=%s always uses NIXL's UCX backend, and not %s", p.Engine.Name, backend)}
+	}
+	p.Resolved.Backend = nixl.UCX
+	p.BackendEvidence = "the only one that " + p.Engine.Name + " uses"
+	if p.Asked.UseEtcd {
+		p.Resolved.Etcd, err = p.Cluster.reachEtcd(p.Asked.Timeout)
+	}
+	return err
 }
 
 // warnOfIdleNICs says when the NICs that ranks are given would steer nothing.

@@ -47,6 +47,8 @@ type Resolved struct {
 	Elastic bool
 
 	Paths backends.Paths
+	// EnginePaths takes its place for an engine that moves its rows itself, and names what that uses.
+	EnginePaths backends.Paths
 	// The rest is zero unless a transport that heeds it carries traffic.
 	NVLinkBackend string
 	RowsPerWrite  int
@@ -129,6 +131,9 @@ func (p *Placement) chooseEngine() (err error) {
 	if lacking := p.Engine.Lacks(p.request.Needs); lacking != "" {
 		return fmt.Errorf("--engine=%s does not support %s", p.Engine.Name, lacking)
 	}
+	if p.Engine.Python == nil && p.Asked.EngineOptions != nil {
+		return fmt.Errorf("--engine=%s has no options, and was given %s", p.Engine.Name, p.Asked.SpellOptions()[0])
+	}
 	return nil
 }
 
@@ -153,8 +158,8 @@ func (p *Placement) finish() error {
 		if err := p.choosePaths(); err != nil {
 			return err
 		}
-	} else {
-		p.leaveOutTransports()
+	} else if err := p.leaveOutTransports(); err != nil {
+		return err
 	}
 	if err := p.checkMemory(); err != nil {
 		return refusal{err}

@@ -31,6 +31,7 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(folder)
+	defer testenv.StopWarmPython()
 	binary = filepath.Join(folder, "epbench")
 	if output, err := exec.Command("go", "build", "-o", binary, "epbench").CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)

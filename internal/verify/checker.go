@@ -7,7 +7,6 @@ package verify
 
 import (
 	"fmt"
-
 	"slices"
 
 	"epbench/internal/engine"
@@ -25,6 +24,11 @@ type Checker struct {
 	pool       *engine.Pool
 	work       workload.Workload
 	generation int // of the payload
+
+	weighting engine.Weighting
+	roundings int
+	// exactSums is set during the step that WithExactSums runs.
+	exactSums bool
 
 	// The rest is room to work in. Sent holds the token that sentID names.
 	token, output, want []uint16
@@ -46,6 +50,10 @@ func New(buffers engine.Buffers, group transport.Group, pool *engine.Pool) (c *C
 		want:    make([]uint16, hidden),
 		sentID:  tokenID{generation: -1},
 		partial: make(reference.Sum, hidden),
+	}
+	if arithmetic, ok := buffers.(engine.Arithmetic); ok {
+		c.weighting = arithmetic.Weighting()
+		c.roundings = arithmetic.Roundings()
 	}
 	if c.sent, err = reference.NewPacked(pool.DType, hidden); err != nil {
 		return nil, err
@@ -85,13 +93,33 @@ func (c *Checker) setToken(token int) error {
 // FillKnownOutputs stands in for the experts in steps where they do not run. Each
 // place gets values that any rank can work out. No peer may be combining.
 func (c *Checker) FillKnownOutputs() error {
-	for place := range c.buffers.Places() {
-		c.work.KnownOutput(c.output, c.pool.Rank, place)
+	places := c.buffers.Places()
+	repeater, repeats := c.buffers.(engine.OutputRepeater)
+	if repeats {
+		places = min(places, outputPeriod)
+	}
+	for place := range places {
+		c.knownOutput(c.pool.Rank, place)
 		if err := c.alive(c.buffers.SetOutput(place, c.output)); err != nil {
 			return err
 		}
 	}
+	if repeats {
+		return repeater.RepeatOutputs(outputPeriod)
+	}
 	return nil
+}
+
+// outputPeriod is how many distinct known outputs an OutputRepeater holds. It is a prime, so
+// that an error of whole experts or ranks in a layout is unlikely to land on the same one.
+const outputPeriod = 1021
+
+// knownOutput sets c.output to what FillKnownOutputs put in a place on a rank.
+func (c *Checker) knownOutput(rank int, place int64) {
+	if _, repeats := c.buffers.(engine.OutputRepeater); repeats {
+		place %= outputPeriod
+	}
+	c.work.KnownOutput(c.output, rank, place)
 }
 
 // CorruptReceived flips a bit of a row that the latest dispatch brought, and

@@ -17,19 +17,21 @@ func (c *Checker) CheckCombined(routing int, expertsRan bool) error {
 	own := c.pool.Routings[routing]
 	outputOf := func(pick int) {
 		c.quantise(c.pool.Rank, pick/c.work.TopK)
-		c.sent.Expert(c.output, int(own.Picks[pick]))
+		c.runExpert(c.sent, int(own.Picks[pick]))
 	}
 	if !expertsRan {
 		places, err := c.placesOfPicks(routing)
 		if err != nil {
 			return err
 		}
-		outputOf = func(pick int) { c.work.KnownOutput(c.output, int(c.pool.Owner[own.Picks[pick]]), places[pick]) }
+		outputOf = func(pick int) { c.knownOutput(int(c.pool.Owner[own.Picks[pick]]), places[pick]) }
 	}
 	sum := make(reference.Sum, c.work.Hidden)
 	got := make([]uint16, c.work.Hidden)
+	allowed := newBound(c.work.Hidden, c.roundings, c.work.TopK)
 	for token := range c.pool.Tokens() {
-		terms := c.termsOf(own, token, outputOf)
+		picks := c.pickTerms(own, token, outputOf)
+		terms := c.termsOf(picks, expertsRan)
 		for _, t := range terms {
 			t.compute()
 			sum.Add(c.output, t.weight)
@@ -42,7 +44,23 @@ func (c *Checker) CheckCombined(routing int, expertsRan bool) error {
 		if slices.Equal(got, c.want) {
 			continue
 		}
-		channel, wrong := differences(c.work.Hidden, func(channel int) bool { return got[channel] == c.want[channel] })
+		right := func(channel int) bool { return got[channel] == c.want[channel] }
+		switch {
+		case c.exactSums:
+			// A sum that starts from its first term, and not from zero, may give the other zero.
+			right = func(channel int) bool { return reference.FromBF16(got[channel]) == reference.FromBF16(c.want[channel]) }
+		case c.roundings > 0:
+			allowed.reset()
+			for _, t := range c.unroundedTerms(picks, expertsRan) {
+				t.compute()
+				allowed.add(c.output, t.weight)
+			}
+			right = func(channel int) bool { return allowed.allows(channel, got[channel]) }
+		}
+		channel, wrong := differences(c.work.Hidden, right)
+		if wrong == 0 {
+			continue
+		}
 		culprit, err := c.blame(terms, own.Picks[token*c.work.TopK:][:c.work.TopK], channel)
 		if err != nil {
 			return err

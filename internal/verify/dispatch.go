@@ -19,7 +19,7 @@ func (c *Checker) CheckReceived(routing int, runExperts bool) error {
 		return err
 	}
 	missing := map[int]int{} // by source
-	for _, d := range due {
+	for i, d := range due {
 		c.Checked += int64(c.work.Hidden)
 		if d.arrival == nil {
 			c.NoteWrong(c.work.Hidden, "dispatch: %v, channel 0 and all after it: the row did not arrive", d)
@@ -31,15 +31,39 @@ func (c *Checker) CheckReceived(routing int, runExperts bool) error {
 			return err
 		}
 		if runExperts {
-			// The expert works on the row as it arrived, right or wrong.
-			c.received.Expert(c.output, d.expert)
-			if err := c.alive(c.buffers.SetOutput(d.arrival.Place, c.output)); err != nil {
+			if err := c.setOutput(d, due[i+1:]); err != nil {
 				return err
 			}
 		}
 	}
 	c.noteStrays(strays, missing)
 	return nil
+}
+
+// setOutput runs the expert on the row in c.received, as it arrived, right or wrong. It also does
+// the weighting that the engine leaves to its caller. Later are the picks that follow this one.
+func (c *Checker) setOutput(d delivery, later []delivery) error {
+	c.runExpert(c.received, d.expert)
+	if c.weighting != engine.WeightedByEngine {
+		c.partial.Add(c.output, d.weight)
+		if c.weighting == engine.WeightedByRank && d.tokenArrivesAgain(later) {
+			return nil
+		}
+		c.partial.Finish(c.output)
+	}
+	return c.alive(c.buffers.SetOutput(d.arrival.Place, c.output))
+}
+
+func (d delivery) tokenArrivesAgain(later []delivery) bool {
+	for _, next := range later {
+		if next.source != d.source || next.token != d.token {
+			break
+		}
+		if next.arrival != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (d delivery) String() string {

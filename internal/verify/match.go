@@ -57,7 +57,7 @@ func (c *Checker) duePicks(routing int) (due []delivery, err error) {
 			if expert := int(id); expert != workload.Dropped && expert >= first && expert < first+experts {
 				due = append(due, delivery{
 					source: source, token: pick / c.work.TopK, slot: pick % c.work.TopK,
-					expert: expert, weight: theirs.Weights[pick],
+					expert: expert, weight: c.weight(theirs.Weights[pick]),
 				})
 			}
 		}

@@ -19,9 +19,9 @@ type term struct {
 	compute func()
 }
 
-// termsOf lists a token's terms in the order in which they are added. The function
+// pickTerms lists a term for each of a token's picks that was combined. The function
 // outputOf sets the checker's output to what a pick's expert made.
-func (c *Checker) termsOf(routing workload.Routing, token int, outputOf func(pick int)) (terms []term) {
+func (c *Checker) pickTerms(routing workload.Routing, token int, outputOf func(pick int)) (terms []term) {
 	first := token * c.work.TopK
 	for pick := first; pick < first+c.work.TopK; pick++ {
 		if routing.Picks[pick] == workload.Dropped {
@@ -31,19 +31,40 @@ func (c *Checker) termsOf(routing workload.Routing, token int, outputOf func(pic
 		if _, inCombine := c.tookPart(rank); inCombine {
 			terms = append(terms, term{
 				rank: rank, pick: pick, experts: routing.Picks[pick : pick+1],
-				weight: routing.Weights[pick], compute: func() { outputOf(pick) },
+				weight: c.weight(routing.Weights[pick]), compute: func() { outputOf(pick) },
 			})
 		}
 	}
-	if c.pool.Protocol != engine.HT {
-		return terms
+	return terms
+}
+
+// termsOf lists the rows that a token's owner adds, in the order in which the reference does.
+func (c *Checker) termsOf(picks []term, expertsRan bool) (terms []term) {
+	groupOf := func(t term) int { return t.rank }
+	switch {
+	case c.weighting == engine.WeightedByPick:
+		groupOf = func(t term) int { return t.pick }
+	case c.weighting == engine.WeightedByEngine && c.pool.Protocol != engine.HT:
+		return picks
 	}
-	var partials []term
-	for _, ofOneRank := range lists.GroupBy(terms, func(t term) int { return t.rank }) {
-		partials = append(partials, c.partialSum(ofOneRank))
+	for _, group := range lists.GroupBy(picks, groupOf) {
+		t := c.partialSum(group)
+		if c.weighting != engine.WeightedByEngine && !expertsRan {
+			// The known output in the group's place stands for its weighted sum.
+			t.compute = group[0].compute
+		}
+		terms = append(terms, t)
 	}
-	slices.SortFunc(partials, func(a, b term) int { return cmp.Compare(a.rank, b.rank) })
-	return partials
+	slices.SortFunc(terms, func(a, b term) int { return cmp.Compare(groupOf(a), groupOf(b)) })
+	return terms
+}
+
+// unroundedTerms lists the products whose true sum the engine approximates.
+func (c *Checker) unroundedTerms(picks []term, expertsRan bool) []term {
+	if c.weighting != engine.WeightedByEngine && !expertsRan {
+		return c.termsOf(picks, false)
+	}
+	return picks
 }
 
 // partialSum is what one rank makes of its terms of a token.

@@ -1,0 +1,5 @@
+"""The entry point of the Python process that each rank starts."""
+
+from epbench.channel import main
+
+main()

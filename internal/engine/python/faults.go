@@ -1,0 +1,155 @@
+package python
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// An exception is one that ended a call. The child has printed its traceback.
+type exception struct {
+	Type, Text string
+	// Line is the last one in the adapter's file that the traceback passes, or 0.
+	Line int
+	// Module is the one that could not be imported, if that was the trouble.
+	Module string
+}
+
+func (p *process) explain(e exception) error {
+	const longest = 400
+	text := fmt.Sprintf("%s: %.*s", e.Type, longest, strings.TrimSpace(e.Text))
+	if e.Line > 0 {
+		text = fmt.Sprintf("%s:%d: %s", p.library.Filename, e.Line, text)
+	}
+	const advice = "or name another interpreter with --python"
+	switch {
+	case e.Module == "":
+		return fmt.Errorf("%s", text)
+	case e.Line == 0 || e.Module == "torch":
+		return fmt.Errorf("%s cannot import torch (%s); install the package torch, %s", p.python, text, advice)
+	}
+	return fmt.Errorf("%s cannot import the library (%s); install %s, in a build for that Python and its torch, %s",
+		p.python, text, cmp.Or(p.library.Install, e.Module), advice)
+}
+
+// A lossError is a child's death or hang. To the job it is as if the rank itself had
+// died, so it is reported before the errors that it causes in peers.
+type lossError struct {
+	text   string
+	signal syscall.Signal
+}
+
+func (e lossError) Error() string { return e.text }
+
+// LostTo returns the signal that killed the child, or 0.
+func (e lossError) LostTo() syscall.Signal { return e.signal }
+
+// death explains why the child no longer listens.
+func (p *process) death() error {
+	p.awaitExit()
+	if !p.hasExited() {
+		return lossError{text: "its Python process no longer listens to it"}
+	}
+	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	if !status.Signaled() {
+		return lossError{text: fmt.Sprintf("its Python process (%s) exited with status %d before it had finished", p.python, status.ExitStatus())}
+	}
+	text := "its Python process was killed by " + unix.SignalName(status.Signal())
+	if status.Signal() == syscall.SIGKILL {
+		text += " (if by nobody you know of, look for a lack of memory)"
+	}
+	return lossError{text, status.Signal()}
+}
+
+// importAllowance is how long one import may take, however short the timeout. A cold
+// network file system can take that long over one of torch's libraries.
+const importAllowance = time.Minute
+
+// A watch follows a child while the rank waits for its reply.
+type watch struct {
+	*process
+	call     call
+	signs    int64
+	lastLook time.Time
+	// idle is the time since the last sign of progress.
+	idle     time.Duration
+	examined bool
+}
+
+func (p *process) newWatch(c call) *watch {
+	return &watch{process: p, call: c, signs: p.board.steps.Load() + p.board.ticks.Load(), lastLook: time.Now()}
+}
+
+func (w *watch) look() error {
+	// Time in which the whole job was suspended does not count.
+	w.idle += min(time.Since(w.lastLook), w.timeout/4)
+	w.lastLook = time.Now()
+	steps := w.board.steps.Load()
+	if signs := steps + w.board.ticks.Load(); signs != w.signs {
+		w.signs = signs
+		w.idle = 0
+		w.examined = false
+		if w.call.progress != nil {
+			w.call.progress(int(steps))
+		}
+		return w.group.Working()
+	}
+	if w.call.loads && w.idle < max(w.timeout, importAllowance) {
+		return w.group.Working()
+	}
+	// This leaves time to name the rank before the job gives up on all of them.
+	if w.idle > w.timeout*7/10 && !w.examined {
+		w.examined = true
+		if err := w.examine(); err != nil {
+			return err
+		}
+	}
+	return w.group.Waiting(-1)
+}
+
+var stackFrame = regexp.MustCompile(`(?m)^(?:Current thread|Thread) .*\n  File "(.*)", line (\d+) in (.*)`)
+
+// examine fails if the child has hung. One that hangs holds up its peers too, but they stand
+// in a collective or in the library. Those are left to wait, until the job ends the run.
+func (w *watch) examine() error {
+	stack := w.askForStack()
+	frames := stackFrame.FindAllStringSubmatch(stack, -1)
+	if frames == nil {
+		return lossError{text: fmt.Sprintf("its Python process stopped responding, and the timeout is %v", w.timeout)}
+	}
+	if w.board.waiting.Load() != 0 {
+		return nil
+	}
+	fmt.Fprintf(os.Stderr, "Python has made no progress for %v:\n%s", w.idle.Round(time.Millisecond), stack)
+	innermost := frames[len(frames)-1] // the main thread comes last
+	file, line, function := innermost[1], innermost[2], innermost[3]
+	holdsFile := func(module string) bool { return strings.Contains(file, "/"+module) }
+	if !w.call.loads && slices.ContainsFunc(append([]string{"torch/distributed/", "torch/cuda/"}, w.library.Modules...), holdsFile) &&
+		file != w.library.Filename {
+		return nil
+	}
+	return lossError{text: fmt.Sprintf("its Python process hangs in %s (%s:%s), and the timeout is %v", function, file, line, w.timeout)}
+}
+
+// askForStack returns nothing if the child does not answer.
+func (w *watch) askForStack() string {
+	const pause = 20 * time.Millisecond
+	w.signal(syscall.SIGURG)
+	var stack []byte
+	buffer := make([]byte, 4096)
+	for wait := w.timeout / 8; ; wait = pause {
+		_ = w.stacks.SetReadDeadline(time.Now().Add(wait)) // the socket is open
+		n, err := w.stacks.Read(buffer)
+		stack = append(stack, buffer[:n]...)
+		if err != nil {
+			return string(stack)
+		}
+	}
+}

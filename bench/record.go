@@ -83,7 +83,7 @@ func (m *measurement) describeCase() report.Config {
 		// A lone rank may have no path at all.
 		Device: resolved.Device, Transport: cmp.Or(strings.Join(resolved.Paths.Names(), "+"), asked.Transport),
 		NVLinkBackend: resolved.NVLinkBackend, RowsPerWrite: resolved.RowsPerWrite, Fabric: resolved.Fabric,
-		UseEtcd: resolved.Etcd != nil, DiscoverNICs: asked.DiscoverNICs, Env: asked.Env.Values(), NICs: asked.NICs,
+		UseEtcd: resolved.Etcd != nil, DiscoverNICs: asked.DiscoverNICs, Env: asked.Env.Values(), NICs: asked.NICs, QueuePairs: queuePairsOf(p),
 	}
 	if asked.Engine != backends.Builtin {
 		c.Engine = asked.Engine
@@ -107,6 +107,14 @@ func (m *measurement) describeCase() report.Config {
 		m.mode.describe(p, &c)
 	}
 	return c
+}
+
+// queuePairsOf is the value of --queue-pairs that is in effect, or 0.
+func queuePairsOf(p *placement.Placement) int {
+	if !p.Resolved.Paths.Uses(backends.Verbs) || p.Asked.Mode == config.ModeRing {
+		return 0
+	}
+	return p.Asked.QueuePairs
 }
 
 // syncOf is the value of --sync that is in effect.

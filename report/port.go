@@ -39,12 +39,26 @@ func portLines(r *Record) []string {
 		humanize.Bytes(uint64(r.Bytes.OffNode)), humanize.Bytes(uint64(*r.Bytes.NIC)))}
 }
 
-// verbsLines say how that transport wrote, if it carried traffic.
-func verbsLines(r *Record) []string {
-	if r.Config.Fabric == "" {
-		return nil
+// verbsLines say how that transport wrote, if it carried traffic, and in which class any transport did.
+func verbsLines(r *Record) (lines []string) {
+	if r.Config.Fabric != "" {
+		writes := writesOf(r, "a write for each path")
+		if r.System.QueuePairs > 1 {
+			writes = fmt.Sprintf("%d queue pairs on a path, %s", r.System.QueuePairs, writesOf(r, "a write for each"))
+		}
+		lines = append(lines, fmt.Sprintf("verbs: %s fabric, %s", r.Config.Fabric, writes))
 	}
-	return []string{fmt.Sprintf("verbs: %s fabric, %s", r.Config.Fabric, writesOf(r, "a write for each path"))}
+	var class []string
+	if r.System.TrafficClass != nil {
+		class = append(class, fmt.Sprint("traffic class ", *r.System.TrafficClass))
+	}
+	if r.System.ServiceLevel != nil {
+		class = append(class, fmt.Sprint("service level ", *r.System.ServiceLevel))
+	}
+	if class != nil {
+		lines = append(lines, "RDMA: "+strings.Join(class, ", "))
+	}
+	return lines
 }
 
 func writesOf(r *Record, merged string) string {

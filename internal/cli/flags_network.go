@@ -17,6 +17,8 @@ var networkFlags = []flag{
 		into(oneOf(config.Auto, string(nixl.UCX), string(nixl.Libfabric)), func(c *config.Case) *string { return &c.NIXLBackend })},
 	{"rows-per-write", "0", "rows in each write of nixl or verbs; 0 sends all of a peer's in one", one,
 		into(whole(0, config.MaxTokens), func(c *config.Case) *int { return &c.RowsPerWrite })},
+	{"queue-pairs", "", "for verbs: queue pairs on each path, at most 64 (default: one for each member of a bond, else 1)", one,
+		into(whole(1, config.MaxQueuePairs), func(c *config.Case) *int { return &c.QueuePairs })},
 	{"use-etcd", "", "pass NIXL's metadata through etcd, at NIXL_ETCD_ENDPOINTS or port 2379 of the first node", none,
 		into(onOrOff, func(c *config.Case) *bool { return &c.UseEtcd })},
 	{"discover-nics", "", "tell NIXL and NCCL to use the NICs nearest each rank's GPU, as verbs always does", none,

@@ -35,6 +35,8 @@ func (c cluster) judgeLinks() {
 		for _, nic := range s.NICs {
 			switch fellows := rates[nic.ID()]; {
 			case nic.State == "":
+			case nic.State == host.Inaccessible:
+				s.find(Info, "link", "this process may not open %s, so it is left out; in a container, pass in its file in /dev/infiniband to use it", nic.ID())
 			case !nic.Active():
 				s.judgeDownPort(nic, len(c) == 1 || active == 0 || active < usual && len(fellows) > 0)
 			case len(fellows) > 1:
@@ -88,13 +90,26 @@ const jumbo = 4200
 func (s *site) judgeMTUs() {
 	var small []string
 	for _, nic := range filter(s.NICs, NIC.carriesRoCE) {
-		if nic.MTU > 0 && nic.MTU < jumbo {
+		if nic.MTU > 0 && nic.MTU < jumbo && s.meantForRoCE(nic) {
 			small = append(small, fmt.Sprintf("%s (%d)", nic.Netdev, nic.MTU))
 		}
 	}
-	if small != nil && s.hasOnlyRoCE() {
+	if small != nil {
 		s.find(Info, "mtu", "the MTU of %s keeps RoCE's packets small; for full bandwidth set 9000 at both ends, and on any switch", strings.Join(small, ", "))
 	}
+}
+
+// meantForRoCE is false for an Ethernet port beside a fabric of another kind, since that
+// is for management unless the site lists it. A few InfiniBand ports, as for storage or
+// for managing NVSwitches, do not make such a fabric.
+func (s *site) meantForRoCE(nic NIC) bool {
+	var ports []host.NIC
+	for _, other := range s.NICs {
+		ports = append(ports, other.NIC)
+	}
+	fabric := host.Fabric(ports)
+	listed := s.Env.HCAs != "" && slices.Contains(s.Env.Devices([]string{nic.Name}), nic.Name)
+	return listed || len(fabric) > 0 && fabric[0].LinkLayer == host.Ethernet
 }
 
 func (s *site) hasOnlyRoCE() bool {

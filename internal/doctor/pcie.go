@@ -21,6 +21,7 @@ func (s *site) readPCIe(b brief) {
 			s.judgePCIe(nic.Name, nic.PCI, s.NICs[i].PCIe, false)
 		}
 	}
+	s.judgeIsolation(b.Sysfs)
 	odd := host.Oddities(b.Sysfs, s.gpuAddresses())
 	const most = 8
 	for _, file := range odd[:min(len(odd), most)] {

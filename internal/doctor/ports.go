@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"os"
@@ -61,8 +62,10 @@ func (s *site) readGIDs(sysfs string) {
 		s.find(Error, "gid", "%v", err)
 	}
 	chosen := s.chosen()
-	// Beside InfiniBand or EFA, an Ethernet port is for management unless it is asked for.
-	otherFabric := s.Env.HCAs == "" && !s.hasOnlyRoCE()
+	addressed := slices.ContainsFunc(s.activeNICs(), func(nic NIC) bool {
+		_, err := host.ChooseGID(sysfs, nic.NIC, netip.Addr{})
+		return err == nil && slices.Contains(chosen, nic.Name)
+	})
 	for i, nic := range s.NICs {
 		if !nic.Active() || nic.LinkLayer != host.Ethernet && nic.LinkLayer != host.InfiniBand {
 			continue
@@ -72,13 +75,21 @@ func (s *site) readGIDs(sysfs string) {
 			s.NICs[i].GID = &GID{gid.Index, gid.Addr.String()}
 		}
 		switch {
-		case nic.LinkLayer != host.Ethernet || otherFabric || !slices.Contains(chosen, nic.Name):
+		case nic.LinkLayer != host.Ethernet || !s.meantForRoCE(nic) || !slices.Contains(chosen, nic.Name):
+		case err != nil && !addressed && hasLinkLocalGID(sysfs, nic):
+			s.find(Warning, "gid", "%s has only a link-local GID, which no router forwards; unless all nodes share one Ethernet segment, give %s an IP address",
+				nic.ID(), cmp.Or(nic.Netdev, "its netdev"))
 		case err != nil:
 			s.find(Warning, "gid", "a port is up and idle: %v", err)
 		case pinned && pin != gid.Index:
 			s.judgePin(sysfs, nic, pin, gid)
 		}
 	}
+}
+
+func hasLinkLocalGID(sysfs string, nic NIC) bool {
+	_, found := host.LinkLocalGID(sysfs, nic.NIC)
+	return found
 }
 
 // judgePin allows a second address, such as a VLAN's.

@@ -70,7 +70,16 @@ func noActiveNIC(sysfs string, nics []NIC) error {
 	return fmt.Errorf("no RDMA port is active (%s); check the cables, the links and the subnet manager", strings.Join(states, ", "))
 }
 
-// fabricNICs returns the indexes of the active NICs of the fabric's kind.
+// Fabric returns the active ports that carry traffic between GPUs, as PairNICs tells them.
+func Fabric(nics []NIC) (fabric []NIC) {
+	for _, i := range fabricNICs(nics) {
+		fabric = append(fabric, nics[i])
+	}
+	return fabric
+}
+
+// fabricNICs returns the indexes of the active NICs of the fabric's kind. Functions
+// that share a physical port share its bandwidth, so only the first of them counts.
 func fabricNICs(nics []NIC) []int {
 	type kind struct {
 		driver, linkLayer string
@@ -79,13 +88,17 @@ func fabricNICs(nics []NIC) []int {
 	members := map[kind][]int{}
 	var kinds []kind
 	hardware := slices.ContainsFunc(nics, func(n NIC) bool { return n.Active() && !n.Software() })
+	counted := map[string]bool{}
 	for i, nic := range nics {
+		physicalPort := fmt.Sprint(cmp.Or(nic.PhysicalFunction, nic.PCI, nic.Name), "/", nic.Port)
 		// A software device claims the rate of the netdev under it.
-		if nic.Active() && (!nic.Software() || !hardware) {
-			k := kind{nic.Driver, nic.LinkLayer, nic.Rate}
-			members[k] = append(members[k], i)
-			kinds = append(kinds, k)
+		if !nic.Active() || nic.Software() && hardware || counted[physicalPort] {
+			continue
 		}
+		counted[physicalPort] = true
+		k := kind{nic.Driver, nic.LinkLayer, nic.Rate}
+		members[k] = append(members[k], i)
+		kinds = append(kinds, k)
 	}
 	if len(kinds) == 0 {
 		return nil

@@ -26,7 +26,15 @@ type NIC struct {
 	Rate      float64 `json:"rate_gbit_per_s,omitempty"`
 	Netdev    string  `json:"netdev,omitempty"`
 	NUMA      int     `json:"numa_node"` // -1 if unknown
+	// BondMembers counts the links of a bond that carry its traffic, and Rate is their sum.
+	BondMembers int `json:"bond_members,omitempty"`
+	// PhysicalFunction is the PCI address of the device that a virtual function is part of.
+	PhysicalFunction string `json:"physical_function,omitempty"`
 }
+
+// Inaccessible is the State of a port whose device this process may not open, though
+// it may open others. A container sees all of its host's devices in sysfs.
+const Inaccessible = "INACCESSIBLE"
 
 // Active reports whether the port can carry traffic.
 func (n NIC) Active() bool { return n.State == "ACTIVE" }
@@ -56,6 +64,7 @@ func NICs(sysfs string) ([]NIC, error) {
 	for _, device := range devices {
 		nics = append(nics, readRDMADevice(sysfs, device.Name())...)
 	}
+	markInaccessible(sysfs, nics)
 	slices.SortFunc(nics, func(a, b NIC) int {
 		return cmp.Or(cmp.Compare(a.PCI, b.PCI), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Port, b.Port))
 	})
@@ -78,12 +87,15 @@ func readRDMADevice(sysfs, name string) []NIC {
 	if driver, err := os.Readlink(filepath.Join(folder, "device", "driver")); err == nil {
 		device.Driver = filepath.Base(driver)
 	}
+	if parent, err := os.Readlink(filepath.Join(folder, "device", "physfn")); err == nil {
+		device.PhysicalFunction = filepath.Base(parent)
+	}
 
 	var nics []NIC
 	ports, _ := os.ReadDir(filepath.Join(folder, "ports"))
 	for _, port := range ports {
 		if number, err := strconv.Atoi(port.Name()); err == nil && number > 0 {
-			nics = append(nics, readRDMAPort(folder, device, number))
+			nics = append(nics, withBond(sysfs, readRDMAPort(folder, device, number)))
 		}
 	}
 	if nics == nil {
@@ -120,6 +132,52 @@ func rdmaNetdev(deviceFolder string, port int) string {
 	return ""
 }
 
+// withBond gives a bonded port the rate of all its members. The port itself reports one member's.
+func withBond(sysfs string, nic NIC) NIC {
+	netdevs := filepath.Join(sysfs, "class", "net")
+	bonding := filepath.Join(netdevs, nic.Netdev, "bonding")
+	if nic.Netdev == "" || strings.HasPrefix(sysfsText(bonding, "mode"), "active-backup") {
+		return nic
+	}
+	var members int
+	var megabits int64
+	for _, member := range strings.Fields(sysfsText(bonding, "slaves")) {
+		// In a bond that only the kernel knows of, each member keeps an RDMA device of its own.
+		devices, _ := os.ReadDir(filepath.Join(netdevs, member, "device", "infiniband"))
+		ofAnother := len(devices) > 0 && devices[0].Name() != nic.Name
+		speed := number(sysfsText(netdevs, member, "speed"))
+		if !ofAnother && speed > 0 && sysfsText(netdevs, member, "operstate") != "down" {
+			members++
+			megabits += speed
+		}
+	}
+	if members > 1 {
+		nic.BondMembers = members
+		nic.Rate = float64(megabits) / 1000
+	}
+	return nic
+}
+
+// markInaccessible looks for the device files in the dev beside sysfs. If none of them
+// opens it marks nothing, since that is a fault of the node and not a choice of devices.
+func markInaccessible(sysfs string, nics []NIC) {
+	class := filepath.Join(sysfs, "class", "infiniband_verbs")
+	files, _ := os.ReadDir(class)
+	opens := map[string]bool{}
+	for _, file := range files {
+		if canOpen(filepath.Join(sysfs, "..", "dev", "infiniband", file.Name())) {
+			opens[sysfsText(class, file.Name(), "ibdev")] = true
+		}
+	}
+	for i, nic := range nics {
+		if len(opens) > 0 && !opens[nic.Name] {
+			nics[i].State = Inaccessible
+		}
+	}
+}
+
+func canOpen(path string) bool { return unix.Access(path, unix.R_OK|unix.W_OK) == nil }
+
 // HasPeerMem says whether a kernel module lets RDMA devices register GPU memory
 // without DMA-BUF: NVIDIA's, its forerunner, or the one that EFA uses.
 func HasPeerMem(sysfs string) bool {
@@ -133,5 +191,5 @@ func HasPeerMem(sysfs string) bool {
 // the host's in sysfs even when it was given none.
 func CanUseRDMA() bool {
 	files, _ := filepath.Glob("/dev/infiniband/uverbs*")
-	return slices.ContainsFunc(files, func(path string) bool { return unix.Access(path, unix.R_OK|unix.W_OK) == nil })
+	return slices.ContainsFunc(files, canOpen)
 }

@@ -108,14 +108,23 @@ func (c Counters) ReceivedBytes() uint64 {
 	return bytes - min(bytes, c[ipoibReceived])
 }
 
+// EFA's protocol retransmits and changes its path in normal use, to get round busy links.
+var efaRetransmissions = []string{"retrans_bytes", "retrans_pkts", "retrans_timeout_events"}
+
 // Errors are the counters of loss, damage, retries and links that dropped.
 func (c Counters) Errors() Counters {
-	return c.named("_err", "discard", "drop", "out_of_", "duplicate", "retrans", "retry", "timeout", "nak",
+	kept := c.named("_err", "discard", "drop", "out_of_", "duplicate", "retrans", "retry", "timeout", "nak",
 		"link_downed", "carrier_changes")
+	for _, name := range efaRetransmissions {
+		delete(kept, name)
+	}
+	return kept
 }
 
 // Congestion are the counters of senders being held back.
-func (c Counters) Congestion() Counters { return c.named("cnp", "ecn", "xmit_wait", "slow_restart") }
+func (c Counters) Congestion() Counters {
+	return c.named(append([]string{"cnp", "ecn", "xmit_wait", "slow_restart"}, efaRetransmissions...)...)
+}
 
 func (c Counters) named(parts ...string) Counters {
 	kept := maps.Clone(c)

@@ -44,8 +44,8 @@ func TestOnlyRDMACountsAsSent(t *testing.T) {
 }
 
 func TestCountersAreSortedIntoKinds(t *testing.T) {
-	troubles := Counters{"out_of_sequence": 1, "packet_seq_err": 1, "carrier_changes": 1, "local_ack_timeout_err": 1}
-	congestion := Counters{"np_cnp_sent": 1, "rp_cnp_handled": 1, "np_ecn_marked_roce_packets": 1}
+	troubles := Counters{"out_of_sequence": 1, "packet_seq_err": 1, "carrier_changes": 1, "local_ack_timeout_err": 1, "roce_adp_retrans": 1}
+	congestion := Counters{"np_cnp_sent": 1, "rp_cnp_handled": 1, "np_ecn_marked_roce_packets": 1, "retrans_pkts": 1, "retrans_timeout_events": 1}
 	all := Counters{"port_xmit_data": 1, "rx_write_requests": 1, "unicast_rcv_packets": 1, "ack_deferred": 1}
 	maps.Copy(all, troubles)
 	maps.Copy(all, congestion)

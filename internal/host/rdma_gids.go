@@ -2,8 +2,10 @@ package host
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"iter"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -71,29 +73,88 @@ func GIDAt(sysfs string, nic NIC, index int) (GID, error) {
 	return gid, nil
 }
 
+// FLID is the LID by which InfiniBand's routers reach this GID's port from another subnet, or 0.
+func (g GID) FLID() uint16 {
+	bytes := g.Addr.As16()
+	return binary.BigEndian.Uint16(bytes[4:])
+}
+
 // ChooseGID goes by what an entry holds, since its index moves with every address
 // that comes and goes. On RoCE it takes version 2 and the wanted address or, if
 // that is the zero value, the first of IPv4, routable IPv6 and link-local IPv4.
 func ChooseGID(sysfs string, nic NIC, want netip.Addr) (GID, error) {
 	if nic.LinkLayer == InfiniBand {
+		if routable, inUse := readGID(sysfs, nic, 1); inUse && routable.FLID() != 0 {
+			return routable, nil
+		}
 		return GIDAt(sysfs, nic, 0)
 	}
-	fits := []func(netip.Addr) bool{func(a netip.Addr) bool { return a == want }}
-	if !want.IsValid() {
-		fits = []func(netip.Addr) bool{
-			func(a netip.Addr) bool { return a.Is4() && !a.IsLinkLocalUnicast() }, netip.Addr.IsGlobalUnicast, netip.Addr.Is4,
-		}
-	}
-	gids := eachGID(sysfs, nic)
-	for _, fit := range fits {
-		for gid := range gids {
-			if gid.Routed() && fit(gid.Addr) {
-				return gid, nil
-			}
-		}
-	}
+	netdev := cmp.Or(nic.Netdev, "its netdev")
 	if want.IsValid() {
-		return GID{}, fmt.Errorf("%s has no RoCE v2 GID for %s; check the addresses of %s", nic.ID(), want, cmp.Or(nic.Netdev, "its netdev"))
+		if gid, found := firstGID(sysfs, nic, func(a netip.Addr) bool { return a == want }); found {
+			return gid, nil
+		}
+		return GID{}, fmt.Errorf("%s has no RoCE v2 GID for %s; check the addresses of %s", nic.ID(), want, netdev)
 	}
-	return GID{}, fmt.Errorf("%s has no RoCE v2 GID with an IP address; give %s one", nic.ID(), cmp.Or(nic.Netdev, "its netdev"))
+	// Containers that share a device see each other's addresses in its table.
+	own := localAddresses()
+	var best GID
+	bestRank := math.MaxInt
+	for gid := range eachGID(sysfs, nic) {
+		rank, usable := rankAddress(gid.Addr, own)
+		if usable && gid.Routed() && rank < bestRank {
+			best, bestRank = gid, rank
+		}
+		if bestRank == 0 {
+			break
+		}
+	}
+	if !best.Addr.IsValid() {
+		return GID{}, fmt.Errorf("%s has no RoCE v2 GID with an IP address; give %s one", nic.ID(), netdev)
+	}
+	return best, nil
+}
+
+// rankAddress is 0 for the best. Any address of this network namespace beats any other.
+func rankAddress(addr netip.Addr, own []netip.Addr) (rank int, usable bool) {
+	switch {
+	case addr.Is4() && !addr.IsLinkLocalUnicast():
+		rank = 0
+	case addr.IsGlobalUnicast():
+		rank = 1
+	case addr.Is4():
+		rank = 2
+	default:
+		return 0, false
+	}
+	if !slices.Contains(own, addr) {
+		rank += 3
+	}
+	return rank, true
+}
+
+// LinkLocalGID returns the RoCE v2 entry that a port has even with no address of its own.
+// No router forwards its packets, so it is the last resort.
+func LinkLocalGID(sysfs string, nic NIC) (gid GID, found bool) {
+	return firstGID(sysfs, nic, netip.Addr.IsLinkLocalUnicast)
+}
+
+func firstGID(sysfs string, nic NIC, fits func(netip.Addr) bool) (gid GID, found bool) {
+	for gid := range eachGID(sysfs, nic) {
+		if gid.Routed() && fits(gid.Addr) {
+			return gid, true
+		}
+	}
+	return GID{}, false
+}
+
+// PKeys returns an InfiniBand port's table of partition keys, by index. An unused entry is 0 or 0x8000.
+func PKeys(sysfs string, nic NIC) (keys []uint16) {
+	for index := 0; ; index++ {
+		key, err := strconv.ParseUint(sysfsText(nic.folder(sysfs), "pkeys", strconv.Itoa(index)), 0, 16)
+		if err != nil {
+			return keys
+		}
+		keys = append(keys, uint16(key))
+	}
 }

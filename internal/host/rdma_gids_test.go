@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"epbench/ring"
 )
 
 // gids fills a port's table from "INDEX VERSION ADDRESS" lines.
@@ -51,10 +53,10 @@ func TestPortsWithNoAddressAreLeftIdle(t *testing.T) {
 	s := makeSysfs(t)
 	s.nic("bare", underSwitch(0x10, 0), 0, madeRoCE)
 	s.nic("addressed", underSwitch(0x10, 1), 0, madeRoCE)
-	var idle []error
+	var idle []string
 	pair := func() ([]Pairing, error) {
 		idle = nil
-		return PairAddressedNICs(s.root, []string{""}, func(why error) { idle = append(idle, why) })
+		return PairAddressedNICs(s.root, []string{""}, ring.Env{}, func(why string) { idle = append(idle, why) })
 	}
 	if _, err := pair(); !strings.Contains(fmt.Sprint(err), "bare has no RoCE v2 GID") {
 		t.Errorf("with no address at all, got %v", err)

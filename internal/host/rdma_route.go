@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,7 +23,7 @@ func CheckRoute(netdev string, from, to netip.Addr) error {
 	unreachable := from.Is4() != to.Is4()
 	if !unreachable {
 		err := lookUpRoute(netdev, from, to)
-		unreachable = (errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH)) && !isLocal(to)
+		unreachable = (errors.Is(err, unix.EHOSTUNREACH) || errors.Is(err, unix.ENETUNREACH)) && !slices.Contains(localAddresses(), to)
 	}
 	if unreachable {
 		return fmt.Errorf("%w to %s from %s (%s); check the addresses and `ip route`", ErrNoRoute, to, netdev, from)
@@ -30,14 +31,15 @@ func CheckRoute(netdev string, from, to netip.Addr) error {
 	return nil
 }
 
-func isLocal(addr netip.Addr) bool {
+// localAddresses are those of this network namespace.
+func localAddresses() (addresses []netip.Addr) {
 	own, _ := net.InterfaceAddrs()
 	for _, a := range own {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr() == addr {
-			return true
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+			addresses = append(addresses, prefix.Addr())
 		}
 	}
-	return false
+	return addresses
 }
 
 // lookUpRoute is `ip route get fibmatch TO from FROM oif DEVICE`.

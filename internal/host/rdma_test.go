@@ -20,10 +20,10 @@ func TestNICsDescribeEveryPort(t *testing.T) {
 
 	got, err := NICs(s.root)
 	want := []NIC{
-		{"soft", "", "", 1, "ACTIVE", "Ethernet", 25, "", -1},
-		{"bonded", "0000:13:00.0", "mlx5_core", 1, "ACTIVE", "Ethernet", 200, "bond0", 0},
-		{"a_dual", "0000:83:00.0", "mlx4_core", 1, "INIT", "InfiniBand", 2.5, "ib0", 1},
-		{"a_dual", "0000:83:00.0", "mlx4_core", 2, "ACTIVE", "Ethernet", 25, "eth1", 1},
+		{"soft", "", "", 1, "ACTIVE", "Ethernet", 25, "", -1, 0, ""},
+		{"bonded", "0000:13:00.0", "mlx5_core", 1, "ACTIVE", "Ethernet", 200, "bond0", 0, 0, ""},
+		{"a_dual", "0000:83:00.0", "mlx4_core", 1, "INIT", "InfiniBand", 2.5, "ib0", 1, 0, ""},
+		{"a_dual", "0000:83:00.0", "mlx4_core", 2, "ACTIVE", "Ethernet", 25, "eth1", 1, 0, ""},
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %+v, %v\nwant %+v", got, err, want)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"epbench/internal/job/tcp"
+	"epbench/internal/qos"
 	"epbench/mpi"
 )
 
@@ -47,6 +48,12 @@ func (t *Task) joinMPI() error {
 		exit(failureCode, "task %d: MPI did not start within %v; a task is missing or cannot be reached", t.Launch.Task, limit)
 	})
 	defer watchdog.Stop()
+	// An MPI's UCX reads its settings now. Ranks must not inherit these, as a case may set others.
+	undo, err := qos.Export(qos.Read().ForUCX())
+	defer undo()
+	if err != nil {
+		return err
+	}
 	world, err := mpi.Open(t.Launch)
 	if err == nil {
 		t.Index, t.Count, t.JoinedBy, t.World, t.link = world.Rank(), world.Size(), "mpi", world, world

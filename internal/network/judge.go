@@ -33,6 +33,7 @@ type RankTraffic struct {
 
 // Judge adds what the NICs' counters show to the record, and holds that to --require.
 func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
+	reviewFabric(p, r, ranks)
 	for _, s := range ranks {
 		r.System.GPUDirect = max(r.System.GPUDirect, s.Verbs.GPUDirect) // peermem if any rank took it
 	}

@@ -14,6 +14,7 @@ import (
 	"epbench/internal/job"
 	"epbench/internal/lists"
 	"epbench/internal/placement"
+	"epbench/internal/qos"
 	"epbench/internal/transport"
 	nixltransport "epbench/internal/transport/nixl"
 	verbstransport "epbench/internal/transport/verbs"
@@ -30,6 +31,8 @@ type Report struct {
 	Verbs       verbstransport.Notes
 	// WhyUnconfirmed says why NIXL's writes from device memory do not prove GPUDirect.
 	WhyUnconfirmed string
+	// TrafficClass and ServiceLevel are set where the site has chosen them.
+	TrafficClass, ServiceLevel *int
 	// Count is set on one rank of each node.
 	Count *PortCount
 }
@@ -40,6 +43,7 @@ type Endpoint struct {
 	Verbs  verbstransport.Options
 
 	assignment *placement.Assignment
+	site       *qos.Site
 	group      *job.Rank
 	world      *mpi.World // where the task is the rank
 	fabrics    int        // opened so far
@@ -48,7 +52,7 @@ type Endpoint struct {
 // Steer chooses a rank's NICs and tells the transports' libraries of them. It must
 // come before any of those libraries starts.
 func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoint, error) {
-	e := &Endpoint{assignment: a, group: group, world: world}
+	e := &Endpoint{assignment: a, site: qos.Read(), group: group, world: world}
 	resolved := &a.Resolved
 	steering := backends.Steering{
 		Backend: resolved.Backend, NetworkOnly: resolved.NVLinkBackend == config.NVLinkNone,
@@ -70,7 +74,13 @@ func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoin
 	if err := resolved.Carriers().Steer(steering); err != nil {
 		return nil, err
 	}
-	return e, e.steerVerbs()
+	if err := e.readClass(); err != nil {
+		return nil, err
+	}
+	if err := e.steerVerbs(); err != nil {
+		return nil, err
+	}
+	return e, e.exportSite()
 }
 
 func (e *Endpoint) ucxUsesNetwork() bool {

@@ -2,15 +2,14 @@ package network
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/host"
+	"epbench/internal/qos"
 	verbstransport "epbench/internal/transport/verbs"
 	"epbench/internal/verbs"
 	"epbench/ring"
@@ -24,36 +23,34 @@ func (e *Endpoint) steerVerbs() error {
 	// A dead link is to be named as such before the job's own deadline passes, and
 	// InfiniBand's rules let a NIC wait up to four times as long as it is asked to.
 	route := verbs.Route{Patience: min(e.assignment.Asked.Timeout/4, 30*time.Second)}
-	index, pinned, errGID := ring.ReadEnv(os.Getenv).GID()
-	if err := cmp.Or(errGID, readSetting("NCCL_IB_TC", 8, &route.TrafficClass), readSetting("NCCL_IB_SL", 4, &route.ServiceLevel)); err != nil {
-		return err
-	}
+	route.TrafficClass = uint8(*cmp.Or(e.Report.TrafficClass, new(0)))
+	route.ServiceLevel = uint8(*cmp.Or(e.Report.ServiceLevel, new(0)))
+	place := &e.assignment.Rank
 	e.Verbs = verbstransport.Options{
-		Sysfs: e.assignment.Rank.Sysfs, Route: route, DMABuf: e.assignment.Rank.GPU.DMABuf, PeerMem: host.HasPeerMem(e.assignment.Rank.Sysfs), Notes: &e.Report.Verbs,
+		Sysfs: place.Sysfs, Route: route, DMABuf: place.GPU.DMABuf, PeerMem: host.HasPeerMem(place.Sysfs),
+		QueuePairs: e.assignment.Asked.QueuePairs, Ring: e.assignment.Resolved.Fabric == config.FabricRing,
+		OnNode: e.assignment.SharesNode, Notes: &e.Report.Verbs,
+	}
+	// A ring is used as its serving images use it, and those do not read NCCL's files.
+	settings := ring.ReadEnv(e.site.Getenv)
+	if e.Verbs.Ring {
+		settings = ring.ReadEnv(os.Getenv)
+	}
+	index, pinned, err := settings.GID()
+	if err != nil {
+		return err
 	}
 	if pinned {
 		e.Verbs.GIDIndex = &index
 	}
-	if e.assignment.Resolved.Fabric == config.FabricRing {
+	if e.Verbs.PKeyIndex, err = e.site.Value(qos.PKeyIndex, false); err != nil {
+		return err
+	}
+	if e.Verbs.Ring {
 		e.followRing()
 		return nil
 	}
-	return e.followSwitch()
-}
-
-// readSetting takes the traffic class or service level on which a site has made
-// its fabric lossless.
-func readSetting(variable string, bits int, into *uint8) error {
-	text := os.Getenv(variable)
-	if text == "" || text == "-1" {
-		return nil
-	}
-	n, err := strconv.ParseUint(text, 0, bits)
-	if err != nil {
-		return fmt.Errorf("%s is %.40q, and must be a whole number from 0 to %d", variable, text, 1<<bits-1)
-	}
-	*into = uint8(n)
-	return nil
+	return e.followSwitch(settings)
 }
 
 func (e *Endpoint) followRing() {
@@ -68,11 +65,11 @@ func (e *Endpoint) followRing() {
 }
 
 // followSwitch stripes over the rank's NICs: those that --nic dealt it, or else
-// the nearest that have an address.
-func (e *Endpoint) followSwitch() error {
+// the nearest that the site allows and that have an address.
+func (e *Endpoint) followSwitch(settings ring.Env) error {
 	place := &e.assignment.Rank
 	if e.assignment.Asked.NICs == nil {
-		pairings, err := host.PairAddressedNICs(place.Sysfs, place.NodeGPUs, func(idle error) { e.warn("verbs leaves a port idle: %v", idle) })
+		pairings, err := host.PairAddressedNICs(place.Sysfs, place.NodeGPUs, settings, func(text string) { e.warn("%s", text) })
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 
 const (
 	queueDepth = 256
-	// A stream keeps this much in flight: 40 µs of a link at 100 Gbit/s.
+	// A stream keeps windowBytes in flight for each 100 Gbit/s of its ports, which is 40 µs of traffic.
 	windowBytes, mostInWindow = 512 << 10, 128
 	// longestSlice is how long a loop runs before the rank shows that it is alive.
 	longestSlice = 50 * time.Millisecond
@@ -57,10 +57,17 @@ func (m *meter) steps(ends []*end, times []time.Duration, answers bool) error {
 	return m.drive(&run, ends, func(slice C.int64_t) C.bool { return C.ring_steps(&run, slice) })
 }
 
+// window is how many messages of a size a port of a rate, in Gbit/s, keeps in flight.
+func window(rate float64, size int64) int64 {
+	bytes := int64(windowBytes * max(rate/100, 1))
+	return min(max(bytes/size, 2), mostInWindow)
+}
+
 // stream runs for at least a span of time and a number of messages.
 func (m *meter) stream(ends []*end, size int64, messages int, span time.Duration, sends, receives bool) error {
-	run := C.ring_run{steps: C.uint64_t(messages), span: C.int64_t(span), window: C.uint64_t(min(max(windowBytes/size, 2), mostInWindow))}
+	run := C.ring_run{steps: C.uint64_t(messages), span: C.int64_t(span)}
 	for _, e := range living(ends) {
+		run.window = max(run.window, C.uint64_t(window(e.near.Rate, size)))
 		c := e.flow.c
 		c.sends, c.receives, c.closed, c.messages, c.elapsed = C.bool(sends), C.bool(receives), false, 0, 0
 	}

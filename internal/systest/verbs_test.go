@@ -90,7 +90,7 @@ func TestRigDoesNotTakeTCPForRDMA(t *testing.T) {
 func TestRigPassesThePackagesTests(t *testing.T) {
 	rig := testenv.RoCERig(t)
 	for _, c := range []struct{ pkg, tests string }{
-		{"verbs", "Send|Queue"}, {"transport/verbs", "DeviceMemory"}, {"backends", "^TestConformance$/cpu/^verbs$"},
+		{"verbs", "Send|Queue"}, {"transport/verbs", "DeviceMemory|OnASwitch"}, {"backends", "^TestConformance$/cpu/^verbs$"},
 	} {
 		program := filepath.Join(filepath.Dir(binary), strings.ReplaceAll(c.pkg, "/", "-")+".test")
 		if output, err := exec.Command("go", "test", "-c", "-o", program, "epbench/internal/"+c.pkg).CombinedOutput(); err != nil {

@@ -14,6 +14,8 @@ type Send struct {
 	Piece    int64 // bytes in each write; 0 for as few writes as can be
 	Signal   Place
 	Stamp    uint64
+	// Immediate, unless 0, goes with the signal. It comes from the function of that name.
+	Immediate uint32
 }
 
 // A Batch is the sends under way, at most one on each queue. It allocates only
@@ -27,7 +29,8 @@ func (p Place) c() C.verbs_place {
 // Add takes a send for Progress to post. The tag, from 0, is the caller's name for it.
 func (b *Batch) Add(q *Queue, s Send, tag int) {
 	b.transfers = append(b.transfers, C.verbs_transfer{queue: q.c, tag: C.int(tag), send: C.verbs_send{
-		from: s.From.c(), to: s.To.c(), size: C.uint64_t(s.Size), piece: C.uint64_t(s.Piece), signal: s.Signal.c(), stamp: C.uint64_t(s.Stamp),
+		from: s.From.c(), to: s.To.c(), size: C.uint64_t(s.Size), piece: C.uint64_t(s.Piece),
+		signal: s.Signal.c(), stamp: C.uint64_t(s.Stamp), immediate: C.uint32_t(s.Immediate),
 	}})
 }
 

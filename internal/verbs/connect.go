@@ -4,10 +4,12 @@ package verbs
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -24,6 +26,9 @@ type Address struct {
 	LID           uint16 // on InfiniBand
 	Number, First uint32 // of the queue pair, and of its first packet
 	MTU           int
+	// These are set only on InfiniBand.
+	NeedsGRH bool     `json:",omitempty"`
+	PKeys    []uint16 `json:",omitempty"`
 }
 
 // A Route says how a queue's packets travel.
@@ -39,6 +44,9 @@ type Route struct {
 
 // retries is one short of the most, which soft-RoCE takes to mean for ever.
 const retries = 6
+
+// untilReceived has an immediate sent again until the peer has a receive for it. The job's deadline ends that.
+const untilReceived = 7
 
 // ackTimeout is the n for which each try waits 4.096 µs × 2ⁿ.
 func (r Route) ackTimeout() int {
@@ -57,7 +65,11 @@ func (r Route) fit(mtu int) int {
 
 // Address tells the other end where this queue is.
 func (q *Queue) Address() Address {
-	return Address{GID: q.port.GID.Addr, LID: q.port.lid, Number: uint32(q.c.qp.qp_num), First: q.first, MTU: q.port.MTU}
+	p := q.port
+	return Address{
+		GID: p.GID.Addr, LID: p.lid, Number: uint32(q.c.qp.qp_num), First: q.first, MTU: p.MTU,
+		NeedsGRH: p.needsGRH && p.NIC.LinkLayer == host.InfiniBand, PKeys: p.partitions(),
+	}
 }
 
 // Connect makes the queue ready to write. The other end must have connected
@@ -76,8 +88,19 @@ func (q *Queue) Connect(peer Address, route Route) error {
 		qp_state: C.IBV_QPS_RTR, ah_attr: q.port.addressing(peer, route), path_mtu: C.uint(bits.Len(uint(q.MTU/256)) - 1 + C.IBV_MTU_256),
 		dest_qp_num: C.uint32_t(peer.Number), rq_psn: C.uint32_t(peer.First), max_dest_rd_atomic: 1, min_rnr_timer: 12,
 	}
-	err := check(tried, C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_AV|C.IBV_QP_PATH_MTU|
-		C.IBV_QP_DEST_QPN|C.IBV_QP_RQ_PSN|C.IBV_QP_MAX_DEST_RD_ATOMIC|C.IBV_QP_MIN_RNR_TIMER))
+	mask := C.int(C.IBV_QP_STATE | C.IBV_QP_AV | C.IBV_QP_PATH_MTU |
+		C.IBV_QP_DEST_QPN | C.IBV_QP_RQ_PSN | C.IBV_QP_MAX_DEST_RD_ATOMIC | C.IBV_QP_MIN_RNR_TIMER)
+	if ours := q.port.partitions(); len(ours) > 0 && len(peer.PKeys) > 0 {
+		key, found := commonPartition(ours, peer.PKeys)
+		if !found {
+			return fmt.Errorf("%s: the P_Keys are %#04x here and %#04x there, so the ports share no partition with a full member; "+
+				"check NCCL_IB_PKEY and the subnet manager's partitions", tried, ours, peer.PKeys)
+		}
+		q.PKey = key
+		attr.pkey_index = C.uint16_t(slices.Index(q.port.pkeys, key))
+		mask |= C.IBV_QP_PKEY_INDEX
+	}
+	err := check(tried, C.dl_ibv_modify_qp(q.c.qp, &attr, mask))
 	if errors.Is(err, syscall.ETIMEDOUT) {
 		return fmt.Errorf("%w; the next hop does not answer, so check where the port's cable leads", err)
 	}
@@ -86,16 +109,27 @@ func (q *Queue) Connect(peer Address, route Route) error {
 	}
 	attr = C.struct_ibv_qp_attr{
 		qp_state: C.IBV_QPS_RTS, sq_psn: C.uint32_t(q.first), timeout: C.uint8_t(route.ackTimeout()), retry_cnt: retries, max_rd_atomic: 1,
+		rnr_retry: untilReceived,
 	}
 	return check(tried, C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_SQ_PSN|C.IBV_QP_TIMEOUT|
 		C.IBV_QP_RETRY_CNT|C.IBV_QP_RNR_RETRY|C.IBV_QP_MAX_QP_RD_ATOMIC))
 }
 
-// addressing goes by LID within an InfiniBand subnet, and otherwise by GID.
+// sameSubnet compares two InfiniBand GIDs' prefixes, but for their FLIDs, which differ from switch to switch.
+func sameSubnet(a, b netip.Addr) bool {
+	x, y := a.As16(), b.As16()
+	return [4]byte(x[:4]) == [4]byte(y[:4]) && [2]byte(x[6:8]) == [2]byte(y[6:8])
+}
+
+// addressing goes by LID within an InfiniBand subnet if both ends allow it, and otherwise by GID.
 func (p *Port) addressing(peer Address, route Route) C.struct_ibv_ah_attr {
 	attr := C.struct_ibv_ah_attr{dlid: C.uint16_t(peer.LID), sl: C.uint8_t(route.ServiceLevel), port_num: C.uint8_t(p.NIC.Port)}
-	if p.NIC.LinkLayer == host.InfiniBand && netip.PrefixFrom(p.GID.Addr, 64).Contains(peer.GID) {
-		return attr
+	if p.NIC.LinkLayer == host.InfiniBand {
+		if !sameSubnet(p.GID.Addr, peer.GID) {
+			attr.dlid = C.uint16_t(cmp.Or(host.GID{Addr: peer.GID}.FLID(), peer.LID))
+		} else if !p.needsGRH && !peer.NeedsGRH {
+			return attr
+		}
 	}
 	attr.is_global = 1
 	attr.grh = C.struct_ibv_global_route{

@@ -28,7 +28,13 @@ type GIDChoice struct {
 // it as v1 too, one index lower, and those packets reach only a neighbour.
 func (c GIDChoice) find(sysfs string, nic host.NIC) (host.GID, error) {
 	if c.Index == nil || nic.LinkLayer == host.InfiniBand {
-		return host.ChooseGID(sysfs, nic, c.Addr)
+		gid, err := host.ChooseGID(sysfs, nic, c.Addr)
+		if err != nil && !c.Addr.IsValid() {
+			if linkLocal, found := host.LinkLocalGID(sysfs, nic); found {
+				return linkLocal, nil
+			}
+		}
+		return gid, err
 	}
 	gid, err := host.GIDAt(sysfs, nic, *c.Index)
 	if err == nil && c.Addr.IsValid() && (gid.Addr != c.Addr || !gid.Routed()) {
@@ -48,6 +54,9 @@ type Port struct {
 	domain  *C.struct_ibv_pd
 	lid     uint16
 	longest uint64
+	// needsGRH is set where even a neighbour must be addressed by GID, as on a virtual function.
+	needsGRH bool
+	pkeys    []uint16 // by index, on InfiniBand
 }
 
 // Open opens the port that a host.NIC's ID names.
@@ -57,6 +66,9 @@ func Open(sysfs, id string, choice GIDChoice) (*Port, error) {
 		return nil, err
 	}
 	p := &Port{NIC: nic}
+	if nic.LinkLayer == host.InfiniBand {
+		p.pkeys = host.PKeys(sysfs, nic)
+	}
 	p.GID, err = choice.find(sysfs, nic)
 	if err := cmp.Or(err, load()); err != nil {
 		return nil, err
@@ -80,6 +92,8 @@ func activePort(sysfs, id string) (host.NIC, error) {
 	switch {
 	case i < 0:
 		return host.NIC{}, fmt.Errorf("there is no RDMA device %q; the node has %v", id, ids)
+	case nics[i].State == host.Inaccessible:
+		return host.NIC{}, fmt.Errorf("this process may not open %s; in a container, pass in its file in /dev/infiniband", id)
 	case !nics[i].Active():
 		return host.NIC{}, fmt.Errorf("the port of %s %w (%s); check its cable, and the other end", id, ErrPortDown, nics[i].State)
 	}
@@ -106,7 +120,10 @@ func (p *Port) open() (err error) {
 	}
 	var attr C.struct_ibv_port_attr
 	code := C.dl_ibv_query_port(p.context, C.uint8_t(p.NIC.Port), (*C.struct__compat_ibv_port_attr)(unsafe.Pointer(&attr)))
-	p.MTU, p.lid, p.longest = 256<<attr.active_mtu>>C.IBV_MTU_256, uint16(attr.lid), uint64(attr.max_msg_sz)
+	p.MTU = 256 << attr.active_mtu >> C.IBV_MTU_256
+	p.lid = uint16(attr.lid)
+	p.longest = uint64(attr.max_msg_sz)
+	p.needsGRH = attr.flags&C.IBV_QPF_GRH_REQUIRED != 0
 	return check("query "+p.NIC.ID(), code)
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"unsafe"
 )
@@ -16,6 +17,8 @@ import (
 type Queue struct {
 	// MTU is the lowest on the way, once connected.
 	MTU int
+	// PKey is the key of its InfiniBand partition, once connected.
+	PKey uint16
 
 	port  *Port
 	c     *C.verbs_queue
@@ -37,13 +40,13 @@ func (p *Port) NewQueue(depth, inline int) (*Queue, error) {
 
 func (q *Queue) create(depth, inline int) (err error) {
 	const signalSize, mostPerRequest = 8, 512
-	if q.c.cq, err = C.dl_ibv_create_cq(q.port.context, C.int(depth), nil, nil, 0); q.c.cq == nil {
+	if q.c.cq, err = C.dl_ibv_create_cq(q.port.context, C.int(depth+receives), nil, nil, 0); q.c.cq == nil {
 		return explainPinning(err, int64(depth)*mostPerRequest)
 	}
 	// No call tells how much a device can inline.
 	for ; ; inline /= 2 {
 		attr := C.struct_ibv_qp_init_attr{send_cq: q.c.cq, recv_cq: q.c.cq, qp_type: C.IBV_QPT_RC, cap: C.struct_ibv_qp_cap{
-			max_send_wr: C.uint32_t(depth), max_recv_wr: 1, max_send_sge: 1, max_recv_sge: 1, max_inline_data: C.uint32_t(max(inline, signalSize)),
+			max_send_wr: C.uint32_t(depth), max_recv_wr: receives, max_send_sge: 1, max_recv_sge: 1, max_inline_data: C.uint32_t(max(inline, signalSize)),
 		}}
 		if q.c.qp, err = C.dl_ibv_create_qp(q.port.domain, &attr); q.c.qp != nil {
 			break
@@ -54,11 +57,16 @@ func (q *Queue) create(depth, inline int) (err error) {
 	}
 	q.c.inlines = C.uint32_t(inline)
 	attr := C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: C.uint8_t(q.port.NIC.Port), qp_access_flags: C.IBV_ACCESS_REMOTE_WRITE}
+	// Connect may choose another partition, once it knows the peer's.
+	attr.pkey_index = C.uint16_t(max(0, slices.IndexFunc(q.port.pkeys, isPartition)))
 	return check("tie it to its port", C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_ACCESS_FLAGS))
 }
 
 // C is the verbs_queue that queue.h takes, until Close.
 func (q *Queue) C() unsafe.Pointer { return unsafe.Pointer(q.c) }
+
+// Acknowledged says whether the peer has answered any write.
+func (q *Queue) Acknowledged() bool { return q.c.completed > 0 }
 
 // Err is the queue's first failure: a Status, or why a post was refused.
 func (q *Queue) Err() error {

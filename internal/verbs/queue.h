@@ -7,6 +7,12 @@
 
 #include "types.h"
 
+// A signal's immediate names one of these channels, in its low bits.
+enum { VERBS_CHANNELS = 8 };
+
+// Receives are posted with this id, which no send reaches.
+#define VERBS_RECEIVE UINT64_MAX
+
 // A verbs_queue is a queue pair with a completion queue of its own.
 typedef struct {
 	struct ibv_qp *qp;
@@ -18,6 +24,7 @@ typedef struct {
 	uint64_t posted, reported, completed;
 	// The first failure: a completion's status, or minus an errno.
 	int status;
+	uint32_t immediates[VERBS_CHANNELS]; // the last to arrive on each channel
 } verbs_queue;
 
 // A verbs_place is an address in registered memory, with its local or remote key.
@@ -33,6 +40,7 @@ typedef struct {
 	uint64_t piece;     // bytes in each write; 0 for as few writes as can be
 	verbs_place signal; // none if its address is 0
 	uint64_t stamp;     // the signal's value
+	uint32_t immediate; // unless 0, it goes with the signal, and completes a receive of the peer's
 	bool quiet;         // ask for a completion only if the queue needs one to make room
 } verbs_send;
 
@@ -49,6 +57,8 @@ static inline void verbs_next(const verbs_queue *queue, verbs_send *send, struct
 	if (send->size == 0) {
 		*source = (struct ibv_sge){(uintptr_t)&send->stamp, sizeof send->stamp, 0};
 		request->send_flags = IBV_SEND_INLINE;
+		if (send->immediate) request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+		request->imm_data = send->immediate;
 		send->signal.address = 0;
 		return;
 	}
@@ -70,7 +80,9 @@ static inline bool verbs_post(verbs_queue *queue, verbs_send *send) {
 		struct ibv_send_wr chain[VERBS_CHAIN], *refused;
 		struct ibv_sge sources[VERBS_CHAIN];
 		unsigned count = 0;
-		for (; count < VERBS_CHAIN && count < room && !verbs_all_posted(send); count++)
+		// mlx5 pushes a request to the NIC only if it is posted alone. The NIC must fetch a chain.
+		unsigned longest = send->size <= queue->inlines ? 1 : VERBS_CHAIN;
+		for (; count < longest && count < room && !verbs_all_posted(send); count++)
 			verbs_next(queue, send, &chain[count], &sources[count]);
 
 		struct ibv_send_wr *last = &chain[count - 1];
@@ -89,14 +101,27 @@ static inline bool verbs_post(verbs_queue *queue, verbs_send *send) {
 	return true;
 }
 
+// verbs_expect posts a receive, which one immediate will use up.
+static inline void verbs_expect(verbs_queue *queue) {
+	struct ibv_recv_wr request = {.wr_id = VERBS_RECEIVE}, *refused;
+	int error = queue->qp->context->ops.post_recv(queue->qp, &request, &refused);
+	if (error) queue->status = error < 0 ? error : -error;
+}
+
 // verbs_poll takes the completions that have come, which makes room.
 static inline void verbs_poll(verbs_queue *queue) {
 	struct ibv_wc completions[8];
 	int count = queue->cq->context->ops.poll_cq(queue->cq, 8, completions);
 	if (count < 0 && !queue->status) queue->status = IBV_WC_GENERAL_ERR;
 	for (int i = 0; i < count && !queue->status; i++) {
-		queue->status = completions[i].status;
-		if (!queue->status) queue->completed = completions[i].wr_id;
+		const struct ibv_wc *done = &completions[i];
+		if (done->wr_id != VERBS_RECEIVE) {
+			queue->status = done->status;
+			if (!queue->status) queue->completed = done->wr_id;
+		} else if (!done->status) { // a failed receive was only flushed, and a send will tell the cause
+			queue->immediates[done->imm_data % VERBS_CHANNELS] = done->imm_data;
+			verbs_expect(queue);
+		}
 	}
 }
 

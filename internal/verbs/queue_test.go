@@ -101,3 +101,24 @@ func TestAClosedQueueTakesNoWriteAndHoldsUpNoOther(t *testing.T) {
 	batch.Forget(orphan)
 	sound.until("an empty batch", func() bool { return batch.Progress() < 0 && batch.Done() })
 }
+
+func TestSendsWithImmediatesOutlastThePostedReceives(t *testing.T) {
+	l := newLoop(t, 3000)
+	near, far := l.connect(8)
+	must(t, far.ExpectImmediates())
+	var batch Batch
+	for stamp := uint64(1); stamp <= 2*receives; stamp++ {
+		clear(l.to)
+		send := l.send(0, stamp)
+		send.Immediate = Immediate(int(stamp%Channels), stamp)
+		if far.Received(send.Immediate) {
+			t.Fatalf("immediate %d came before it was sent", stamp)
+		}
+		batch.Add(near, send, 0)
+		l.until("the immediate", func() bool { return batch.Progress() < 0 && far.Received(send.Immediate) })
+		if !bytes.Equal(l.to, l.from) || l.stamp() != stamp {
+			t.Fatalf("immediate %d came before its data", stamp)
+		}
+		l.until("the completion", func() bool { return batch.Progress() < 0 && batch.Done() })
+	}
+}

@@ -32,7 +32,9 @@ enum {
 	IBV_QP_SQ_PSN = 1 << 16,
 	IBV_QP_MAX_DEST_RD_ATOMIC = 1 << 17,
 	IBV_QP_DEST_QPN = 1 << 20,
+	IBV_QPF_GRH_REQUIRED = 1,
 	IBV_WR_RDMA_WRITE = 0,
+	IBV_WR_RDMA_WRITE_WITH_IMM = 1,
 	IBV_SEND_SIGNALED = 2,
 	IBV_SEND_INLINE = 8,
 	IBV_WC_LOC_PROT_ERR = 4,
@@ -63,10 +65,19 @@ struct ibv_send_wr {
 	uint64_t unused[7];
 };
 
+struct ibv_recv_wr {
+	uint64_t wr_id;
+	struct ibv_recv_wr *next;
+	struct ibv_sge *sg_list;
+	int num_sge;
+};
+
 struct ibv_wc {
 	uint64_t wr_id;
 	unsigned status;
-	uint32_t unused[9];
+	uint32_t unused_before[3];
+	uint32_t imm_data;
+	uint32_t unused_after[5];
 };
 
 struct ibv_cq {
@@ -85,7 +96,8 @@ struct ibv_context_ops {
 	int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
 	void *unused_between[13];
 	int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
-	void *unused_after[6];
+	int (*post_recv)(struct ibv_qp *, struct ibv_recv_wr *, struct ibv_recv_wr **);
+	void *unused_after[5];
 };
 
 struct ibv_context {
@@ -109,7 +121,9 @@ struct ibv_port_attr {
 	uint32_t max_msg_sz;
 	uint16_t unused_between[5];
 	uint16_t lid;
-	uint8_t unused_after[16];
+	uint8_t unused_after[11];
+	uint8_t flags;
+	uint32_t unused_last;
 };
 
 struct ibv_qp_cap {

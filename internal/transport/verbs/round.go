@@ -23,12 +23,16 @@ func stripe(size, unit int64, i, paths int) (offset, length int64) {
 
 func (w *writer) Start(round *transport.Round) error {
 	unit := cmp.Or(round.WriteSize, stripeUnit)
+	immediate := w.immediate(round)
 	for i := range round.Sends {
 		send := &round.Sends[i]
 		links := w.links[send.Peer]
 		for j := range links {
 			l := &links[j]
-			s := verbs.Send{Piece: round.WriteSize, Signal: l.far.Signals.Add(8 * int64(round.Channel())), Stamp: round.Stamp()}
+			s := verbs.Send{
+				Piece: round.WriteSize, Signal: l.far.Signals.Add(8 * int64(round.Channel())),
+				Stamp: round.Stamp(), Immediate: immediate,
+			}
 			var offset int64
 			if offset, s.Size = stripe(send.From.Size, unit, j, len(links)); s.Size > 0 {
 				s.From = l.port.windows[send.From.Window].Local(send.From.Offset + offset)
@@ -45,17 +49,33 @@ func (w *writer) Poll(round *transport.Round) (bool, error) {
 	done := w.batch.Done()
 	for i := range round.Receives {
 		if r := &round.Receives[i]; !r.Arrived && len(w.links[r.Peer]) > 0 {
-			r.Arrived = signalled(w.links[r.Peer], round)
+			r.Arrived = w.signalled(w.links[r.Peer], round)
 			done = done && r.Arrived
 		}
 	}
 	return done, err
 }
 
-// signalled waits for every path, as each signal speaks only for its own stripe.
-func signalled(links []link, round *transport.Round) bool {
+// An immediate must have room for every channel, or this does not compile.
+const _ = uint(verbs.Channels - transport.Channels)
+
+// immediate is 0 on a ring, where a plain write cannot pass its data.
+func (w *writer) immediate(round *transport.Round) uint32 {
+	if w.Ring {
+		return 0
+	}
+	return verbs.Immediate(round.Channel(), round.Stamp())
+}
+
+// signalled waits for every link, as each signal speaks only for its own stripe. The
+// stamp is cheap to read and says when to poll, and the immediate says that the data is there.
+func (w *writer) signalled(links []link, round *transport.Round) bool {
+	immediate := w.immediate(round)
 	for i := range links {
 		if atomic.LoadUint64(&links[i].signals[round.Channel()]) != round.Stamp() {
+			return false
+		}
+		if immediate != 0 && !links[i].queue.Received(immediate) {
 			return false
 		}
 	}
@@ -70,7 +90,7 @@ func (w *writer) progress() error {
 	for i := range w.links[peer] {
 		l := &w.links[peer][i]
 		if l.failure == nil && l.queue.Err() != nil {
-			l.failure = &transport.PeerError{Peer: peer, Err: l.explain(peer)}
+			l.failure = &transport.PeerError{Peer: peer, Err: w.explain(l, peer)}
 		}
 		if l.failure != nil {
 			return l.failure
@@ -79,13 +99,17 @@ func (w *writer) progress() error {
 	return nil
 }
 
-func (l *link) explain(peer int) error {
+func (w *writer) explain(l *link, peer int) error {
 	err := fmt.Errorf("write from %s (%s) to %s (%s) of rank %d: %w", l.Device, l.port.GID.Addr, l.far.Device, l.far.Queue.GID, peer, l.queue.Err())
 	switch {
 	case !errors.Is(err, verbs.RetriesExceeded):
 		return err
 	case l.FlowLabel == verbs.RelayedFlowLabel:
 		return fmt.Errorf("%w; a cable, or the forwarding on the way, has failed: --mode=ring tells which", err)
+	case w.onlyRailsWork(l, func(l *link) bool { return l.queue.Acknowledged() }):
+		return l.explainRails(err)
+	case l.queue.PKey != 0:
+		return fmt.Errorf("%w; check the link, and that the two ports can reach each other with P_Key %#04x", err, l.queue.PKey)
 	}
 	return fmt.Errorf("%w; check the link, and that the two ports can reach each other", err)
 }

@@ -1,11 +1,14 @@
 package verbs
 
 import (
+	"errors"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"epbench/internal/testenv"
 	"epbench/internal/transport"
+	"epbench/internal/verbs"
 )
 
 func TestStripesTileASendEvenly(t *testing.T) {
@@ -28,7 +31,7 @@ func TestStripesTileASendEvenly(t *testing.T) {
 
 func TestAPeerHasArrivedOnlyWithEveryPathsSignal(t *testing.T) {
 	var first, second [transport.Channels]uint64
-	w := &writer{links: [][]link{nil, {{signals: &first}, {signals: &second}}}}
+	w := &writer{Options: Options{Ring: true}, links: [][]link{nil, {{signals: &first}, {signals: &second}}}}
 	round := &transport.Round{Lane: transport.DispatchLane, Step: 3, Receives: []transport.Receive{{Peer: 1}}}
 	for _, c := range []struct {
 		first, second uint64
@@ -39,4 +42,20 @@ func TestAPeerHasArrivedOnlyWithEveryPathsSignal(t *testing.T) {
 			t.Errorf("%+v: got %v, %v", c, done, err)
 		}
 	}
+}
+
+// Under adaptive routing the stamp can be in memory while the data is still on its way.
+func TestOnASwitchAStampAloneIsNoArrival(t *testing.T) {
+	port, err := verbs.Open("/sys", testenv.RDMADevice(t), verbs.GIDChoice{})
+	must(t, err)
+	queue, err := port.NewQueue(depth, 0)
+	must(t, err)
+	var signals [transport.Channels]uint64
+	w := &writer{links: [][]link{nil, {{signals: &signals, queue: queue}}}}
+	round := &transport.Round{Lane: transport.DispatchLane, Step: 3, Receives: []transport.Receive{{Peer: 1}}}
+	signals[round.Channel()] = round.Stamp()
+	if done, err := w.Poll(round); done || err != nil {
+		t.Errorf("got %v, %v", done, err)
+	}
+	must(t, errors.Join(queue.Close(), port.Close()))
 }

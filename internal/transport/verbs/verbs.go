@@ -1,8 +1,10 @@
 // Package verbs is the transport over RC queue pairs. A send is striped over the
-// paths to its peer, and each stripe's signal follows it on the same queue pair.
+// queue pairs of the paths to its peer, and each stripe's signal follows it on the
+// same queue pair.
 package verbs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -31,7 +33,15 @@ type Options struct {
 	// peer's in order, as far as the shorter list goes.
 	PathsTo  func(peer int) []Path
 	GIDIndex *int // pins the GID on every device
-	Route    verbs.Route
+	// PKeyIndex pins the partition on every InfiniBand device.
+	PKeyIndex *int
+	Route     verbs.Route
+	// QueuePairs is how many each path has, or 0 for one for each link of its port.
+	QueuePairs int
+	// Ring says that packets cross no switch, and so arrive in order.
+	Ring bool
+	// OnNode, unless nil, says whether a peer is on this rank's node.
+	OnNode func(peer int) bool
 	// DMABuf and PeerMem are the ways to a GPU's memory that the drivers offer.
 	DMABuf, PeerMem bool
 	Notes           *Notes
@@ -42,6 +52,8 @@ type Notes struct {
 	Warnings []string
 	// GPUDirect is the lesser of the ways by which it registered a GPU's memory.
 	GPUDirect string
+	// QueuePairs is the most that any path had.
+	QueuePairs int
 }
 
 func (n *Notes) warn(format string, args ...any) {
@@ -52,9 +64,10 @@ func (n *Notes) warn(format string, args ...any) {
 }
 
 // A port holds a registration of each window, and the signals of the paths that
-// end at it: a peer's paths have one each.
+// end at it: each of their queue pairs has its own.
 type port struct {
 	*verbs.Port
+	queuePairs int             // on each path
 	windows    []*verbs.Memory // nil for an empty one
 	signals    *device.Region
 	signalsKey *verbs.Memory
@@ -98,9 +111,15 @@ func (w *writer) openPort(path Path) error {
 	if err != nil {
 		return err
 	}
-	p := &port{Port: opened}
+	// A bond sends all of a queue pair's packets over one member.
+	p := &port{Port: opened, queuePairs: cmp.Or(w.QueuePairs, opened.NIC.BondMembers, 1)}
 	w.ports = append(w.ports, p)
-	if p.signals, err = w.Device.Alloc(int64(w.Group.Size())*transport.SignalStride, device.Signals); err != nil {
+	if w.PKeyIndex != nil {
+		if err := p.PinPartition(*w.PKeyIndex); err != nil {
+			return err
+		}
+	}
+	if p.signals, err = w.Device.Alloc(int64(w.Group.Size()*p.queuePairs)*transport.SignalStride, device.Signals); err != nil {
 		return err
 	}
 	if p.signalsKey, err = p.Register(uint64(p.signals.Addr()), p.signals.Size(), true); err != nil {

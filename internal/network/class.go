@@ -1,0 +1,68 @@
+package network
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"epbench/internal/backends"
+	"epbench/internal/host"
+	"epbench/internal/placement"
+	"epbench/internal/qos"
+	"epbench/nixl"
+	"epbench/ring"
+)
+
+// overNetwork names the transport whose traffic goes through NICs, if there is one.
+func overNetwork(r *placement.Resolved) string {
+	for _, name := range []string{r.Paths.Between, r.Paths.Inside} {
+		if name != "" && r.Paths.OverNetwork(name, r.NVLinkBackend) {
+			return name
+		}
+	}
+	return ""
+}
+
+// readClass notes the site's traffic class and service level. A library copes with a
+// value that cannot be read, so that fails only verbs.
+func (e *Endpoint) readClass() error {
+	resolved := &e.assignment.Resolved
+	carrier := overNetwork(resolved)
+	if carrier == "" || carrier == backends.NIXL && resolved.Backend != nixl.UCX {
+		return nil
+	}
+	e.Report.Warnings = slices.Concat(e.Report.Warnings, e.site.Warnings, e.site.Conflicts())
+	forUCX := carrier == backends.NIXL || carrier == backends.MPI
+	var errClass, errLevel error
+	e.Report.TrafficClass, errClass = e.site.Value(qos.TrafficClass, forUCX)
+	e.Report.ServiceLevel, errLevel = e.site.Value(qos.ServiceLevel, forUCX)
+	err := cmp.Or(errClass, errLevel)
+	if err != nil && carrier != backends.Verbs {
+		e.warn("%v", err)
+		return nil
+	}
+	return err
+}
+
+// exportSite tells the libraries of the site's settings. Where the task is the rank, MPI
+// was told as it started, and the environment must stay as it is for later cases.
+func (e *Endpoint) exportSite() error {
+	resolved := &e.assignment.Resolved
+	if e.world != nil {
+		return nil
+	}
+	variables := e.site.ForNCCL()
+	if resolved.Backend == nixl.UCX {
+		maps.Copy(variables, e.site.ForUCX())
+		// NCCL passes over the index on InfiniBand, where UCX would fail on it.
+		nics, _ := host.NICs(e.assignment.Rank.Sysfs)
+		fabric := host.Fabric(nics)
+		onInfiniBand := slices.ContainsFunc(nics, func(n host.NIC) bool { return n.Active() && n.LinkLayer == host.InfiniBand })
+		if index, pinned, _ := ring.ReadEnv(e.site.Getenv).GID(); pinned && fabric != nil && !onInfiniBand {
+			variables["UCX_IB_GID_INDEX"] = strconv.Itoa(index)
+		}
+	}
+	_, err := qos.Export(variables)
+	return err
+}

@@ -36,14 +36,14 @@ func (w *worker) watchGPU() (stop func()) {
 	return w.stopWatchingGPU
 }
 
-// observe takes the measured steps, while the NICs' counters and the GPU's throttling are watched.
+// observe takes the measured steps, while the NICs' counters, the GPU's throttling and the rank's CPU are watched.
 func (w *worker) observe(steps int, take func() error) error {
 	return w.network.Count(steps, func() error {
 		if w.gpuWatch == nil {
-			return take()
+			return w.noteLostTime(take)
 		}
 		return w.gpuWatch.During(func() error {
-			err := take()
+			err := w.noteLostTime(take)
 			if state, errState := w.gpuWatch.library.Inspect(w.assignment.Rank.GPU.UUID); errState == nil {
 				w.gpuWatch.state = &state
 			}

@@ -56,6 +56,7 @@ func (m *measurement) run(audience Audience) *report.Record {
 	// An elastic run has results even if it failed.
 	if res.Summaries != nil {
 		err = cmp.Or(err, m.fill(record, res))
+		judgeContention(record)
 	}
 	if err != nil {
 		markFailed(record, err)

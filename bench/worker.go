@@ -100,9 +100,16 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	if err != nil {
 		return outcome, err
 	}
-	err = w.network.Count(0, func() (err error) {
-		outcome.Series, err = mode.measure(w)
-		return err
+	err = w.network.Count(0, func() error {
+		measure := func() (err error) {
+			outcome.Series, err = mode.measure(w)
+			return err
+		}
+		// These modes have no timed steps, which the others watch by themselves.
+		if mode.name == config.ModeControl || mode.name == config.ModePairs {
+			return w.noteLostTime(measure)
+		}
+		return measure()
 	})
 	if err != nil {
 		return outcome, err

@@ -23,6 +23,9 @@ type Rank struct {
 	Kernels      []Kernel `json:"kernels,omitempty"`
 	// Split is where this rank's time goes.
 	Split *Halves `json:"split,omitempty"`
+	// LostShare is the share of the measurement in which the rank was ready to run while other
+	// processes had its CPU. It is absent if that was too short a time to matter.
+	LostShare float64 `json:"lost_share,omitempty"`
 	// PeakMemory is the most that was resident, peers' mapped pages included.
 	PeakMemory int64 `json:"peak_rss_bytes"`
 	// Allocations were made on Go's heap during the steps, by any part of the process.

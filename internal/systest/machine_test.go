@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"epbench/internal/figures"
 	"epbench/internal/testenv"
 )
 
@@ -51,7 +52,9 @@ func TestDegraded(t *testing.T) {
 		// Open MPI binds a lone task to one core unless told otherwise.
 		for _, c := range []command{alone, mpirun(t, openMPI, 1)} {
 			r := only(t, c.measure(t, small, brief, "--num-processes=2"))
-			equal(t, "degraded", strings.Join(r.Degraded, "; "), "")
+			if len(r.Degraded) != 1 || !figures.Contended(&r) { // Other tests may take the CPUs.
+				equal(t, "degraded", strings.Join(r.Degraded, "; "), "")
+			}
 			equal(t, "sharing CPUs", r.Ranks[0].CPUs == r.Ranks[1].CPUs, false)
 		}
 	})

@@ -4,11 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"epbench/internal/compare"
+	"epbench/internal/figures"
+	"epbench/internal/testenv"
 	"epbench/report"
 )
 
@@ -125,4 +128,19 @@ func TestAReaderCannotStopASweep(t *testing.T) {
 			equal(t, "the run", outline(storedIn(t, store)), "1/0 2/0 3/0 4/0")
 		})
 	}
+}
+
+func TestARunThatLosesItsCPUIsDegraded(t *testing.T) {
+	testenv.Slow(t)
+	pinned := onOneCPU(t)
+	for range 3 {
+		busy := exec.Command(pinned[0], append(pinned[1:], "sh", "-c", "while :; do :; done")...)
+		check(t, busy.Start())
+		t.Cleanup(func() {
+			_ = busy.Process.Kill()
+			_ = busy.Wait()
+		})
+	}
+	r := only(t, alone.behind(pinned...).measure(t, "--num-processes=1 --tokens=64 --iters=500 --no-diagnosis"))
+	matches(t, only(t, r.Degraded), `^rank 0 \(.*\) lost \d+% `+figures.LostTime)
 }

@@ -1,0 +1,39 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"epbench/internal/figures"
+	"epbench/internal/host"
+	"epbench/report"
+)
+
+// noteLostTime does some work, and notes how much of its time other processes had the rank's CPU.
+func (w *worker) noteLostTime(work func() error) error {
+	// The kernel's own work can take a few milliseconds from any short run.
+	const leastLost = 30 * time.Millisecond
+	queue := host.WatchRunQueue()
+	defer queue.Close()
+	began := time.Now()
+	err := work()
+	lost := queue.Lost()
+	// Ranks that share a CPU with each other are degraded for that already.
+	if lost >= leastLost && !w.assignment.Rank.Crowded {
+		own := &w.summary.Rank
+		own.LostShare = max(own.LostShare, min(1, lost.Seconds()/time.Since(began).Seconds()))
+	}
+	return err
+}
+
+// judgeContention degrades a record by its worst rank, for which all the others had to wait.
+func judgeContention(r *report.Record) {
+	const mostShare = 1.0 / 3
+	worst := slices.MaxFunc(r.Ranks, func(a, b report.Rank) int { return cmp.Compare(a.LostShare, b.LostShare) })
+	if worst.LostShare > mostShare {
+		r.Degraded = append(r.Degraded, fmt.Sprintf("rank %d (%s) lost %.0f%% %s; give the job its CPUs to itself",
+			worst.Rank, worst.Host, 100*worst.LostShare, figures.LostTime))
+	}
+}

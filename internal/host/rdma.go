@@ -141,7 +141,7 @@ func withBond(sysfs string, nic NIC) NIC {
 	}
 	var members int
 	var megabits int64
-	for _, member := range strings.Fields(sysfsText(bonding, "slaves")) {
+	for member := range strings.FieldsSeq(sysfsText(bonding, "slaves")) {
 		// In a bond that only the kernel knows of, each member keeps an RDMA device of its own.
 		devices, _ := os.ReadDir(filepath.Join(netdevs, member, "device", "infiniband"))
 		ofAnother := len(devices) > 0 && devices[0].Name() != nic.Name

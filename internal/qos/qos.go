@@ -81,7 +81,7 @@ func (s *Site) readFile(path string) error {
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == '\n' || r == '\r' }) {
 		line, _, _ = strings.Cut(line, "#")
 		name, value, _ := strings.Cut(line, "=")
 		if !slices.Contains(fromFiles, name) {

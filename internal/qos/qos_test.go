@@ -13,7 +13,7 @@ func TestSettingsReachBothLibraries(t *testing.T) {
 		{"", "", "", "map[] map[] []"},
 		{"", "", "# NCCL_IB_TC=1\nNCCL_IB_TC=106 # lossless\r\nNCCL_DEBUG=INFO\nNCCL_IB_HCA==mlx5_0",
 			"map[NCCL_IB_HCA:=mlx5_0 NCCL_IB_TC:106] map[UCX_IB_TRAFFIC_CLASS:106] []"},
-		{"", "\ufeffNCCL_IB_TC=0x60", "NCCL_IB_TC=106\nNCCL_IB_SL=3", "map[NCCL_IB_SL:3 NCCL_IB_TC:96] map[UCX_IB_SL:3 UCX_IB_TRAFFIC_CLASS:96] []"},
+		{"", "\ufeffNCCL_IB_TC=0x60", "NCCL_IB_TC=106\rNCCL_IB_SL=3", "map[NCCL_IB_SL:3 NCCL_IB_TC:96] map[UCX_IB_SL:3 UCX_IB_TRAFFIC_CLASS:96] []"},
 		{"NCCL_IB_TC=0", "NCCL_IB_TC=96", "", "map[NCCL_IB_TC:0] map[UCX_IB_TRAFFIC_CLASS:0] []"},
 		{"NCCL_IB_TC=-1 UCX_IB_SL=auto", "NCCL_IB_TC=96", "", "map[] map[] []"},
 		{"UCX_IB_SL=5", "", "", "map[NCCL_IB_SL:5] map[UCX_IB_SL:5] []"},

@@ -36,7 +36,8 @@ func newLoop(t *testing.T, size int) *loop {
 	return &loop{port, t, memory, all[:size], all[size : 2*size], all[2*size:]}
 }
 
-func (l *loop) connect(depth int) (near, far *Queue) {
+func (l *loop) connect() (near, far *Queue) {
+	const depth = 8
 	near, errNear := l.NewQueue(depth, 0)
 	far, errFar := l.NewQueue(depth, 0)
 	must(l.t, errors.Join(errNear, errFar))
@@ -65,7 +66,7 @@ func TestALongSendWaitsForRoomAndItsSignalComesLast(t *testing.T) {
 	for _, c := range []struct{ piece, longest, writes int64 }{{0, 1 << 20, 1}, {70, 1 << 20, 572}, {0, 1000, 40}, {3000, 1000, 40}} {
 		l := newLoop(t, size)
 		l.longest = uint64(c.longest)
-		queue, _ := l.connect(8)
+		queue, _ := l.connect()
 		var batch Batch
 		batch.Add(queue, l.send(c.piece, 7), 0)
 		l.until("the signal", func() bool {
@@ -86,8 +87,8 @@ func TestALongSendWaitsForRoomAndItsSignalComesLast(t *testing.T) {
 
 func TestAClosedQueueTakesNoWriteAndHoldsUpNoOther(t *testing.T) {
 	cut, sound := newLoop(t, 1000), newLoop(t, 1000)
-	orphan, closed := cut.connect(8)
-	queue, _ := sound.connect(8)
+	orphan, closed := cut.connect()
+	queue, _ := sound.connect()
 	must(t, closed.Close())
 
 	var batch Batch
@@ -104,7 +105,7 @@ func TestAClosedQueueTakesNoWriteAndHoldsUpNoOther(t *testing.T) {
 
 func TestSendsWithImmediatesOutlastThePostedReceives(t *testing.T) {
 	l := newLoop(t, 3000)
-	near, far := l.connect(8)
+	near, far := l.connect()
 	must(t, far.ExpectImmediates())
 	var batch Batch
 	for stamp := uint64(1); stamp <= 2*receives; stamp++ {

@@ -39,7 +39,14 @@ func checkFigures(t *testing.T, r report.Record) {
 
 	lastTimed := map[string]float64{"dispatch": rows, "combine": tokens, "e2e": rows + tokens}[r.Mode]
 	checked := map[string]float64{"ends": 2*(rows+tokens) + lastTimed, "each": float64(c.Warmup+c.Iters) * (rows + tokens)}[c.Verify]
-	equal(t, "verified", r.Verified, report.Verified{Checked: int64(checked) * int64(c.Hidden)})
+	if r.HookMicros != nil && c.Verify != "off" {
+		checked += rows + tokens
+	}
+	want := report.Verified{Checked: int64(checked) * int64(c.Hidden)}
+	if want.Checked > 0 {
+		want.Rule = "exact"
+	}
+	equal(t, "verified", r.Verified, want)
 
 	if c.TopK == c.Experts {
 		checkCrossings(t, r, tokens)

@@ -28,15 +28,22 @@ type reply struct {
 	MetaInfo *reply  `json:"meta_info"`
 	SGLExt   *reply  `json:"sglext"`
 	NVExt    *reply  `json:"nvext"`
+	// SGLExtAlias is how SGLang's manual spells sglext.
+	SGLExtAlias *reply `json:"sgl_ext"`
 
 	// ID is the same in all the chunks of a streamed reply.
 	ID any `json:"id"`
+	// Index numbers a choice.
+	Index any     `json:"index"`
+	Error present `json:"error"`
 
 	// These are the keys of expert maps.
 	Map       present `json:"physical_to_logical_map"`
 	LastMap   present `json:"last_physical_to_logical_map"`
 	LayerList present `json:"layer_list"`
 }
+
+func (r *reply) tokens() int64 { return int64(r.PromptTokens + r.CompletionTokens) }
 
 // present says that a key has a value, and does not keep it.
 type present bool
@@ -118,8 +125,7 @@ func (g *gathered) add(r *reply, tokens int64) {
 	if r == nil {
 		return
 	}
-	counter := cmp.Or(r.Usage, r)
-	tokens = cmp.Or(int64(counter.PromptTokens+counter.CompletionTokens), tokens)
+	tokens = cmp.Or(cmp.Or(r.Usage, r).tokens(), tokens)
 	for _, found := range []*recording{r.PromptRoutedExperts, r.RoutedExperts} {
 		if found != nil && (len(found.data) > 0 || found.lists != nil && len(found.lists.values) > 0) {
 			found.tokens, g.recordings = tokens, append(g.recordings, found)
@@ -133,27 +139,11 @@ func (g *gathered) add(r *reply, tokens int64) {
 		tokens = 0
 	}
 	g.add(r.MetaInfo, tokens)
-	g.add(r.SGLExt, tokens)
+	g.add(cmp.Or(r.SGLExt, r.SGLExtAlias), tokens)
 	g.add(r.NVExt, tokens)
 	for i := range r.Choices {
 		g.add(&r.Choices[i], tokens)
 	}
-}
-
-// eventPrefix starts each chunk of a streamed reply.
-const eventPrefix = "data:"
-
-// eventsData turns a saved stream into JSON Lines, in place. Lines keep their numbers.
-func eventsData(text []byte) []byte {
-	kept := text[:0]
-	for line := range bytes.Lines(text) {
-		data, isData := bytes.CutPrefix(bytes.TrimLeft(line, " "), []byte(eventPrefix))
-		if !isData || string(bytes.TrimSpace(data)) == "[DONE]" {
-			data = line[len(bytes.TrimRight(line, "\n")):]
-		}
-		kept = append(kept, data...)
-	}
-	return kept
 }
 
 // parseReplies reads one reply, a list of them, or one after another as in JSON Lines.
@@ -165,14 +155,18 @@ func parseReplies(text []byte, streamed bool, expected Expected, progress func()
 	var found gathered
 	all := map[string]bool{}
 	routed := map[string]bool{}
+	var tokens map[string]int64
+	if streamed {
+		tokens = streamedTokens(replies)
+	}
 	for i := range replies {
 		r := &replies[i]
 		name := fmt.Sprint(i)
-		if streamed {
-			name = fmt.Sprint(r.ID, cmp.Or(r.MetaInfo, r).ID)
+		if streamed && !bool(r.Error) {
+			name = r.streamID()
 		}
 		before := len(found.recordings) + len(found.counts)
-		found.add(r, 0)
+		found.add(r, tokens[name])
 		all[name] = true
 		if len(found.recordings)+len(found.counts) > before {
 			routed[name] = true

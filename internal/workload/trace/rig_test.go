@@ -77,6 +77,11 @@ func (s sample) uncounted() string {
 	return fmt.Sprintf(`{"meta_info": {"routed_experts": %q}}`, inBase64(s.data("<i4", false)))
 }
 
+func (s sample) sglangChunk() string {
+	return fmt.Sprintf(`data: {"id": "a", "choices": [{"index": 0}], "sglext": {"routed_experts": %q}}`+"\n\n",
+		inBase64(s.data("<i4", false)))
+}
+
 // fused ends each routed row with the shared expert.
 func (s sample) fused() sample {
 	wide := sample{s.tokens, s.layers, s.topK + 1, nil}

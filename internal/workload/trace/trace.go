@@ -143,7 +143,7 @@ func parseText(file io.ReaderAt, size int64, expected Expected, progress func())
 	switch {
 	case bytes.HasPrefix(start, []byte("{")), bytes.HasPrefix(start, []byte("[")):
 		return parseReplies(text, false, expected, progress)
-	case bytes.HasPrefix(start, []byte(eventPrefix)):
+	case eventLine.Match(start):
 		return parseReplies(eventsData(text), true, expected, progress)
 	case size > maxListSize:
 		return nil, fmt.Errorf("is neither a .npy file nor JSON, and for CSV it %w", infile.TooLarge(size, maxListSize))

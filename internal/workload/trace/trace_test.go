@@ -24,21 +24,27 @@ func forms() map[string]string {
 	}
 	header := `{"shape":(20,3,2),"fortran_order":False,"descr":"u1"}`
 	forms := map[string]string{
-		"version 3, keys in any order":      npyMagic + "\x03\x00" + string(rune(len(header))) + "\x00\x00\x00" + header + usual.data("|u1", false),
-		"vLLM":                              usual.vLLM(),
-		"a byte order mark":                 "\ufeff\r\n" + usual.vLLM(),
-		"UTF-16":                            "\xff\xfe" + strings.Join(strings.Split(usual.vLLM(), ""), "\x00") + "\x00",
-		"escapes":                           strings.ReplaceAll(usual.vLLM(), `"k05V`, `"\u006b05V`),
-		"JSON Lines":                        first.vLLM() + "\n" + rest.vLLM() + "\n",
-		"a list of replies":                 "[" + first.sglang() + "," + rest.sglang() + "]",
-		"SGLang":                            usual.sglang(),
-		"a reply that counts for all":       first.sglang() + rest.uncounted(),
-		"a fused shared expert":             usual.fused().sglang(),
-		"SGLang's OpenAI endpoint":          fmt.Sprintf(`{"usage": {"prompt_tokens": 20}, "choices": [{"sglext": {"routed_experts": %q}}]}`, inBase64(usual.data("<i4", false))),
-		"several choices, counted together": first.sglang() + fmt.Sprintf(`{"usage": {"prompt_tokens": 5}, "choices": [{}, {}], "sglext": {"routed_experts": %q}}`, inBase64(rest.data("<i4", false))),
-		"lists":                             `{"routed_experts": [` + strings.Join(tokens, ",") + "]}",
-		"a stream":                          `data: {"choices": [{"text": "x"}]}` + "\r\n\r\n: ping\ndata: " + usual.vLLM() + "\n\ndata: [DONE]\n",
-		"Dynamo":                            fmt.Sprintf(`{"nvext": {"routed_experts": {"data": %q, "shape": [20, 3, 2], "dtype": "int16"}}}`, inBase64(usual.data("<i2", false))),
+		"version 3, keys in any order":        npyMagic + "\x03\x00" + string(rune(len(header))) + "\x00\x00\x00" + header + usual.data("|u1", false),
+		"vLLM":                                usual.vLLM(),
+		"a byte order mark":                   "\ufeff\r\n" + usual.vLLM(),
+		"UTF-16":                              "\xff\xfe" + strings.Join(strings.Split(usual.vLLM(), ""), "\x00") + "\x00",
+		"escapes":                             strings.ReplaceAll(usual.vLLM(), `"k05V`, `"\u006b05V`),
+		"JSON Lines":                          first.vLLM() + "\n" + rest.vLLM() + "\n",
+		"a list of replies":                   "[" + first.sglang() + "," + rest.sglang() + "]",
+		"SGLang":                              usual.sglang(),
+		"a reply that counts for all":         first.sglang() + rest.uncounted(),
+		"a fused shared expert":               usual.fused().sglang(),
+		"SGLang's OpenAI endpoint":            fmt.Sprintf(`{"usage": {"prompt_tokens": 20}, "choices": [{"sglext": {"routed_experts": %q}}]}`, inBase64(usual.data("<i4", false))),
+		"several choices, counted together":   first.sglang() + fmt.Sprintf(`{"usage": {"prompt_tokens": 5}, "choices": [{}, {}], "sglext": {"routed_experts": %q}}`, inBase64(rest.data("<i4", false))),
+		"lists":                               `{"routed_experts": [` + strings.Join(tokens, ",") + "]}",
+		"a stream":                            `data: {"choices": [{"text": "x"}]}` + "\r\n\r\n: ping\ndata: " + usual.vLLM() + "\n\ndata: [DONE]\n",
+		"a stream that starts with a comment": ": ping\n\nevent: message\nid: 1\ndata: " + usual.vLLM(),
+		"a stream, then a whole reply":        "data: " + first.vLLM() + "\n\ndata: [DONE]\n\n" + rest.vLLM(),
+		"a stream with its usage last":        usual.sglangChunk() + `data: {"id": "a", "usage": {"prompt_tokens": 20}}`,
+		"a stream with several choices": "data: " + first.sglang() + "\n" + rest.sglangChunk() +
+			`data: {"id": "a", "choices": [{"index": 1}]}` + "\n" + `data: {"id": "a", "usage": {"prompt_tokens": 5}}`,
+		"SGLang's other spelling": strings.Replace(usual.sglang(), "meta_info", "sgl_ext", 1),
+		"Dynamo":                  fmt.Sprintf(`{"nvext": {"routed_experts": {"data": %q, "shape": [20, 3, 2], "dtype": "int16"}}}`, inBase64(usual.data("<i2", false))),
 	}
 	for descr := range strings.FieldsSeq("|i1 |u1 <i2 <u2 <i4 <u4 <i8 <u8 >i2 >u2 >i4 >u4 >i8 >u8") {
 		forms[descr], forms[descr+" in Fortran order"] = usual.npy(descr, false), usual.npy(descr, true)
@@ -103,8 +109,9 @@ func TestOnlySGLangHasASharedExpert(t *testing.T) {
 func TestRepliesWithNoRoutingAreCounted(t *testing.T) {
 	const empty = `{"id": "b", "choices": [{"routed_experts": null}]}`
 	for text, want := range map[string]string{
-		usual.vLLM() + empty + `{"error": "busy"}`:                        "[2 of the trace's 3 replies hold no routing]",
-		"data: " + usual.vLLM() + "\ndata: " + empty + "\ndata: " + empty: "[1 of the trace's 2 replies hold no routing]",
+		usual.vLLM() + empty + `{"error": "busy"}`:                            "[2 of the trace's 3 replies hold no routing]",
+		"data: " + usual.vLLM() + "\ndata: " + empty + "\ndata: " + empty:     "[1 of the trace's 2 replies hold no routing]",
+		"data: " + usual.vLLM() + strings.Repeat("\n"+`{"error": "busy"}`, 2): "[2 of the trace's 3 replies hold no routing]",
 	} {
 		if recorded, err := parse(text, expected); err != nil || fmt.Sprint(recorded.Warnings) != want {
 			t.Errorf("got %+v, %v; want %s", recorded, err, want)

@@ -29,7 +29,7 @@ func ReadModel(name string) (Model, error) {
 		if preset, found := presetByAlias(name); found {
 			return preset, nil
 		}
-		err = errors.New("is neither a preset nor a file; epbench models lists the presets")
+		err = unknownModelError(name)
 	}
 	if err != nil {
 		return Model{}, err
@@ -42,6 +42,19 @@ func ReadModel(name string) (Model, error) {
 	model, err := parseModel(file, size)
 	model.Name = name
 	return model, err
+}
+
+// unknownModelError only suggests the preset for a name such as deepseek-ai/DeepSeek-R1,
+// which may as well be a mistyped path.
+func unknownModelError(name string) error {
+	const problem = "is neither a preset nor a file"
+	last := filepath.Base(name)
+	_, isPreset := Preset(last)
+	_, isAlias := presetByAlias(last)
+	if isPreset || isAlias {
+		return fmt.Errorf("%s; for the preset, give --model=%s", problem, strings.ToLower(last))
+	}
+	return errors.New(problem + "; epbench models lists the presets")
 }
 
 // findConfig leaves most reasons why a file cannot be read to infile, which words them.

@@ -134,6 +134,12 @@ func TestAnUnexpandedTildeIsExplained(t *testing.T) {
 	}
 }
 
+func TestAHubNameIsPointedToItsPreset(t *testing.T) {
+	if _, err := ReadModel("deepseek-ai/DeepSeek-R1"); !strings.HasSuffix(fmt.Sprint(err), "give --model=deepseek-r1") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAFolderWinsOverAnAlias(t *testing.T) {
 	t.Chdir(t.TempDir())
 	if m, err := ReadModel("DeepSeek-R1"); m.Name != "deepseek-v3" {

@@ -90,7 +90,7 @@ func labelLines[T any](cases []T, describe func(T) (name string, records []*repo
 
 func writeMarkdown(w io.Writer, records []*report.Record) error {
 	var table, page markdown
-	var failures []string
+	var failures, passes []string
 	var shown []*report.Record
 	cases := figures.Present(records)
 	for _, c := range cases {
@@ -98,6 +98,9 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 		result, parts := "ok", figures.Typical(c.Records)
 		if why := figures.Trouble(c.Records); why != "" {
 			result, failures = "FAILED", append(failures, "case "+c.Name+": "+why)
+		}
+		for _, pass := range figures.ForwardPasses(c.Records) {
+			passes = append(passes, fmt.Sprintf("%v: %s", pass, c.Name))
 		}
 		if parts == nil {
 			table.row(c.Name, "", "", "", "", strconv.Itoa(len(c.Records)), result)
@@ -115,6 +118,7 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 	page.line("\n", "Figures are medians over the records of each case's last night.")
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())
 	page.line("\nHosts: ", strings.Join(figures.Hosts(shown...), ", "))
+	page.list("Dispatch and combine in a forward pass", passes)
 	page.list("Labels", labelLines(cases, func(c *figures.Case) (string, []*report.Record) { return c.Name, c.Records }))
 	page.list("Notes", append(figures.MixedCases(cases), figures.Doubts(shown)...))
 	_, err := io.WriteString(w, page.String())

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"epbench/internal/compare"
@@ -91,6 +92,7 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 	when := &gauge{name: "epbench_case_timestamp_seconds", help: "When the case was last measured."}
 	latency := &gauge{name: "epbench_latency_seconds", help: "Time of a step, an operation, a path or a phase."}
 	bandwidth := &gauge{name: "epbench_bandwidth_bytes_per_second", help: "Logical bandwidth of a step for each rank, or bandwidth of a path."}
+	forward := &gauge{name: "epbench_forward_seconds", help: "Time in dispatch and combine over all of a model's MoE layers."}
 	straggler := &gauge{name: "epbench_straggler_rank", help: "The rank that the others waited for in the last record, or -1."}
 	info := &gauge{name: "epbench_case_info", help: "Always 1, with the model's name and the labels of the case's records."}
 	for _, c := range figures.Present(records) {
@@ -106,6 +108,9 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 		} else {
 			straggler.set(labels, -1)
 		}
+		for _, pass := range figures.ForwardPasses(c.Records) {
+			forward.set(labels+label("moe_layers", strconv.Itoa(pass.Layers)), pass.Micros/1e6)
+		}
 		for _, p := range figures.Typical(c.Records) {
 			for _, s := range figures.Statistics {
 				if micros := s.Of(p.Micros); micros > 0 {
@@ -117,7 +122,7 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 			}
 		}
 	}
-	return writeGauges(w, ok, count, when, latency, bandwidth, straggler, info)
+	return writeGauges(w, ok, count, when, latency, bandwidth, straggler, info, forward)
 }
 
 // writeComparisonAsPrometheus gives the new records' gauges too, so that pinning a baseline ends no series.

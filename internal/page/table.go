@@ -22,7 +22,7 @@ type row struct {
 	*compare.Case
 	Word, Was, Is, Said, Rerun, About string
 	Bar                               *bar
-	Lines                             []string
+	Lines, ForwardPasses              []string
 	Sparkline                         string
 }
 
@@ -45,6 +45,9 @@ func newTable(result *compare.Result, cases []*compare.Case, most int, past *his
 			Said: cmp.Or(c.Remark(), figures.Trouble(c.After)), Rerun: figures.LastBad(c.After).Rerun, Sparkline: sparkline(past.levels(c))}
 		r.Lines = partLines(c)
 		r.About = figures.About(c.After)
+		for _, pass := range figures.ForwardPasses(c.After) {
+			r.ForwardPasses = append(r.ForwardPasses, typeset(pass.String()))
+		}
 		if c.Percent != nil {
 			interval := cmp.Or(c.Interval, &[2]float64{*c.Percent, *c.Percent})
 			from, to := place(-100*result.Threshold), place(100*result.Threshold)

@@ -5,17 +5,21 @@
 #
 # It times the kernels on each GPU. Then, with a rank on every GPU, it runs both
 # protocols, the control plane and a killed rank over CUDA IPC, NIXL and NCCL, and
-# again out through the NICs and back, with verbs too. It exits with 1 if anything
-# failed or was staged through the host without need, and with 3 if all was right
-# but a kernel missed its target. It leaves one archive to attach to a bug report.
+# again out through the NICs and back, with verbs too. It does the like for the resident
+# engine, and sets its step beside other engines'. It exits with 1 if anything failed or
+# was staged through the host without need, and with 3 if all was right but a speed
+# target was missed. It leaves one archive to attach to a bug report.
 set -uo pipefail
 
 beside=$(dirname "$0")/../epbench # in a checkout or an archive
 [[ -x $beside ]] || beside=epbench
 epbench=${1:-$beside}
 archive=${GPU_CHECK_ARCHIVE:-gpu-check-$(uname -n)-$(date +%Y%m%d-%H%M%S).tar.gz}
-target_percent=70
-# Smaller values make a quick check, to which the target does not apply.
+# A kernel's least share of a copy's speed, by engine.
+declare -A kernel_target=([builtin]=70 [resident]=85)
+# The resident engine's longest step, as a share of another engine's.
+declare -A step_target=([builtin]=50 [nixl-ep]=100)
+# Smaller values make a quick check, to which the targets do not apply.
 step_tokens=${GPU_CHECK_STEP_TOKENS:-128}
 kernel_tokens=${GPU_CHECK_KERNEL_TOKENS:-4096}
 iters=${GPU_CHECK_ITERS:-100}
@@ -36,6 +40,16 @@ note() { summary+=("$(printf '%-8s %s' "$1" "$2")"); }
 fail() {
 	note FAILED "$1"
 	code=1
+}
+
+# judge MISSED WHAT TARGET notes a figure, and whether it missed its target.
+judge() {
+	if ((kernel_tokens >= 4096 && $1)); then
+		note SLOW "$2 (the target is $3%)"
+		((code == 1)) || code=3
+	else
+		note ok "$2"
+	fi
 }
 
 # line_after TEXT WORDS prints the rest of the first line of TEXT that has WORDS.
@@ -78,46 +92,93 @@ usable() {
 	return 1
 }
 
-# check_kernels INDEX UUID sets each kernel on one GPU beside a copy.
+# check_kernels NAME UUID ENGINE sets each kernel on one GPU beside a copy.
 check_kernels() {
-	local line percent
-	CUDA_VISIBLE_DEVICES=$2 check "GPU $1: kernels at $kernel_tokens tokens" --num-processes=1 --tokens="$kernel_tokens" || return
+	local line target=${kernel_target[$3]}
+	CUDA_VISIBLE_DEVICES=$2 check "$1: kernels at $kernel_tokens tokens" --engine="$3" --num-processes=1 --tokens="$kernel_tokens" || return
 	if [[ $output == *emulated* ]]; then
-		note skipped "GPU $1: the kernels' target: it is emulated"
+		note skipped "$1: the kernels' target: it is emulated"
 		return
 	fi
 	if [[ $output != *"scatter kernel"*"device-to-device"*"reduce kernel"*"device-to-device"* ]]; then
-		fail "GPU $1: the kernels or their copies were not timed"
+		fail "$1: the kernels or their copies were not timed"
 	fi
 	while read -r line; do
 		[[ $line =~ \ kernel\ .*\ ([0-9]+)%\ of ]] || continue
-		percent=${BASH_REMATCH[1]}
-		if ((kernel_tokens >= 4096 && percent < target_percent)); then
-			note SLOW "GPU $1: ${line#\# } (the target is $target_percent%)"
-			((code == 1)) || code=3
-		else
-			note ok "GPU $1: ${line#\# }"
-		fi
+		judge $((BASH_REMATCH[1] < target)) "$1: ${line#\# }" "$target"
 	done <<<"$output"
+}
+
+# time_step ENGINE TOKENS FLAG... leaves one rank's median step in $micros.
+time_step() {
+	local what="$1, 1 rank, $2 tokens"
+	check "$what" --engine="$1" --num-processes=1 --tokens="$2" "${@:3}" || return
+	micros=$(awk '$1 == "e2e" { print $8 }' <<<"$output")
+	[[ $micros =~ ^[0-9.]*[1-9][0-9.]*$ ]] && return
+	fail "$what: the table has no step"
+	return 1
+}
+
+# check_resident_speed sets the resident engine's step beside other engines', each from a graph if it can be.
+check_resident_speed() {
+	local tokens own rival flags percent rivals=(builtin)
+	if "$epbench" engines --format=json 2>/dev/null | grep '"name":"nixl-ep"' | grep -q '"available":true'; then
+		rivals+=(nixl-ep)
+	else
+		note skipped "resident beside nixl-ep: epbench engines does not find it"
+	fi
+	for tokens in $(printf '%s\n' 1 "$step_tokens" | uniq); do
+		time_step resident "$tokens" --graph || return
+		if [[ $output == *emulated* ]]; then
+			note skipped "resident: the steps' targets: the GPU is emulated"
+			return
+		fi
+		own=$micros
+		for rival in "${rivals[@]}"; do
+			flags=()
+			[[ $rival == builtin ]] || flags=(--graph)
+			time_step "$rival" "$tokens" "${flags[@]}" || continue
+			# It is rounded up, so that a near miss is a miss.
+			percent=$(awk -v own="$own" -v rival="$micros" 'BEGIN { p = 100 * own / rival; print int(p) + (p > int(p)) }')
+			judge $((percent > ${step_target[$rival]})) \
+				"resident, $tokens tokens: $own us, $percent% of $rival's $micros us" "${step_target[$rival]}"
+		done
+	done
+}
+
+# check_resident NAME FLAG... runs the resident engine over one way between the ranks. A fault
+# in the order of stores may be rare, so many steps are checked.
+check_resident() {
+	local name="resident over $1, $ranks ranks"
+	shift
+	local flags=(--engine=resident --num-processes="$ranks" --tokens="$step_tokens" "$@")
+	check "$name: every step checked" "${flags[@]}" --verify=each || return
+	check "$name: steps from a graph" "${flags[@]}" --graph
+	check_kill_is_named "$name" "${flags[@]}"
+}
+
+# check_kill_is_named NAME FLAG... is for what cannot outlive a rank: the run must end and name it.
+check_kill_is_named() {
+	local status=0
+	run "$1: a killed rank" "${@:2}" --inject=kill:1 || status=$?
+	if [[ $status == 1 && $output =~ epbench:\ rank\ 1\ .*SIGKILL ]]; then
+		note ok "$1: a killed rank"
+	else
+		fail "$1: a killed rank was not named (exit $status)"
+	fi
 }
 
 # check_path NAME FLAG... takes one way between the ranks through its paces.
 check_path() {
-	local name="$1, $ranks ranks" status=0
+	local name="$1, $ranks ranks"
 	shift
 	local flags=(--num-processes="$ranks" --tokens="$step_tokens" "$@")
 	check "$name: steps" "${flags[@]}" --protocol=ll,ht || return
 	check "$name: control plane" "${flags[@]}" --mode=control --rounds=2
 	if [[ $* != *nccl* ]]; then
 		check "$name: a killed rank" "${flags[@]}" --mode=elastic --plan='[[0,1],[0,-1],[0,1]]'
-		return
-	fi
-	# NCCL cannot outlive a rank, so the run must end and name it.
-	run "$name: a killed rank" "${flags[@]}" --inject=kill:1 || status=$?
-	if [[ $status == 1 && $output =~ epbench:\ rank\ 1\ .*SIGKILL ]]; then
-		note ok "$name: a killed rank"
 	else
-		fail "$name: a killed rank was not named (exit $status)"
+		check_kill_is_named "$name" "${flags[@]}"
 	fi
 }
 
@@ -125,6 +186,7 @@ check_inside_node() {
 	check "shm, $ranks ranks: other payloads, cold cache" --transport=shm --num-processes="$ranks" --tokens="$step_tokens" \
 		--dtype=fp8-pow2,bf16 --cache=cold
 	check_path shm --transport=shm
+	check_resident shm --transport=shm
 	local transport
 	for transport in "${libraries[@]}"; do
 		check_path "$transport" --transport="$transport"
@@ -143,6 +205,7 @@ check_loopback() {
 		note skipped "verbs: EFA has no RC queue pairs"
 	elif usable verbs; then
 		check_path "verbs loopback" --transport=verbs --require="$require"
+		check_resident "verbs loopback" --transport=verbs --require="$require"
 	fi
 	for transport in "${libraries[@]}"; do
 		local flags=(--transport="$transport" --nvlink-backend=none)
@@ -152,6 +215,7 @@ check_loopback() {
 			flags+=(--require="$require")
 		fi
 		check_path "$transport loopback" "${flags[@]}"
+		[[ $transport == nccl ]] || check_resident "$transport loopback" "${flags[@]}"
 		check "$transport loopback, $ranks ranks: nearest NICs" --num-processes="$ranks" --tokens="$step_tokens" "${flags[@]}" --discover-nics
 	done
 }
@@ -174,8 +238,10 @@ check_machine() {
 	fi
 
 	for index in "${!gpus[@]}"; do
-		check_kernels "$index" "${gpus[index]}"
+		check_kernels "GPU $index" "${gpus[index]}" builtin
 	done
+	check_kernels "resident on GPU 0" "${gpus[0]}" resident
+	check_resident_speed
 	check_inside_node
 	check_loopback
 }

@@ -42,6 +42,8 @@ type Request struct {
 	Needs                    Needs
 	// Reconnects says that each rank connects to its peers twice.
 	Reconnects bool
+	// Proxied says that kernels wait on the GPU while the transports run, so those must not wait for it.
+	Proxied bool
 }
 
 type chooser struct {
@@ -115,6 +117,8 @@ func (c chooser) fits(t Transport, paths Paths) error {
 	switch {
 	case t.Rigid && c.Needs.Elastic:
 		return errors.New("cannot outlive a rank or take in a new one, as --mode=elastic needs; use shm, nixl or verbs")
+	case c.Proxied && (t.InTask || t.OwnGPU):
+		return errors.New("cannot serve an engine whose kernels wait on the GPU; use shm, nixl or verbs, or --engine=builtin")
 	case t.Local && c.Nodes > 1:
 		return fmt.Errorf("cannot leave a node, and the job has %d; use --transport=auto", c.Nodes)
 	case (t.Local || t.InTask) && paths.Inside == t.Name && c.NVLinkBackend == config.NVLinkNone:
@@ -178,6 +182,9 @@ func (c chooser) staging(paths Paths) (staged, why string) {
 		if why = cmp.Or(c.NoGPUDirect, c.NoRDMAForUCX); why != "" {
 			return strings.Join(direct, "+"), why
 		}
+	}
+	if c.Proxied && paths.Inside == NIXL && c.NVLinkBackend != config.NVLinkNone {
+		return strings.Join(direct, "+"), "inside a node UCX copies through the driver, which may wait for the engine's kernels"
 	}
 	if paths.Uses(Verbs) && c.NoGPUDirect != "" {
 		return Verbs, c.NoGPUDirect

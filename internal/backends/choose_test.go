@@ -102,7 +102,8 @@ func TestChoose(t *testing.T) {
 	} {
 		asked, broken := strings.Split(c.asked+"//", "/"), strings.Fields(c.broken)
 		control := asked[2] == "control"
-		request := Request{asked[0], asked[1], Needs{ControlPlane: control, Elastic: asked[2] == "elastic"}, control}
+		request := Request{Transport: asked[0], NVLinkBackend: asked[1], Reconnects: control}
+		request.Needs = Needs{ControlPlane: control, Elastic: asked[2] == "elastic"}
 		paths, notes, err := Choose(request, c.top, func(p Paths) (string, error) {
 			brokenDirectly := c.broken == "direct" || slices.Contains(broken, p.Between+"-direct")
 			if slices.ContainsFunc(broken, p.Uses) || brokenDirectly && p.Staged == "" {

@@ -16,6 +16,7 @@ import (
 	"epbench/internal/device"
 	"epbench/internal/device/cpu"
 	"epbench/internal/device/cuda"
+	"epbench/internal/engine/enginetest"
 	"epbench/internal/testenv"
 )
 
@@ -52,8 +53,11 @@ type check struct {
 
 // suites are the lists of checks that one launch can run.
 var suites = map[string][]check{
-	"small": slices.Concat(roundChecks, orderChecks, lifeChecks, stepChecks()),
-	"large": {{"offsets past 4 GiB and a message over 2 GiB", checkLarge}},
+	"small":                slices.Concat(roundChecks, orderChecks, lifeChecks, stepChecks()),
+	"resident":             residentChecks(enginetest.Cases, false),
+	"resident from graphs": residentChecks(enginetest.Cases, true),
+	"resident, one case":   residentChecks(enginetest.Cases[1:2], false),
+	"large":                {{"offsets past 4 GiB and a message over 2 GiB", checkLarge}},
 }
 
 // A setup is one launch.
@@ -158,6 +162,12 @@ func (d testDevice) settings(t *testing.T, paths backends.Paths) (env []string) 
 // launch runs this binary as a job. Rank 0 names each check as it begins, so
 // the last name in the output is the one that failed or hung.
 func launch(t *testing.T, launcher, env []string, s setup) {
+	if err := tryLaunch(t, launcher, env, s); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func tryLaunch(t *testing.T, launcher, env []string, s setup) error {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -173,8 +183,9 @@ func launch(t *testing.T, launcher, env []string, s setup) {
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	output, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(output), passed(len(s.NodeOf))) {
-		t.Fatalf("the job ended with %v:\n%s", err, output)
+		return fmt.Errorf("the job ended with %v:\n%s", err, output)
 	}
+	return nil
 }
 
 func passed(ranks int) string { return fmt.Sprintf("all checks passed on %d ranks", ranks) }

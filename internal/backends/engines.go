@@ -6,6 +6,7 @@ import (
 	"epbench/internal/engine"
 	"epbench/internal/engine/builtin"
 	"epbench/internal/engine/python"
+	"epbench/internal/engine/resident"
 )
 
 // Builtin is the default engine. Records leave its name out, so that they match
@@ -50,6 +51,11 @@ var Engines = append([]Engine{
 		Name: Builtin, Initiator: "host", UsesFabric: true,
 		Can:       Needs{Fabric: true, ControlPlane: true, Masks: true, Elastic: true, Prequantised: true},
 		Footprint: builtin.Footprint, Open: builtin.Open,
+	},
+	{
+		Name: resident.Name, Initiator: "proxy", UsesFabric: true,
+		Can:   Needs{ControlPlane: true, Masks: true, Graph: true, Prequantised: true},
+		Check: resident.Check, Footprint: resident.Footprint, Open: resident.Open,
 	},
 }, pythonEngines()...)
 
@@ -104,3 +110,6 @@ func (e Engine) Lacks(needs Needs) string {
 	}
 	return ""
 }
+
+// Proxied says that the engine's kernels wait on the GPU while epbench's transports run.
+func (e Engine) Proxied() bool { return e.UsesFabric && e.Initiator == "proxy" }

@@ -5,6 +5,9 @@
 //   FAKE_GPU_MEMORY      bytes on each GPU, counted in each process; 80 GiB
 //   FAKE_GPU_CAPABILITY  compute capability; 90
 //   FAKE_GPU_CALLS       a file to which each context adds its counts of driver calls
+//   FAKE_GPU_SEED        chooses the order in which a kernel's blocks run; 1
+//   FAKE_GPU_NO_FENCE    the source line of an acquire or release that is to order nothing
+//   FAKE_GPU_TIMER_RATE  ticks of the kernels' timer in a nanosecond; 1
 //   FAKE_NCCL_VERSION    NCCL's version code; that of nccl.h
 //   FAKE_GPU_FAULTS      a comma list of:
 //     init            cuInit fails

@@ -13,7 +13,7 @@ FAKES_CXXFLAGS := -std=c++17 -O2 -g -Wall -Wextra -Werror -Wno-unknown-pragmas -
 	$(if $(filter x86_64,$(shell uname -m)),-mfma) \
 	-I$(FAKES_SOURCE) -Iinternal/device/cuda -isystem $(CUDA_HEADERS)
 
-FAKE_CUDA_OBJECTS := $(patsubst %,$(FAKES_OBJECTS)/%.o,calls context devices dmabuf fiber grid ipc kernels memory module pointers stream)
+FAKE_CUDA_OBJECTS := $(patsubst %,$(FAKES_OBJECTS)/%.o,calls coherence context devices dmabuf fiber graph grid ipc kernels memory module pointers stream)
 
 .PHONY: fakes
 fakes: $(FAKES)/libcuda.so.1 $(FAKES)/cuda-misuse

@@ -35,6 +35,7 @@ func TestCUDAStrictness(t *testing.T) {
 		"exited-lane":      "thread 5: divergent shuffle",
 		"two-shuffles":     "divergent shuffle",
 		"half-barrier":     "divergent __syncthreads",
+		"stale-load":       "a read-only load after a wait",
 		"no-context":       "CUDA_ERROR_INVALID_CONTEXT",
 		"own-handle":       "CUDA_ERROR_INVALID_CONTEXT",
 		"small-export":     "part of a 2 MiB block",

@@ -52,6 +52,10 @@ func (p *Placement) degradeIfStaged() {
 	if p.Resolved.Paths.Staged == "" {
 		return
 	}
+	if p.Engine.Proxied() && !p.Ranks[0].GPU.Integrated {
+		p.degrade("the rows that " + p.Resolved.Paths.Staged + " carries stay in pinned host memory, " +
+			"so the copies to and from the experts' GPU are not in the clock")
+	}
 	for rank, place := range p.Ranks {
 		if !backends.HasGPUDirect(place.GPU) || p.Resolved.UsesNetwork() && !p.Node(rank).HasRDMA {
 			return

@@ -19,6 +19,7 @@ func (p *Placement) choosePaths() error {
 	disagreement := p.chooseBackend()
 	request := backends.Request{Transport: p.Asked.Transport, NVLinkBackend: p.Resolved.NVLinkBackend, Needs: p.request.Needs}
 	request.Reconnects = p.request.Needs.ControlPlane && (p.Asked.Test == config.TestCycle || p.Asked.Test == config.TestReconnect)
+	request.Proxied = p.Engine.Proxied()
 	var fatal error // what must stop the job, and not just move auto on
 	paths, notes, err := backends.Choose(request, p.topology(), func(paths backends.Paths) (string, error) {
 		if paths.Uses(backends.NIXL) && disagreement != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"epbench/internal/device"
 	"epbench/internal/testenv"
 )
 
@@ -59,4 +60,17 @@ func TestAnIntegratedGPUNeedsNoStagingCopies(t *testing.T) {
 	for _, protocol := range []string{"ll", "ht"} {
 		equal(t, "launches saved under "+protocol, launches("", protocol)-launches("integrated", protocol), 4)
 	}
+}
+
+func TestResidentDriverCalls(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	// The host waits for the GPU only to write a group's numbers before it, and to read its times after it.
+	const steps, syncs, copies = device.GroupSteps, 4, 2
+	const flags = "--engine=resident --tokens=1 --hidden=16 --experts-per-rank=1"
+	c := onTwoGPUs(t, "FAKE_GPU_FAULTS=unordered-rdma")
+	equal(t, "calls of a group", c.callsOfSteps(t, steps, flags), driverCalls{launch: 4*steps + 2, sync: syncs, copy: copies})
+	equal(t, "calls with a graph", c.callsOfSteps(t, steps, flags, "--graph"), driverCalls{graph: 1, sync: syncs, copy: copies})
+	equal(t, "calls with a proxy", c.withNIXL(t).callsOfSteps(t, steps, flags, "--graph --transport=nixl"),
+		driverCalls{graph: 1, sync: syncs, copy: copies})
 }

@@ -45,6 +45,8 @@ func TestGPUCheckPasses(t *testing.T) {
 		"ok +GPU 0: kernels", "ok +GPU 1: kernels", "skipped +GPU 1: the kernels' target", "ok +shm, 2 ranks: other payloads",
 		"ok +shm, 2 ranks: a killed rank", "ok +nixl, 2 ranks: steps", "ok +nixl, 2 ranks: control plane", "ok +nixl, 2 ranks: a killed rank",
 		"ok +nccl, 2 ranks: steps", "ok +nccl, 2 ranks: a killed rank", "skipped +loopback through the NICs",
+		"ok +resident on GPU 0: kernels", "skipped +resident: the steps' targets", "ok +resident over shm, 2 ranks: steps from a graph",
+		"ok +resident over shm, 2 ranks: a killed rank",
 	} {
 		matches(t, j.checkSummary(), "(?m)^"+line)
 	}
@@ -79,17 +81,37 @@ func TestGPUCheckFailsOnStagingAndIdleNICs(t *testing.T) {
 	}
 }
 
-// The target applies only to real GPUs, so a script replays a real table
-// without its marks and with the share that the test wants.
-func TestGPUCheckHoldsKernelsToTheTarget(t *testing.T) {
+// The targets apply only to real GPUs, so a script replays a real table without
+// its marks, and with the figures that the test wants for the engine that is asked for.
+const replayTable = `
+echo '  GPU: GPU-00000000-0000-0000-0000-000000000000'
+echo '{"name":"nixl-ep","available":true}'
+case $* in
+*--inject=kill:1*) echo 'epbench: rank 1 (here): was killed by SIGKILL'; exit 1 ;;
+*--engine=resident*) percent=$RESIDENT_PERCENT step=10.0 ;;
+*--engine=nixl-ep*) percent=100 step=$NIXL_EP_STEP ;;
+*) percent=$PERCENT step=$STEP ;;
+esac
+echo "$TABLE" | sed -E "s/emulated//g; s/[0-9]+% of/$percent% of/" | awk -v step="$step" '$1 == "e2e" { $8 = step } 1'
+`
+
+func TestGPUCheckHoldsSpeedToTheTargets(t *testing.T) {
 	t.Parallel()
 	testenv.Slow(t)
 	table, _ := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES=0").tableAndRecord(t, small, brief)
 	replay := filepath.Join(t.TempDir(), "replay")
-	script := "echo '  GPU: GPU-00000000-0000-0000-0000-000000000000'; echo \"$TABLE\" | sed -E \"s/emulated//g; s/[0-9]+% of/$PERCENT% of/\"\n"
-	check(t, os.WriteFile(replay, []byte(script), 0o755))
-	for percent, code := range map[string]int{"69": 3, "70": 0} {
-		c := gpuCheck(t, "GPU_CHECK_KERNEL_TOKENS=4096", "TABLE="+table, "PERCENT="+percent).behind(replay)
-		matches(t, c.run(t).wantExit(code).checkSummary(), "reduce kernel .* "+percent+"% of")
+	check(t, os.WriteFile(replay, []byte(replayTable), 0o755))
+	run := func(change ...string) *job {
+		justMet := []string{"GPU_CHECK_KERNEL_TOKENS=4096", "TABLE=" + table, "PERCENT=70", "RESIDENT_PERCENT=85", "STEP=20.0", "NIXL_EP_STEP=10.0"}
+		return gpuCheck(t, append(justMet, change...)...).behind(replay).run(t)
+	}
+	matches(t, run().wantExit(0).checkSummary(), "ok +resident, 1 tokens: 10.0 us, 50% of builtin's 20.0 us")
+	for change, slow := range map[string]string{
+		"PERCENT=69":          "GPU 0: reduce kernel .* 69% of",
+		"RESIDENT_PERCENT=84": "resident on GPU 0: scatter kernel .* 84% of",
+		"STEP=19.9":           "resident, 1 tokens: 10.0 us, 51% of builtin's",
+		"NIXL_EP_STEP=9.9":    "resident, 1 tokens: 10.0 us, 102% of nixl-ep's",
+	} {
+		matches(t, run(change).wantExit(3).checkSummary(), "SLOW +"+slow)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,6 +72,28 @@ func TestPTX(t *testing.T) {
 		}
 		if found := inexact.FindString(ptx); found != "" {
 			t.Errorf("the PTX for %d has %q, whose rounding is not ours to choose", capability, found)
+		}
+	}
+}
+
+// A flag of narrower scope would work on the stand-in and on one GPU, and fail between two.
+func TestFlagsHaveSystemScope(t *testing.T) {
+	ordered := regexp.MustCompile(`\b(ld|st)\.(acquire|release|relaxed|volatile)\S*|\s(atom|red)\.\S+`)
+	for _, ptx := range []string{ptx80, ptx89} {
+		for _, kernel := range []string{"line_up", "exchange"} {
+			_, body, _ := strings.Cut(ptx, ".entry "+kernel+"(")
+			body, _, _ = strings.Cut(body, ".entry ")
+			found := ordered.FindAllString(body, -1)
+			for _, want := range []string{"ld.acquire.sys.global.u64", "st.release.sys.global.u64"} {
+				if !slices.Contains(found, want) {
+					t.Errorf("%s lacks %s", kernel, want)
+				}
+			}
+			for _, access := range found {
+				if !strings.Contains(access, ".sys.") && !strings.Contains(access, ".shared.") {
+					t.Errorf("%s has %s", kernel, access)
+				}
+			}
 		}
 	}
 }

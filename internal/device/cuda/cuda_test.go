@@ -25,6 +25,9 @@ var deviceTests = []struct {
 	{"NoAllocations", testNoAllocations},
 	{"Timing", testTiming},
 	{"Peer", testPeer},
+	{"QueueWaitsAreBounded", testQueueWaitsAreBounded},
+	{"QueueWaitsCanBeAborted", testQueueWaitsCanBeAborted},
+	{"QueueDistrustsCounts", testQueueDistrustsCounts},
 }
 
 func TestEmulated(t *testing.T) {

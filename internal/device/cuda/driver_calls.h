@@ -28,6 +28,12 @@
 	X(cuStreamSynchronize, (CUstream stream), (stream)) \
 	X(cuStreamQuery, (CUstream stream), (stream)) \
 	X(cuStreamDestroy_v2, (CUstream stream), (stream)) \
+	X(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), (stream, mode)) \
+	X(cuStreamEndCapture, (CUstream stream, CUgraph *graph), (stream, graph)) \
+	X(cuGraphInstantiateWithFlags, (CUgraphExec *executable, CUgraph graph, unsigned long long flags), (executable, graph, flags)) \
+	X(cuGraphLaunch, (CUgraphExec executable, CUstream stream), (executable, stream)) \
+	X(cuGraphExecDestroy, (CUgraphExec executable), (executable)) \
+	X(cuGraphDestroy, (CUgraph graph), (graph)) \
 	X(cuEventCreate, (CUevent *event, unsigned flags), (event, flags)) \
 	X(cuEventRecord, (CUevent event, CUstream stream), (event, stream)) \
 	X(cuEventElapsedTime, (float *ms, CUevent start, CUevent end), (ms, start, end)) \

@@ -15,9 +15,11 @@ import (
 type GPU struct {
 	device.Info
 
-	handle     C.CUdevice
-	l2Size     int64
-	needsFlush bool
+	handle C.CUdevice
+	l2Size int64
+	// ordersWrites says that kernels see a NIC's writes with no flush.
+	ordersWrites bool
+	needsFlush   bool
 }
 
 // List returns the visible GPUs, and creates no context on them. With none to
@@ -96,8 +98,8 @@ func (g *GPU) readAttributes() (err error) {
 	g.GPUDirectRDMA = read(C.CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) != 0
 	g.DMABuf = read(C.CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) != 0
 	g.l2Size = int64(read(C.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE))
-	g.needsFlush = g.GPUDirectRDMA &&
-		read(C.CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) < C.CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER &&
+	g.ordersWrites = read(C.CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >= C.CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER
+	g.needsFlush = g.GPUDirectRDMA && !g.ordersWrites &&
 		read(C.CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS)&C.CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST != 0
 	return err
 }

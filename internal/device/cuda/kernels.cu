@@ -6,19 +6,7 @@
 #include "kernels.h"
 #include "numbers.cuh"
 
-// All memory goes through load and store. The stand-in driver has its own pair,
-// which checks each address.
-#ifdef __CUDACC__
-template <typename T>
-INLINE T load(uint64_t address) {
-	return __ldg(reinterpret_cast<const T *>(address));
-}
-
-template <typename T>
-INLINE void store(uint64_t address, T value) {
-	*static_cast<T *>(__cvta_global_to_generic(address)) = value;
-}
-#endif
+#include "access.cuh"
 
 // A thread asks for this many things before it uses the first, to overlap
 // their latency.
@@ -62,7 +50,8 @@ INLINE void store_copies(const row_grid &grid, const Table &table, position at, 
 }
 
 INLINE uint4 label(const scatter_args &a, uint64_t token, uint32_t pick) {
-	return make_uint4(uint32_t(token), pick, a.source, a.stamp);
+	uint32_t stamp = a.stamp + (a.stamp_base != 0 ? load<uint32_t>(a.stamp_base) : 0);
+	return make_uint4(uint32_t(token), pick, a.source, stamp);
 }
 
 template <typename Table>
@@ -274,3 +263,5 @@ KERNEL(BLOCK_THREADS) copy_list(const copy_args a) {
 	else
 		copy_as<uint8_t>(to, from, size);
 }
+
+#include "resident.cuh"

@@ -36,6 +36,7 @@ typedef struct {
 	row_grid grid;
 	uint64_t in;
 	uint64_t hidden, scales_at, label_at, packed_stride;
+	uint64_t stamp_base;  // the address of a word to add to the stamp, or 0
 	uint32_t source, stamp;
 	uint32_t pow2_scales;
 } scatter_args;

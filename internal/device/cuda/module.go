@@ -19,6 +19,7 @@ var (
 
 type kernels struct {
 	scatterFP8, scatterBF16, reduce rowKernel
+	placePicks, exchange, lineUp    C.CUfunction
 	copyList                        C.CUfunction
 }
 
@@ -54,6 +55,9 @@ func (d *Device) loadKernels() error {
 		"scatter_bf16_inline": &d.kernels.scatterBF16.inline,
 		"reduce":              &d.kernels.reduce.stored,
 		"reduce_inline":       &d.kernels.reduce.inline,
+		"place_picks":         &d.kernels.placePicks,
+		"exchange":            &d.kernels.exchange,
+		"line_up":             &d.kernels.lineUp,
 		"copy_list":           &d.kernels.copyList,
 	} {
 		var found C.CUfunction

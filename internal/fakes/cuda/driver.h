@@ -22,9 +22,19 @@ struct CUctx_st {
 	std::set<CUstream> streams;
 };
 
+// Work that returns CUDA_ERROR_NOT_READY is run again.
+struct Work {
+	template <typename Function>
+	Work(Function run, bool is_kernel = false) : run(std::move(run)), is_kernel(is_kernel) {}
+
+	std::function<CUresult()> run;
+	bool is_kernel;
+};
+
 struct CUstream_st {
 	// Work runs only when someone waits for it, so that a missing wait shows.
-	std::deque<std::function<CUresult()>> pending;
+	std::deque<Work> pending;
+	bool capturing = false;  // pending then goes into a graph
 	bool launched = false;
 };
 

@@ -10,3 +10,6 @@ FAKE_KERNEL(scatter_fp8_inline);
 FAKE_KERNEL(scatter_bf16_inline);
 FAKE_KERNEL(reduce_inline);
 FAKE_KERNEL(copy_list);
+FAKE_KERNEL(place_picks);
+FAKE_KERNEL(line_up);
+FAKE_KERNEL(exchange);

@@ -48,6 +48,12 @@ void half_barrier(Args) {
 	if (threadIdx.x < 32) __syncthreads();
 }
 
+void read_only_after_wait(Args a) {
+	load_acquire(a.out);
+	load<float>(a.out + 8);
+}
+
+FAKE_KERNEL(read_only_after_wait);
 FAKE_KERNEL(shuffle);
 FAKE_KERNEL(with_barrier);
 FAKE_KERNEL(without_barrier);
@@ -128,6 +134,7 @@ const std::map<std::string, void (*)()> cases = {
 	{"exited-lane", [] { run("exited_lane", memory); }},
 	{"two-shuffles", [] { run("two_shuffles", memory); }},
 	{"half-barrier", [] { run("half_barrier", memory); }},
+	{"stale-load", [] { run("read_only_after_wait", uint64_t(pinned)); }},
 	{"sticky-fault", [] { launch("misaligned", memory), cuStreamSynchronize(stream), must(cuMemAlloc(&memory, 1)); }},
 	{"no-context", [] {
 		CUresult result;

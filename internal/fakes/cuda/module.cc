@@ -69,8 +69,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
 	const char *bytes = static_cast<const char *>(parameters[0]);
 	count("launch");
 	stream->launched = true;
-	stream->pending.push_back([=, args = std::vector<char>(bytes, bytes + kernel->args_size)] {
+	stream->pending.emplace_back([=, args = std::vector<char>(bytes, bytes + kernel->args_size)] {
 		return run_grid(*kernel, blocks, threads, args.data());
-	});
+	}, true);
 	return CUDA_SUCCESS;
 }

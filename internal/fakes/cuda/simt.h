@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "coherence.h"
+
 #define __global__
 #define __device__
 #define __grid_constant__
@@ -50,6 +52,7 @@ struct Kernel {
 struct Window {
 	uint64_t address, size;
 	char *bytes;
+	bool shared;  // with the host, a peer or a NIC
 };
 constexpr int WINDOWS = 256;
 extern Window windows[WINDOWS];
@@ -57,15 +60,33 @@ extern Window windows[WINDOWS];
 // open_window ends the kernel if the access is misaligned or out of bounds.
 void open_window(Window &window, uint64_t address, uint64_t size);
 
-__forceinline__ char *reach(uint64_t address, uint64_t size) {
+enum class Access { read_only, coherent, storing, flag };
+
+// reach_cached is reach for shared memory, once it is cached.
+char *reach_cached(char *bytes, uint64_t size, Access access);
+
+__forceinline__ char *reach(uint64_t address, uint64_t size, Access access) {
 	Window &w = windows[(address >> 16) % WINDOWS];
 	if (address % size != 0 || address < w.address || address - w.address + size > w.size) open_window(w, address, size);
-	return w.bytes + (address - w.address);
+	char *bytes = w.bytes + (address - w.address);
+	return w.shared && caching && access != Access::flag ? reach_cached(bytes, size, access) : bytes;
 }
+
+inline uint64_t *reach_flag(uint64_t address) {
+	return reinterpret_cast<uint64_t *>(reach(address, sizeof(uint64_t), Access::flag));
+}
+
+// block_has_waited is set by an acquire, and cleared as each block starts.
+extern bool block_has_waited;
 
 // The line tells one call in the source from another.
 uint32_t shuffle_xor(uint32_t mask, uint32_t value, int lanes, int line);
-void barrier(int line);
+uint32_t ballot(uint32_t mask, bool vote, int line);
+// barrier says whether any thread voted.
+bool barrier(bool vote, int line);
+// park lets everything else run, the host included.
+void park();
+uint64_t timer();
 
 }  // namespace fake
 
@@ -73,17 +94,47 @@ void barrier(int line);
 
 #define FAKE_KERNEL(name) static const fake::Kernel name##_registration(#name, name)
 
+// These take the place of access.cuh.
+
 template <typename T>
-__forceinline__ T load(uint64_t address) {
+__forceinline__ T load(uint64_t address, fake::Access access = fake::Access::read_only) {
 	T value;
-	memcpy(&value, fake::reach(address, sizeof value), sizeof value);
+	memcpy(&value, fake::reach(address, sizeof value, access), sizeof value);
 	return value;
 }
 
 template <typename T>
-__forceinline__ void store(uint64_t address, T value) {
-	memcpy(fake::reach(address, sizeof value), &value, sizeof value);
+__forceinline__ T load_coherent(uint64_t address) {
+	return load<T>(address, fake::Access::coherent);
 }
+
+template <typename T>
+__forceinline__ void store(uint64_t address, T value) {
+	memcpy(fake::reach(address, sizeof value, fake::Access::storing), &value, sizeof value);
+}
+
+inline uint64_t load_relaxed(uint64_t address) { return __atomic_load_n(fake::reach_flag(address), __ATOMIC_RELAXED); }
+inline void store_relaxed(uint64_t address, uint64_t value) { __atomic_store_n(fake::reach_flag(address), value, __ATOMIC_RELAXED); }
+
+inline uint64_t load_acquire(uint64_t address, int line = __builtin_LINE()) {
+	uint64_t value = load_relaxed(address);
+	fake::acquire(line);
+	fake::block_has_waited = true;
+	return value;
+}
+
+inline void store_release(uint64_t address, uint64_t value, int line = __builtin_LINE()) {
+	fake::release(line);
+	store_relaxed(address, value);
+}
+
+inline uint64_t global_time() { return fake::timer(); }
+inline void spin_pause() { fake::park(); }
+
+// The rest is CUDA's own.
+
+inline uint32_t atomicAdd(uint32_t *word, uint32_t value) { return __atomic_fetch_add(word, value, __ATOMIC_RELAXED); }
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
 
 inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w) { return {x, y, z, w}; }
 inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
@@ -110,4 +161,7 @@ inline float __shfl_xor_sync(uint32_t mask, float value, int lanes, int line = _
 	return __uint_as_float(fake::shuffle_xor(mask, __float_as_uint(value), lanes, line));
 }
 
-inline void __syncthreads(int line = __builtin_LINE()) { fake::barrier(line); }
+inline uint32_t __ballot_sync(uint32_t mask, bool vote, int line = __builtin_LINE()) { return fake::ballot(mask, vote, line); }
+
+inline void __syncthreads(int line = __builtin_LINE()) { fake::barrier(false, line); }
+inline bool __syncthreads_or(bool vote, int line = __builtin_LINE()) { return fake::barrier(vote, line); }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "coherence.h"
 #include "driver.h"
 
 using Clock = std::chrono::steady_clock;
@@ -21,22 +22,34 @@ CUresult check_stream(CUstream stream) {
 	return current()->streams.count(stream) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-// advance runs work until the stream is empty, or held up by another process.
-static CUresult advance(CUstream stream) {
+// advance runs work until the stream is empty or held up, or until a kernel has ended and
+// more is to come. The host can so watch a long queue, as it can on a GPU.
+static CUresult advance(CUstream stream, bool *held_up) {
+	*held_up = true;
+	if (stream->capturing) return complain(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a wait for a stream that is being captured");
 	if (stream->launched && fake_fault("hang")) return CUDA_ERROR_NOT_READY;
 	CUresult &failure = current()->failure;
 	while (!stream->pending.empty() && failure == CUDA_SUCCESS) {
-		CUresult result = stream->pending.front()();
+		const bool is_kernel = stream->pending.front().is_kernel;
+		if (!is_kernel) settle();
+		CUresult result = stream->pending.front().run();
 		if (result == CUDA_ERROR_NOT_READY) return result;
 		stream->pending.pop_front();
 		failure = result;
+		if (is_kernel && failure == CUDA_SUCCESS && !stream->pending.empty()) {
+			*held_up = false;
+			return CUDA_ERROR_NOT_READY;
+		}
 	}
+	settle();
 	return failure;
 }
 
 CUresult drain(CUstream stream) {
 	CUresult result;
-	while ((result = advance(stream)) == CUDA_ERROR_NOT_READY) usleep(1000);
+	bool held_up;
+	while ((result = advance(stream, &held_up)) == CUDA_ERROR_NOT_READY)
+		if (held_up) usleep(1000);
 	return result;
 }
 
@@ -65,7 +78,8 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuStreamQuery(CUstream stream) {
 	ENTER(check_stream(stream));
-	return advance(stream);
+	bool held_up;
+	return advance(stream, &held_up);
 }
 
 CUresult cuStreamDestroy(CUstream stream) {

@@ -20,8 +20,11 @@ func (m *measurement) refusedRecord(cause error) *report.Record {
 	record.Config.UseEtcd = p.Asked.UseEtcd
 	record.Warnings = append([]string{}, p.Warnings...)
 	if c := &record.Config; len(p.Resolved.Work.Tokens) == 0 {
-		c.Tokens, c.Hidden, c.TopK = p.Asked.Tokens, p.Asked.Hidden, p.Asked.TopK
-		c.Experts = cmp.Or(p.Asked.Experts, p.Asked.ExpertsPerRank*len(p.Ranks))
+		c.Tokens = p.Asked.Tokens
+		c.Hidden = p.Shaped.Hidden
+		c.TopK = p.Shaped.TopK
+		c.Drop = p.Shaped.Drop
+		c.Experts = cmp.Or(p.Shaped.Experts, p.Asked.ExpertsPerRank*len(p.Ranks))
 	}
 	markFailed(record, cause)
 	record.Stderr = lastWords(p.Cluster.Task, cause)

@@ -63,7 +63,10 @@ type Resolved struct {
 
 // A Placement is a case fitted to a cluster.
 type Placement struct {
-	Asked    config.Case
+	Asked config.Case
+	// Shaped is Asked with what its model and its trace have added. It describes a case
+	// that was refused before it had a workload.
+	Shaped   config.Case
 	Resolved Resolved
 	Engine   backends.Engine
 	Cluster  *Cluster
@@ -100,7 +103,7 @@ func (r refusal) Unwrap() error { return r.error }
 // Unplaced returns a placement with no ranks, in which everything is as it was asked.
 func (c *Cluster) Unplaced(r Request) *Placement {
 	asked := r.Case
-	return &Placement{Asked: asked, Cluster: c, request: r, Resolved: Resolved{
+	return &Placement{Asked: asked, Shaped: asked, Cluster: c, request: r, Resolved: Resolved{
 		Device: asked.Device, Model: asked.Model, Routing: asked.Routing, Elastic: r.Needs.Elastic,
 		Sizes:         slices.Compact(slices.Sorted(slices.Values(asked.Sizes))),
 		NVLinkBackend: asked.NVLinkBackend, RowsPerWrite: asked.RowsPerWrite, Fabric: asked.Fabric,

@@ -17,6 +17,8 @@ import (
 func (c *Cluster) PlaceRing(r Request) (*Placement, error) {
 	p := c.Unplaced(r)
 	if err := cmp.Or(c.nicProblem, p.chooseEngine(), p.checkRingFlags()); err != nil {
+		// The record of the refusal still gives the ranks and the shape, if they can be settled.
+		_ = p.placeRanks(r.Case.Device, r.Case.NumProcesses)
 		return p, refusal{err}
 	}
 	if err := p.placeRanks(config.DeviceCPU, 1); err != nil {

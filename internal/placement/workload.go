@@ -23,6 +23,7 @@ func (p *Placement) chooseWork() (err error) {
 			return fmt.Errorf("--model=%s: %w", p.Asked.Model, err)
 		}
 	}
+	p.Shaped = shaped
 	for _, text := range model.Warnings {
 		p.warn(text)
 	}
@@ -75,6 +76,7 @@ func (p *Placement) replay(shaped config.Case, model workload.Model) error {
 	if err != nil {
 		return fmt.Errorf("--routing=%v: %w", p.Resolved.Routing, err)
 	}
+	p.Shaped = shaped
 	if p.Resolved.Work, err = shaped.Workload(len(p.Ranks)); err != nil {
 		return err
 	}

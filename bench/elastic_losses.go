@@ -8,13 +8,10 @@ import (
 	"epbench/internal/clock"
 	"epbench/internal/config"
 	"epbench/internal/engine"
+	"epbench/internal/threads"
 )
 
 // surviveKills takes the step in which the phase's victims die, and checks it.
-//
-// No two clocks are compared. A victim says how long after the last barrier it
-// died, and a survivor counts from its own entry into that barrier, which no
-// victim can have left by then. So the times err only on the long side.
 func (m *member) surviveKills() error {
 	if m.phase().Killed == nil {
 		return nil
@@ -24,17 +21,7 @@ func (m *member) surviveKills() error {
 	}
 	s := m.stepper
 	point := engine.KillPoint((s.asked.Seed + uint64(m.group.Stage)) % uint64(engine.KillPoints))
-	m.began = clock.Now()
-	err := s.run(engine.Steps{First: unmeasured, Count: 1, Dispatch: true, Combine: true, Progress: func(finished int) bool {
-		if finished > 0 {
-			m.noteRecovery()
-		} else if m.isVictim() {
-			linedUp := clock.Now()
-			m.engine.DieAt(point, func() { m.group.Die(clock.Now() - linedUp) })
-		}
-		return true
-	}})
-	if err != nil || s.asked.Verify == config.VerifyOff {
+	if err := m.takeKillStep(point); err != nil || s.asked.Verify == config.VerifyOff {
 		return err
 	}
 	// The checker takes the engine's word for who was masked, so the rows are also counted here.
@@ -43,6 +30,29 @@ func (m *member) surviveKills() error {
 		return fmt.Errorf("ranks %v died before announcing any rows, and yet %d came, where the others sent %d", m.phase().Killed, got, want)
 	}
 	return s.checkLastTimedStep()
+}
+
+// takeKillStep compares no two clocks. A victim says how long after the last barrier
+// it died, and a survivor counts from its own entry into that barrier, which no
+// victim can have left by then. So the times err only on the long side.
+func (m *member) takeKillStep(point engine.KillPoint) error {
+	// Pausing waits for a collection that is under way, so all ranks do it before any starts its clock.
+	defer threads.PauseCollector()()
+	step := engine.Steps{First: unmeasured, Count: 1, Dispatch: true, Combine: true}
+	step.Progress = func(finished int) bool {
+		if finished > 0 {
+			m.noteRecovery()
+		} else if m.isVictim() {
+			linedUp := clock.Now()
+			m.engine.DieAt(point, func() { m.group.Die(clock.Now() - linedUp) })
+		}
+		return true
+	}
+	if err := m.stepper.engine.Barrier(); err != nil {
+		return err
+	}
+	m.began = clock.Now()
+	return m.stepper.runAtOnce(step)
 }
 
 // prepareForKills takes one whole step, so that the step of the kills is not a cold one.
@@ -57,11 +67,9 @@ func (m *member) prepareForKills() error {
 	// Mapped memory outlives its owner. Unless a victim poisons its outputs, a survivor
 	// that summed them in spite of the mask would seem right.
 	if m.isVictim() {
-		if err := s.engine.Poison(); err != nil {
-			return err
-		}
+		return s.engine.Poison()
 	}
-	return s.engine.Barrier()
+	return nil
 }
 
 func (m *member) isVictim() bool { return slices.Contains(m.phase().Killed, m.group.Rank()) }

@@ -138,6 +138,11 @@ func (s *stepper) workingPID() int {
 // run takes a batch of steps outside the measurement, or one half of a checked step.
 func (s *stepper) run(steps engine.Steps) error {
 	defer threads.PauseCollector()()
+	return s.runAtOnce(steps)
+}
+
+// runAtOnce is run for a caller that has paused the collector already.
+func (s *stepper) runAtOnce(steps engine.Steps) error {
 	steps.Routing = s.nextRouting
 	steps.ColdCache = steps.LineUp && s.asked.Cache == config.CacheCold
 	if steps.Dispatch {

@@ -35,12 +35,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // openWheel opens the real library, and keeps its traffic on loopback.
 func openWheel(t testing.TB) *Library {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"epbench/internal/lists"
 )
 
 // mostRanksListed keeps the header of a large job short. The record has them all.
@@ -63,7 +65,7 @@ func headerLines(r *Record, withClocks bool) []string {
 
 func worldLine(r *Record) string {
 	w := r.World
-	line := fmt.Sprintf("%s in %s on %s, launcher %s", count(w.Ranks, "rank"), count(w.Tasks, "task"), count(w.Nodes, "node"), w.Launcher)
+	line := fmt.Sprintf("%s in %s on %s, launcher %s", lists.Count(w.Ranks, "rank"), lists.Count(w.Tasks, "task"), lists.Count(w.Nodes, "node"), w.Launcher)
 	if w.Tasks > 1 {
 		line += ", joined over " + strings.ToUpper(w.Join)
 	}
@@ -110,12 +112,12 @@ func nixlLine(r *Record) string {
 func stepsLine(r *Record) string {
 	c := r.Config
 	line := fmt.Sprintf("%s after %d to warm up, protocol %s, routing %s, drop %g, sync %s, cache %s, verify %s",
-		count(c.Iters, "step"), c.Warmup, c.Protocol, c.Routing, c.Drop, c.Sync, c.Cache, c.Verify)
+		lists.Count(c.Iters, "step"), c.Warmup, c.Protocol, c.Routing, c.Drop, c.Sync, c.Cache, c.Verify)
 	if r.Mode == pairsMode || r.Mode == ringMode {
 		line = pairsStepsLine(c)
 	}
 	if c.Test != "" {
-		line = fmt.Sprintf("%s after %d to warm up, test %s, verify %s", count(c.Rounds, "round"), c.Warmup, c.Test, c.Verify)
+		line = fmt.Sprintf("%s after %d to warm up, test %s, verify %s", lists.Count(c.Rounds, "round"), c.Warmup, c.Test, c.Verify)
 	}
 	if c.Mask != nil {
 		line += ", masked ranks " + rankList(c.Mask)
@@ -149,13 +151,6 @@ func rankLine(rank Rank, withClocks bool) string {
 		line += fmt.Sprintf(", NIC %s (%s)", strings.Join(rank.NICs, " "), rank.NICDistance)
 	}
 	return line
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // comment starts each line with "#". Control characters go, so that no name

@@ -17,6 +17,8 @@ import (
 	quickjson "github.com/goccy/go-json"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"epbench/internal/lists"
 )
 
 var (
@@ -101,7 +103,7 @@ func sift(path string, pieces []*piece) (records []*Record, warnings []string, e
 		}
 	}
 	if more := len(warnings) - mostWarnings; more > 0 {
-		warnings = append(warnings[:mostWarnings], fmt.Sprintf("%s: %s skipped as well", path, count(more, "line")))
+		warnings = append(warnings[:mostWarnings], fmt.Sprintf("%s: %s skipped as well", path, lists.Count(more, "line")))
 	}
 	return records, warnings, nil
 }

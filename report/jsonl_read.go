@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 // Read returns the records in files and folders, in the order stored. A file is
@@ -148,7 +150,7 @@ func (s *store) addFile(path string) error {
 		return slices.ContainsFunc(s.seen[identify(r)], func(other *Record) bool { return reflect.DeepEqual(r, other) })
 	})
 	if copies := held - len(records); copies > 0 {
-		warnings = append(warnings, fmt.Sprintf("%s: skipped %s that an earlier file holds too", path, count(copies, "record")))
+		warnings = append(warnings, fmt.Sprintf("%s: skipped %s that an earlier file holds too", path, lists.Count(copies, "record")))
 	}
 	for _, r := range records {
 		s.seen[identify(r)] = append(s.seen[identify(r)], r)

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"epbench/internal/lists"
-
 	"github.com/dustin/go-humanize"
+
+	"epbench/internal/lists"
 )
 
 const pairsMode = "pairs"
@@ -153,5 +153,5 @@ func pairsStepsLine(c Config) string {
 	for _, size := range c.Sizes {
 		sizes = append(sizes, spellSize(size))
 	}
-	return fmt.Sprintf("%s of %s after %d to warm up, verify %s", count(c.Iters, "message"), strings.Join(sizes, ", "), c.Warmup, c.Verify)
+	return fmt.Sprintf("%s of %s after %d to warm up, verify %s", lists.Count(c.Iters, "message"), strings.Join(sizes, ", "), c.Warmup, c.Verify)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"epbench/internal/lists"
 )
 
 // A Port is how far an RDMA port's own counters moved during the steps, warm-up
@@ -63,7 +65,7 @@ func verbsLines(r *Record) (lines []string) {
 
 func writesOf(r *Record, merged string) string {
 	if r.Config.RowsPerWrite > 0 {
-		return count(r.Config.RowsPerWrite, "row") + " a write"
+		return lists.Count(r.Config.RowsPerWrite, "row") + " a write"
 	}
 	return merged
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"epbench/internal/lists"
 )
 
 // workloadLines say what the routing's name does not.
@@ -12,7 +14,7 @@ func workloadLines(c Config) (lines []string) {
 		lines = append(lines, "model "+c.Model)
 	}
 	if c.Groups > 0 {
-		lines = append(lines, fmt.Sprintf("a token picks within %d of %s of experts", c.GroupsChosen, count(c.Groups, "group")))
+		lines = append(lines, fmt.Sprintf("a token picks within %d of %s of experts", c.GroupsChosen, lists.Count(c.Groups, "group")))
 	}
 	if c.TraceDigest != "" {
 		lines = append(lines, "trace "+c.TraceDigest)
@@ -42,7 +44,7 @@ func loadLines(r *Record) (lines []string) {
 		lines = append(lines, c.DType+" is quantised before dispatch, outside the clock")
 	}
 	if c.ExpertMap != "" {
-		line := fmt.Sprintf("expert map %s, with %s", c.ExpertMap, count(c.RedundantExperts, "redundant expert"))
+		line := fmt.Sprintf("expert map %s, with %s", c.ExpertMap, lists.Count(c.RedundantExperts, "redundant expert"))
 		if c.ExpertMapGroups > 0 {
 			line += fmt.Sprintf("; each of %d groups is on one node", c.ExpertMapGroups)
 		}
@@ -56,7 +58,7 @@ func loadLines(r *Record) (lines []string) {
 		lines = append(lines, line)
 	}
 	if r.ForwardMicros > 0 && r.Status == StatusOK {
-		lines = append(lines, fmt.Sprintf("forward pass %.1f us: dispatch and combine in %s", r.ForwardMicros, count(r.MoELayers, "MoE layer")))
+		lines = append(lines, fmt.Sprintf("forward pass %.1f us: dispatch and combine in %s", r.ForwardMicros, lists.Count(r.MoELayers, "MoE layer")))
 	}
 	return lines
 }

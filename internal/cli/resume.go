@@ -16,6 +16,7 @@ import (
 	"epbench/internal/figures"
 	"epbench/internal/formats"
 	"epbench/internal/job"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -78,7 +79,7 @@ func (h history) fitsJob(tasks int) error {
 	for _, r := range h.records {
 		if r.World.Tasks != tasks {
 			return fmt.Errorf("--resume: run %s had %s, and this job has %d; launch it as before, or leave out --resume",
-				h.Run, plural(r.World.Tasks, "task"), tasks)
+				h.Run, lists.Count(r.World.Tasks, "task"), tasks)
 		}
 	}
 	return nil

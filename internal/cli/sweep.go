@@ -13,6 +13,7 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/console"
 	"epbench/internal/job"
+	"epbench/internal/lists"
 )
 
 func (p *program) sweepCommand() *cli.Command {
@@ -133,13 +134,6 @@ func (p *program) dryRun(m *measuring) error {
 	if err := out.Flush(); err != nil {
 		p.code = complain(exitFailed, err)
 	}
-	fmt.Fprintf(console.Stderr, "%s, %s to take\n", plural(len(left), "case"), plural(total, "measurement"))
+	fmt.Fprintf(console.Stderr, "%s, %s to take\n", lists.Count(len(left), "case"), lists.Count(total, "measurement"))
 	return nil
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

@@ -16,6 +16,7 @@ import (
 	"epbench/internal/console"
 	"epbench/internal/formats"
 	"epbench/internal/job"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -102,7 +103,7 @@ func (m *measuring) settle(task *job.Task) error {
 		cases, stored := extend(m.cases, rounds)
 		progress := newSweepProgress(m.out, cases, stored)
 		if task.Reports() {
-			fmt.Fprintf(console.Stderr, "run %s: %s unclear, so %s more to take\n", m.out.run, plural(len(cases), "case"), plural(progress.total, "measurement"))
+			fmt.Fprintf(console.Stderr, "run %s: %s unclear, so %s more to take\n", m.out.run, lists.Count(len(cases), "case"), lists.Count(progress.total, "measurement"))
 		}
 		if err := m.sweep(task, cases, stored, extraRound{progress, rounds}); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"epbench/internal/config"
 	"epbench/internal/console"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -43,7 +44,7 @@ func newSweepProgress(out *output, cases []config.Case, stored config.Stored) *s
 }
 
 func (p *sweepProgress) begin() {
-	line := fmt.Sprintf("run %s: %s to take", p.run, plural(p.total, "measurement"))
+	line := fmt.Sprintf("run %s: %s to take", p.run, lists.Count(p.total, "measurement"))
 	if p.skipped > 0 {
 		line += fmt.Sprintf(", and %d stored already", p.skipped)
 	}

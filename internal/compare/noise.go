@@ -7,6 +7,8 @@ import (
 
 	"github.com/aclements/go-moremath/stats"
 	"gonum.org/v1/gonum/mathext"
+
+	"epbench/internal/quantile"
 )
 
 // A variance is an estimate, with its degrees of freedom. With none, nothing is known.
@@ -49,7 +51,7 @@ type noise struct {
 
 // learnNoise takes one figure's values, and the number of each one's night.
 func learnNoise(values []float64, nightOf []int) *noise {
-	middle, reach := median(values), wildBeyond(tameOverall, values)
+	middle, reach := quantile.MidMedian(values), wildBeyond(tameOverall, values)
 	var numbers []int
 	var nights [][]float64
 	for i, x := range values {
@@ -73,7 +75,7 @@ func learnNoise(values []float64, nightOf []int) *noise {
 	reach = wildBeyond(tameInANight, nights...)
 	var squares float64
 	for i, night := range nights {
-		night = within(night, median(night), reach)
+		night = within(night, quantile.MidMedian(night), reach)
 		if len(night) == 0 {
 			continue
 		}
@@ -144,12 +146,12 @@ func poolDrift(noises []*noise) {
 	}
 	var nightEffects []float64
 	for _, night := range slices.Sorted(maps.Keys(deviations)) {
-		nightEffects = append(nightEffects, median(deviations[night]))
+		nightEffects = append(nightEffects, quantile.MidMedian(deviations[night]))
 	}
 	count, freedom := float64(len(noises)), float64(len(nightEffects)-1)
-	total := max(0, median(drifts))
+	total := max(0, quantile.MidMedian(drifts))
 	// The median of independent figures strays too, with π/2 times the variance of their mean.
-	shared := max(0, stats.Variance(nightEffects)-math.Pi/2*median(spreads)/count)
+	shared := max(0, stats.Variance(nightEffects)-math.Pi/2*quantile.MidMedian(spreads)/count)
 	// With fewer degrees of freedom than this, the intervals would be too wide for any change to show.
 	const leastFreedom = 4
 	for i, n := range noises {

@@ -7,17 +7,13 @@ import (
 
 	"github.com/aclements/go-moremath/stats"
 
-	"epbench/internal/figures"
+	"epbench/internal/quantile"
 )
 
 // This file has the estimators that one wild value cannot sway. All work on logarithms.
 
 // normal95 is the quantile of the normal distribution for a two-sided 95% interval.
 const normal95 = 1.96
-
-func median(values []float64) float64 {
-	return figures.Median(values, func(x float64) float64 { return x })
-}
 
 // trimmedMean leaves out a fifth of the values at each end, and at least one if there are three.
 func trimmedMean(values []float64) float64 {
@@ -52,12 +48,12 @@ func wildBeyond(tame float64, groups ...[]float64) float64 {
 	const deviations, normalMAD = 5, 0.6745
 	var distances []float64
 	for _, group := range groups {
-		middle := median(group)
+		middle := quantile.MidMedian(group)
 		for _, x := range group {
 			distances = append(distances, math.Abs(x-middle))
 		}
 	}
-	return max(tame, deviations*median(distances)/normalMAD)
+	return max(tame, deviations*quantile.MidMedian(distances)/normalMAD)
 }
 
 func within(values []float64, middle, reach float64) []float64 {
@@ -65,7 +61,7 @@ func within(values []float64, middle, reach float64) []float64 {
 }
 
 func withoutWild(values []float64, tame float64) []float64 {
-	return within(values, median(values), wildBeyond(tame, values))
+	return within(values, quantile.MidMedian(values), wildBeyond(tame, values))
 }
 
 // rankInterval is Moses's 95% interval for the shift between two samples, the one that goes with the

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"epbench/internal/host"
+	"epbench/internal/quantile"
 )
 
 // judgeLinks holds each port to its namesakes on other nodes, since a port that
@@ -22,11 +22,12 @@ func (c cluster) judgeLinks() {
 			rates[nic.ID()] = append(rates[nic.ID()], nic.Rate)
 		}
 	}
+	// Where there is no majority, the better value counts as the usual one.
 	usualRates := map[string]float64{}
 	for name, all := range rates {
-		usualRates[name] = upperMedian(all)
+		usualRates[name] = quantile.UpperMedian(all)
 	}
-	usual := upperMedian(counts)
+	usual := quantile.UpperMedian(counts)
 	for _, s := range c {
 		active := len(s.activeNICs())
 		if active < usual {
@@ -49,14 +50,6 @@ func (c cluster) judgeLinks() {
 	}
 }
 
-// upperMedian takes the better of two, where there is no majority.
-func upperMedian[T cmp.Ordered](values []T) (median T) {
-	if len(values) == 0 {
-		return median
-	}
-	return slices.Sorted(slices.Values(values))[len(values)/2]
-}
-
 func (s *site) judgeDownPort(nic NIC, missed bool) {
 	switch {
 	case nic.State == "INIT" || nic.State == "ARMED":
@@ -75,7 +68,7 @@ func (s *site) usualRate(nic NIC) float64 {
 			rates = append(rates, other.Rate)
 		}
 	}
-	return upperMedian(rates)
+	return quantile.UpperMedian(rates)
 }
 
 func (s *site) judgeRate(nic NIC, usual float64, where string) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"epbench/internal/quantile"
 	"epbench/report"
 )
 
@@ -131,21 +132,13 @@ func Typical(records []*report.Record) (typical []Part) {
 
 // medianOfKnown passes over zeros, which is how a null in a stored record reads.
 func medianOfKnown(parts []Part, figure func(Part) float64) float64 {
-	known := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool { return figure(p) <= 0 })
-	if len(known) == 0 {
-		return 0
+	var known []float64
+	for _, p := range parts {
+		if value := figure(p); value > 0 {
+			known = append(known, value)
+		}
 	}
-	return Median(known, figure)
-}
-
-// Median is of a figure of each item. There must be at least one.
-func Median[T any](items []T, figure func(T) float64) float64 {
-	values := make([]float64, len(items))
-	for i, item := range items {
-		values[i] = figure(item)
-	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return quantile.MidMedian(known)
 }
 
 // Number has three significant digits, or all of its whole ones.

@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 
 	"epbench/internal/compare"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -29,11 +30,8 @@ func WriteComparisonAsTable(w io.Writer, result *compare.Result) error {
 	}
 	rows, out := strings.SplitAfter(grid.String(), "\n"), bufio.NewWriter(w)
 	comment := func(label string, lines ...string) {
-		for _, line := range lines[:min(len(lines), mostListed)] {
+		for _, line := range lists.Shorten(lines, mostListed, "and %d more, which --format=json lists") {
 			fmt.Fprintln(out, "# "+label+oneLine(line))
-		}
-		if more := len(lines) - mostListed; more > 0 {
-			fmt.Fprintf(out, "# %sand %d more, which --format=json lists\n", label, more)
 		}
 	}
 	comment("", result.Sides())

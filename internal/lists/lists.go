@@ -1,10 +1,12 @@
-// Package lists groups lists, and shortens them for messages.
+// Package lists groups lists, and counts and shortens them for messages.
 package lists
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Below returns the numbers from 0 to n-1.
@@ -55,3 +57,6 @@ func JoinFew(items []string, separator string, most int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], separator), len(items)-most)
 }
+
+// Count gives "1 case" or "2 cases". Unlike english.Plural, it puts no commas in the number.
+func Count(n int, noun string) string { return fmt.Sprint(n, " ", english.PluralWord(n, noun, "")) }

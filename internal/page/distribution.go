@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/plot/plotter"
 
 	"epbench/internal/compare"
+	"epbench/internal/quantile"
 	"epbench/report"
 )
 
@@ -32,15 +33,11 @@ func samplesOf(records []*report.Record) (samples []float64) {
 	return slices.DeleteFunc(samples, func(x float64) bool { return !plottable(x) })
 }
 
-func quantile(sorted []float64, share float64) float64 {
-	return sorted[int(math.Ceil(share*float64(len(sorted))))-1]
-}
-
 func histogram(c *compare.Case) card {
 	now, before := samplesOf(c.After), samplesOf(c.Before)
-	low, high := now[0], quantile(now, 0.99)
+	low, high := now[0], quantile.OfSorted(now, 0.99)
 	if before != nil {
-		low, high = min(low, before[0]), max(high, quantile(before, 0.99))
+		low, high = min(low, before[0]), max(high, quantile.OfSorted(before, 0.99))
 	}
 	low, high = low/1.01, high*1.01
 	picture := chart{width: 340, height: 150, x: axis{logarithmic: true, spell: roundTime}, y: axis{fromZero: true, hidden: true}}

@@ -8,6 +8,7 @@ import (
 
 	"epbench/internal/compare"
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -108,12 +109,7 @@ func wordFor(c *compare.Case, compared bool) string {
 	return "ok"
 }
 
-func shortList(lines []string) []string {
-	if more := len(lines) - mostLines; more > 0 {
-		return append(lines[:mostLines], fmt.Sprintf("and %d more", more))
-	}
-	return lines
-}
+func shortList(lines []string) []string { return lists.Shorten(lines, mostLines, "and %d more") }
 
 func facts(result *compare.Result) (facts []figures.Setting) {
 	add := func(name, value string) {

@@ -1,6 +1,6 @@
-// Package quantile is the project's one definition of a quantile: the nearest
-// rank. The result is always one of the values, so the median of two values is
-// the smaller.
+// Package quantile has the project's quantiles, which go by the nearest rank. The result
+// is one of the values, so the median of two values is the smaller. The two other medians
+// are for callers that must not lean that way.
 package quantile
 
 import (
@@ -28,3 +28,14 @@ func Of[T cmp.Ordered](values []T, share float64) T {
 
 // Median is the quantile at one half.
 func Median[T cmp.Ordered](values []T) T { return Of(values, 0.5) }
+
+// UpperMedian takes the greater of two middle values. With no values, it returns zero.
+func UpperMedian[T cmp.Ordered](values []T) (value T) {
+	if len(values) == 0 {
+		return value
+	}
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+// MidMedian takes the mean of two middle values, so it favours neither side of a comparison.
+func MidMedian(values []float64) float64 { return (Median(values) + UpperMedian(values)) / 2 }

@@ -25,3 +25,11 @@ func TestQuantilesAreByNearestRank(t *testing.T) {
 		}
 	}
 }
+
+func TestMediansDifferOnlyOnAnEvenCount(t *testing.T) {
+	for want, values := range map[[3]float64][]float64{{3, 4, 5}: {9, 3, 1, 5}, {5, 5, 5}: {9, 3, 5}, {}: nil} {
+		if got := [3]float64{Median(values), MidMedian(values), UpperMedian(values)}; got != want {
+			t.Errorf("the medians of %v are %v, want %v", values, got, want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"epbench/internal/lists"
 	"epbench/internal/quantile"
 	"epbench/report"
 	"epbench/ring"
@@ -158,9 +159,7 @@ func (t *trial) conclude(r *report.Record, failed int) {
 		return
 	}
 	const mostFaults = 4
-	if more := len(faults) - mostFaults; more > 0 {
-		faults = append(faults[:mostFaults], fmt.Sprintf("%d more faults are in the verdicts", more))
-	}
+	faults = lists.Shorten(faults, mostFaults, "%d more faults are in the verdicts")
 	r.Status, r.Error = report.StatusFailed, fmt.Sprintf("%d of %d paths failed: %s", failed, 2*len(t.lanes), strings.Join(faults, ". "))
 	if r.Verified.Wrong > 0 {
 		r.Status = report.StatusWrong

@@ -23,12 +23,7 @@ func runC(t *testing.T, source string) string {
 	return testenv.RunC(t, source)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // printFacts is C that prints every constant, member and size that types.h declares.
 func printFacts(declarations string) string {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"epbench/internal/quantile"
 	"epbench/report"
 )
 
@@ -106,4 +107,5 @@ func outputOf(argv ...string) []byte {
 	return output
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+// median leans high, so that an even count cannot help a figure under its limit.
+var median = quantile.UpperMedian[float64]

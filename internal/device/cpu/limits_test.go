@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"epbench/internal/device"
+	"epbench/internal/testenv"
 )
 
 const (
@@ -17,12 +18,7 @@ const (
 	e4m3Max   = 0x7e
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // fenced returns size bytes that end where an inaccessible page begins.
 func fenced(t *testing.T, d *Device, size int64) device.Ptr {

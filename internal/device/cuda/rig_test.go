@@ -46,21 +46,9 @@ func emulate(t *testing.T, name string, test func(*testing.T), env ...string) {
 	})
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
-func expectError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
+var expectError = testenv.ExpectError
 
 // open opens the last visible GPU, so that nothing works by assuming the first.
 func open(t testing.TB) *Device {

@@ -49,12 +49,7 @@ func open(t *testing.T) (*Library, []cuda.GPU) {
 	return l, gpus
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 func expectError(t *testing.T, err error, part string) {
 	t.Helper()

@@ -87,21 +87,9 @@ func onRanks(t *testing.T, size int, body func(*group), env ...string) {
 	ranks.Wait()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
-func expectError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
+var expectError = testenv.ExpectError
 
 // The windows of a rank, after the signals'.
 const (

@@ -30,12 +30,7 @@ func (g *refusedGPU) ExportDMABuf(*device.Region) (int, int64, error) {
 	return descriptor, 0, err
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // The memory is the host's whatever it claims, so it registers as peermem would.
 func TestDeviceMemoryTakesDMABufAndThenPeerMem(t *testing.T) {

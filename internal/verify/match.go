@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 
@@ -20,22 +21,26 @@ type delivery struct {
 // match pairs the rows of the latest dispatch with the picks that were due, which
 // it lists by source and then by pick. Strays are the rows that answer no pick.
 func (c *Checker) match(routing int) (due []delivery, strays []*engine.Arrival, err error) {
-	if due, err = c.duePicks(routing); err != nil {
-		return nil, nil, err
-	}
 	arrivals, err := c.buffers.Received()
 	if err != nil {
 		return nil, nil, err
 	}
-	var named, unnamed []*engine.Arrival
+	if due, err = c.duePicks(routing, len(arrivals)); err != nil {
+		return nil, nil, err
+	}
+	var unnamed []*engine.Arrival
 	for i := range arrivals {
-		if a := &arrivals[i]; a.Token == engine.Unknown {
+		a := &arrivals[i]
+		if a.Token == engine.Unknown {
 			unnamed = append(unnamed, a)
-		} else {
-			named = append(named, a)
+		} else if !matchByName(due, a) {
+			strays = append(strays, a)
+		}
+		// Millions of rows can take longer than the timeout.
+		if err := c.group.Working(); err != nil {
+			return nil, nil, err
 		}
 	}
-	strays = matchByName(due, named)
 	if unnamed == nil {
 		return due, strays, nil
 	}
@@ -46,7 +51,8 @@ func (c *Checker) match(routing int) (due []delivery, strays []*engine.Arrival, 
 	return due, append(strays, unnamed...), err
 }
 
-func (c *Checker) duePicks(routing int) (due []delivery, err error) {
+func (c *Checker) duePicks(routing, expected int) ([]delivery, error) {
+	due := make([]delivery, 0, expected)
 	first, experts := c.work.ExpertsOf(c.pool.Rank)
 	for source := range c.work.Ranks() {
 		if inDispatch, _ := c.tookPart(source); !inDispatch {
@@ -68,23 +74,20 @@ func (c *Checker) duePicks(routing int) (due []delivery, err error) {
 	return due, nil
 }
 
-// matchByName pairs the rows whose tokens the engine names. Their content is still
-// to be checked. It returns the rows that are repeated, or that nobody picked.
-func matchByName(due []delivery, arrivals []*engine.Arrival) (left []*engine.Arrival) {
-	type name struct{ source, token, expert int }
-	byName := make(map[name]*delivery, len(due))
-	for i, d := range due {
-		byName[name{d.source, d.token, d.expert}] = &due[i]
+// matchByName pairs a row whose token the engine names. Its content is still to be
+// checked. It returns false if the row is repeated, or if nobody picked it.
+func matchByName(due []delivery, a *engine.Arrival) bool {
+	order := func(d delivery, a *engine.Arrival) int {
+		return cmp.Or(cmp.Compare(d.source, a.Source), cmp.Compare(d.token, a.Token))
 	}
-	for _, a := range arrivals {
-		d := byName[name{a.Source, a.Token, a.Expert}]
-		if d == nil || d.arrival != nil || a.Slot != engine.Unknown && a.Slot != d.slot {
-			left = append(left, a)
-			continue
+	first, _ := slices.BinarySearchFunc(due, a, order)
+	for i := first; i < len(due) && order(due[i], a) == 0; i++ {
+		if d := &due[i]; d.awaits(a) && (a.Slot == engine.Unknown || a.Slot == d.slot) {
+			d.arrival = a
+			return true
 		}
-		d.arrival = a
 	}
-	return left
+	return false
 }
 
 // awaits says whether a row could answer the pick, whatever its content.

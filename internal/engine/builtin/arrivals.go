@@ -2,7 +2,6 @@ package builtin
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"epbench/internal/device"
 	"epbench/internal/engine"
@@ -13,36 +12,38 @@ import (
 // which expert each place belongs to, and the rows' labels say whose rows they are.
 // A place whose row is stale, or that no row claims, keeps an Invalid token.
 func (x *Exchange) Received() (all []engine.Arrival, err error) {
-	if err := x.fetchHeads(); err != nil {
+	rows, err := x.RowsReceived()
+	if err != nil {
 		return nil, err
 	}
+	all = make([]engine.Arrival, 0, rows)
 	for source := range x.peers {
 		if !x.peers[source].inDispatch {
 			continue
 		}
-		arrivals := x.placesOf(source)
+		first := len(all)
+		all = x.appendPlaces(all, source)
 		if x.isHT() {
-			err = x.readTable(source, arrivals)
+			err = x.readTable(source, all[first:])
 		} else {
-			err = x.readLabels(source, arrivals)
+			err = x.readLabels(source, all[first:])
 		}
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, arrivals...)
 	}
 	return all, nil
 }
 
-// placesOf makes an arrival for each pick that a source's counts announce.
-func (x *Exchange) placesOf(source int) (arrivals []engine.Arrival) {
-	firstPlace := x.peers[source].here.FirstPlace + shift(x.combineRound.Step+1)
+// appendPlaces adds an arrival for each pick that a source's counts announce.
+func (x *Exchange) appendPlaces(arrivals []engine.Arrival, source int) []engine.Arrival {
+	place := x.peers[source].here.FirstPlace + shift(x.combineRound.Step+1)
 	for local, count := range x.countsFrom(source) {
-		a := engine.Arrival{Expert: x.peers[x.rank].firstExpert + local, Source: source, Token: engine.Invalid}
-		arrivals = append(arrivals, slices.Repeat([]engine.Arrival{a}, int(count))...)
-	}
-	for i := range arrivals {
-		arrivals[i].Place = firstPlace + int64(i)
+		expert := x.peers[x.rank].firstExpert + local
+		for range count {
+			arrivals = append(arrivals, engine.Arrival{Expert: expert, Source: source, Token: engine.Invalid, Place: place})
+			place++
+		}
 	}
 	return arrivals
 }

@@ -46,6 +46,10 @@ type Transport struct {
 	Rigid bool
 	// MayStage transports give GPU memory to a NIC if they can, and otherwise need a copy on the host.
 	MayStage bool
+	// CutsWrites transports heed a round's WriteSize, and the others send each peer one message.
+	CutsWrites bool
+	// LargeLibrary transports may be silent for longer than the timeout when they first open.
+	LargeLibrary bool
 	// Find, unless nil, loads the transport's library to ask its version, and does not start it.
 	Find func() Library
 	Open func(transport.Env, Settings) (transport.Transport, error)
@@ -58,15 +62,15 @@ var Transports = []Transport{
 		Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return shm.Open(e) },
 	},
 	{
-		Name: NIXL, MayStage: true, Find: findNIXL,
+		Name: NIXL, MayStage: true, CutsWrites: true, LargeLibrary: true, Find: findNIXL,
 		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return nixltransport.Open(e, s.NIXL) },
 	},
 	{
-		Name: Verbs, MayStage: true, Find: func() Library { return found(verbs.Find()) },
+		Name: Verbs, MayStage: true, CutsWrites: true, Find: func() Library { return found(verbs.Find()) },
 		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return verbstransport.Open(e, s.Verbs) },
 	},
 	{
-		Name: NCCL, Rigid: true, OwnGPU: true, Find: func() Library { return found(nccl.Find()) },
+		Name: NCCL, Rigid: true, OwnGPU: true, LargeLibrary: true, Find: func() Library { return found(nccl.Find()) },
 		Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) },
 	},
 	{
@@ -123,6 +127,14 @@ func (p Paths) OverNetwork(name, nvlinkBackend string) bool {
 func (p Paths) InTask() bool {
 	return transportNamed(p.Inside).InTask || transportNamed(p.Between).InTask
 }
+
+// LoadsLargeLibrary says whether opening the transports for the first time may outlast the timeout.
+func (p Paths) LoadsLargeLibrary() bool {
+	return transportNamed(p.Inside).LargeLibrary || transportNamed(p.Between).LargeLibrary
+}
+
+// CutsWrites says whether a transport heeds a round's WriteSize.
+func CutsWrites(name string) bool { return transportNamed(name).CutsWrites }
 
 // MapsInside says whether the ranks of a node map each other's memory.
 func (p Paths) MapsInside() bool { return transportNamed(p.Inside).Local }

@@ -149,7 +149,7 @@ func (e *Endpoint) OpenFabric(dev device.Device) (fabric *transport.Fabric, err 
 		fabric, err = transport.Open(e.group, dev, resolved.Paths.Routes(place.Number, resolved.NodeOf, settings))
 		return err
 	}
-	if e.fabrics == 1 && (resolved.Paths.Uses(backends.NIXL) || resolved.Paths.Uses(backends.NCCL)) {
+	if e.fabrics == 1 && resolved.Paths.LoadsLargeLibrary() {
 		err = e.group.Loading(open)
 	} else {
 		err = open()

@@ -37,7 +37,7 @@ func Check(p *placement.Placement) (warnings []string, err error) {
 // WarnOfWindow names the transports that cannot keep a window's messages apart.
 func WarnOfWindow(p *placement.Placement) (warnings []string) {
 	for _, name := range p.Resolved.Paths.Names() {
-		if p.Asked.Window > 1 && name != backends.Verbs && name != backends.NIXL {
+		if p.Asked.Window > 1 && !backends.CutsWrites(name) {
 			warnings = append(warnings, fmt.Sprintf("%s carries a window as one message, so its bandwidth is that of %d times the size",
 				name, p.Asked.Window))
 		}

@@ -128,7 +128,8 @@ func (s *stepper) timeOperation(op operation, round int) (time.Duration, error) 
 }
 
 func fillControl(_ *placement.Placement, r *report.Record, res results) error {
-	r.ControlMillis, r.FirstControlMillis = map[string]*report.Summary{}, map[string]float64{}
+	r.ControlMillis = map[string]*report.Summary{}
+	r.FirstControlMillis = map[string]float64{}
 	for name, times := range res.Slowest {
 		summary := report.Summarize(times, time.Millisecond)
 		if operation, isFirst := strings.CutPrefix(name, firstPrefix); isFirst {

@@ -20,11 +20,11 @@ var drillMode = mode{
 }
 
 var drills = map[string]func(*stepper) error{
-	config.DrillBarrier:    (*stepper).holdBarriers,
-	config.DrillMasks:      (*stepper).changeMasks,
-	config.DrillDisconnect: (*stepper).disconnectAndLook,
-	config.DrillLeftovers:  (*stepper).countLeftovers,
-	config.DrillStampede:   (*stepper).destroyAtOnce,
+	config.DrillBarrier:       (*stepper).holdBarriers,
+	config.DrillMasks:         (*stepper).changeMasks,
+	config.DrillDisconnect:    (*stepper).disconnectAndLook,
+	config.DrillLeftovers:     (*stepper).countLeftovers,
+	config.DrillDestroyAtOnce: (*stepper).destroyAtOnce,
 }
 
 func runDrill(w *worker) (series, error) {

@@ -67,10 +67,14 @@ func (w *worker) stopWatchingGPU() {
 	info := w.summary.Rank.GPUInfo
 	info.Driver = library.Driver()
 	info.NVLinkDomain = library.NVLinkDomain(uuid)
-	info.SMClockMHz, info.MaxSMClockMHz = state.SMClockMHz, state.MaxSMClockMHz
-	info.MemoryClockMHz, info.MaxMemoryClockMHz = state.MemoryClockMHz, state.MaxMemoryClockMHz
-	info.Throttled, info.ThrottleReasons = health.Throttled, health.Reasons
-	info.CorrectedECC, info.UncorrectedECC = health.CorrectedECC, health.UncorrectedECC
+	info.SMClockMHz = state.SMClockMHz
+	info.MaxSMClockMHz = state.MaxSMClockMHz
+	info.MemoryClockMHz = state.MemoryClockMHz
+	info.MaxMemoryClockMHz = state.MaxMemoryClockMHz
+	info.Throttled = health.Throttled
+	info.ThrottleReasons = health.Reasons
+	info.CorrectedECC = health.CorrectedECC
+	info.UncorrectedECC = health.UncorrectedECC
 	info.Unsupported = map[string]string{}
 	maps.Copy(info.Unsupported, state.Unsupported)
 	maps.Copy(info.Unsupported, health.Unsupported)

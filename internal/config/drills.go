@@ -6,9 +6,9 @@ const ModeDrill = "drill"
 
 // The drills.
 const (
-	DrillBarrier    = "barrier"
-	DrillDisconnect = "disconnect"
-	DrillMasks      = "masks"
-	DrillLeftovers  = "leftovers"
-	DrillStampede   = "stampede"
+	DrillBarrier       = "barrier"
+	DrillDisconnect    = "disconnect"
+	DrillMasks         = "masks"
+	DrillLeftovers     = "leftovers"
+	DrillDestroyAtOnce = "destroy-at-once"
 )

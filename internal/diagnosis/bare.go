@@ -89,7 +89,8 @@ func (d *Diagnostician) newBareTransfer() (*bareTransfer, error) {
 		round := transport.NewRound(lane, d.group)
 		for i := range round.Sends {
 			s, r := &round.Sends[i], &round.Receives[i]
-			s.From, s.To = sources[s.Peer][half], there[s.Peer][half]
+			s.From = sources[s.Peer][half]
+			s.To = there[s.Peer][half]
 			r.Into = here[r.Peer][half]
 		}
 		round.Step = firstBareStep
@@ -135,7 +136,8 @@ func (b *bareTransfer) leaveMappedToKernels(half int, writeSize int64) {
 	round.WriteSize = writeSize
 	for i := range round.Sends {
 		if s := &round.Sends[i]; b.fabric.Maps(s.Peer) {
-			s.From.Size, s.To.Size = 0, 0
+			s.From.Size = 0
+			s.To.Size = 0
 		}
 		if r := &round.Receives[i]; b.fabric.Maps(r.Peer) {
 			r.Into.Size = 0

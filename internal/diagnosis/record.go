@@ -24,7 +24,8 @@ func Fill(p *placement.Placement, r *report.Record, all []Sample) {
 	d.Combine = meanSplit(samples, func(h *report.Halves) *report.Split { return h.Combine })
 	for _, s := range samples {
 		if s.Evidence.Descheduled > d.Descheduled {
-			d.Descheduled, d.DescheduledRank = s.Evidence.Descheduled, &s.Rank.Rank
+			d.Descheduled = s.Evidence.Descheduled
+			d.DescheduledRank = &s.Rank.Rank
 		}
 	}
 	r.Diagnosis = d

@@ -90,7 +90,8 @@ func (s *stopwatch) Sync() error {
 
 func (s *stopwatch) Starting(round *transport.Round) {
 	clear(s.heard)
-	s.lastPoll, s.writeSize = 0, round.WriteSize
+	s.lastPoll = 0
+	s.writeSize = round.WriteSize
 	s.lap(onHost)
 }
 

@@ -34,13 +34,13 @@ func (c cluster) judgeLinks() {
 			s.find(Error, "link", "the node has %d of the %d active RDMA ports that others have; check its cables, and with lspci that no NIC is missing", active, usual)
 		}
 		for _, nic := range s.NICs {
-			switch fellows := rates[nic.ID()]; {
+			switch sameNamed := rates[nic.ID()]; {
 			case nic.State == "":
 			case nic.State == host.Inaccessible:
 				s.find(Info, "link", "this process may not open %s, so it is left out; in a container, pass in its file in /dev/infiniband to use it", nic.ID())
 			case !nic.Active():
-				s.judgeDownPort(nic, len(c) == 1 || active == 0 || active < usual && len(fellows) > 0)
-			case len(fellows) > 1:
+				s.judgeDownPort(nic, len(c) == 1 || active == 0 || active < usual && len(sameNamed) > 0)
+			case len(sameNamed) > 1:
 				s.judgeRate(nic, usualRates[nic.ID()], "on other nodes")
 			default:
 				s.judgeRate(nic, s.usualRate(nic), "on the node's like ports")

@@ -116,28 +116,28 @@ func groupByCore(cpus []int, coreOf map[int]int) (cores [][]int) {
 	return cores
 }
 
-// Seats is the most ranks that can each have a CPU, or a core, to themselves,
+// UnsharedRanks is the most ranks that can each have a CPU, or a core, to themselves,
 // given those that each may use. It is a maximum matching.
-func Seats(allowed [][]int) (seated int) {
-	sitter := map[int]int{}
-	var seat func(rank int, tried map[int]bool) bool
-	seat = func(rank int, tried map[int]bool) bool {
+func UnsharedRanks(allowed [][]int) (matched int) {
+	holder := map[int]int{}
+	var assign func(rank int, tried map[int]bool) bool
+	assign = func(rank int, tried map[int]bool) bool {
 		for _, cpu := range allowed[rank] {
 			if tried[cpu] {
 				continue
 			}
 			tried[cpu] = true
-			if other, taken := sitter[cpu]; !taken || seat(other, tried) {
-				sitter[cpu] = rank
+			if other, taken := holder[cpu]; !taken || assign(other, tried) {
+				holder[cpu] = rank
 				return true
 			}
 		}
 		return false
 	}
 	for rank := range allowed {
-		if seat(rank, map[int]bool{}) {
-			seated++
+		if assign(rank, map[int]bool{}) {
+			matched++
 		}
 	}
-	return seated
+	return matched
 }

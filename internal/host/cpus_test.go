@@ -46,7 +46,7 @@ func TestShareCPUs(t *testing.T) {
 	}
 }
 
-func TestSeats(t *testing.T) {
+func TestUnsharedRanks(t *testing.T) {
 	for _, c := range []struct {
 		allowed [][]int
 		want    int
@@ -56,7 +56,7 @@ func TestSeats(t *testing.T) {
 		{lists("0-2", "0-1", "0"), 3}, // earlier ranks must move over
 		{lists("0", "0", "1-7"), 2},   // though there are CPUs enough in all
 	} {
-		if got := Seats(c.allowed); got != c.want {
+		if got := UnsharedRanks(c.allowed); got != c.want {
 			t.Errorf("%v seats %d, want %d", c.allowed, got, c.want)
 		}
 	}

@@ -51,7 +51,8 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 	transport := networkTransport(p)
 	whyNot, idle := whyNotRDMA(nodes, transport, leastShare)
 	if transport == backends.Verbs { // which knows no other way
-		whyNot, idle = "", false
+		whyNot = ""
+		idle = false
 	}
 	if hosts := nvlinkedHosts(r); hosts != "" {
 		switch {
@@ -69,7 +70,8 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 		whyNot = cmp.Or(whyNot, whyUnconfirmed, whyNotGPUDirect(p, r))
 	}
 	if p.Asked.Require != "" && whyNot != "" && r.Status == report.StatusOK {
-		r.Status, r.Error = report.StatusFailed, fmt.Sprintf("--require=%s: %s", p.Asked.Require, whyNot)
+		r.Status = report.StatusFailed
+		r.Error = fmt.Sprintf("--require=%s: %s", p.Asked.Require, whyNot)
 	}
 }
 

@@ -175,7 +175,8 @@ func unevenPorts(node *placement.Node, members []int, ranks []RankTraffic, imbal
 		bytes := port.Sent + port.Received
 		total += bytes
 		if bytes > most {
-			most, busiest = bytes, port.Device
+			most = bytes
+			busiest = port.Device
 		}
 	}
 	if total < enough {

@@ -55,7 +55,8 @@ func (t *Timer) meetAgain() error { return t.link.Meet(t.link.peer) }
 func (t *Timer) eachPiece(size int64, use func(offset int64, at device.Ptr) error) error {
 	const pieceSize = 1 << 20
 	if t.want == nil {
-		t.want, t.got = make([]byte, pieceSize), make([]byte, pieceSize)
+		t.want = make([]byte, pieceSize)
+		t.got = make([]byte, pieceSize)
 	}
 	ends := t.link.ends()
 	rng := rand.NewPCG(t.asked.Seed^uint64(size)<<32^uint64(t.messages), uint64(ends[0])<<32|uint64(ends[1]))
@@ -64,7 +65,8 @@ func (t *Timer) eachPiece(size int64, use func(offset int64, at device.Ptr) erro
 		for t.want = t.want[:0]; int64(len(t.want)) < n; {
 			t.want = binary.LittleEndian.AppendUint64(t.want, rng.Uint64())
 		}
-		t.want, t.got = t.want[:n], t.got[:n]
+		t.want = t.want[:n]
+		t.got = t.got[:n]
 		if err := use(offset, t.link.fabric.Addr(transport.Span{Window: t.link.window, Offset: offset})); err != nil {
 			return err
 		}

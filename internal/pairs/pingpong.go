@@ -69,7 +69,8 @@ func (c *PingPong) exchange(sends []transport.Send, receives []transport.Receive
 	c.receive[0] = transport.Receive{Peer: c.peer, Into: span}
 	c.steps[c.peer]++
 	c.round.Step = c.steps[c.peer]
-	c.round.Sends, c.round.Receives = sends, receives
+	c.round.Sends = sends
+	c.round.Receives = receives
 	return c.fabric.Exchange(&c.round)
 }
 

@@ -25,7 +25,8 @@ func (c *Cluster) ringPlan() (*ring.Plan, error) {
 func (c *Cluster) ringInventory() (ring.Inventory, []ring.Env) {
 	inventory, envs := make(ring.Inventory, c.Nodes), make([]ring.Env, c.Nodes)
 	for task, s := range slices.Backward(c.Tasks) {
-		inventory[c.NodeOf[task]], envs[c.NodeOf[task]] = ring.Node{Host: s.Name, Ports: s.RingPorts}, s.RingEnv
+		inventory[c.NodeOf[task]] = ring.Node{Host: s.Name, Ports: s.RingPorts}
+		envs[c.NodeOf[task]] = s.RingEnv
 	}
 	return inventory, envs
 }
@@ -39,7 +40,8 @@ func (n noRing) Unwrap() error { return n.error }
 func (p *Placement) chooseFabric() error {
 	asker := "--fabric=ring"
 	if p.Resolved.Fabric == config.Auto && slices.ContainsFunc(p.Cluster.Tasks, func(s Node) bool { return s.RingEnv.WantsRing() }) {
-		p.Resolved.Fabric, asker = config.FabricRing, "DSV41_ROCE_RING=1"
+		p.Resolved.Fabric = config.FabricRing
+		asker = "DSV41_ROCE_RING=1"
 	}
 	p.askedForFabric = p.Resolved.Fabric != config.Auto
 	mayUseVerbs := p.Asked.Transport == config.Auto || p.Asked.Transport == backends.Verbs

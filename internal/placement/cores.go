@@ -16,9 +16,9 @@ func (p *Placement) shareCPUs(ranks []int) {
 		maps.Copy(coreOf, p.Node(rank).Cores)
 	}
 	allowed := p.allowedCPUs(ranks, slices.Sorted(maps.Keys(coreOf)))
-	fitting := host.Seats(allowed) // how many ranks can have a CPU to themselves
+	fitting := host.UnsharedRanks(allowed) // how many ranks can have a CPU to themselves
 	s := p.Node(ranks[0])
-	if near := p.nearCPUs(ranks, allowed); host.Seats(near) == fitting {
+	if near := p.nearCPUs(ranks, allowed); host.UnsharedRanks(near) == fitting {
 		allowed = near
 	} else {
 		p.warn(p.nodeNote("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", s.Name))
@@ -41,7 +41,7 @@ func (p *Placement) shareCPUs(ranks []int) {
 		}
 	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
 		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
-	case host.Seats(cores) < len(ranks):
+	case host.UnsharedRanks(cores) < len(ranks):
 		p.warn(p.nodeNote("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
 	}
 }

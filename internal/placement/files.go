@@ -42,11 +42,13 @@ func fromTask0[T any](c *Cluster, question string, produce func(progress func())
 	return value, a.err
 }
 
-func (f *files) open(file traceFile, progress func()) (t *trace.Trace, err error) {
-	if t = f.traces[file]; t == nil {
-		if t, err = trace.Open(file.path, file.expected, progress); err == nil {
-			f.traces[file] = t
-		}
+func (f *files) open(file traceFile, progress func()) (*trace.Trace, error) {
+	if t := f.traces[file]; t != nil {
+		return t, nil
+	}
+	t, err := trace.Open(file.path, file.expected, progress)
+	if err == nil {
+		f.traces[file] = t
 	}
 	return t, err
 }

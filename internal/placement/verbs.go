@@ -15,7 +15,8 @@ func (p *Placement) settleVerbs() {
 		if p.askedForFabric {
 			p.warn("the choice of fabric has no effect, since verbs carries no traffic")
 		}
-		p.Resolved.Fabric, p.Resolved.RingPaths = "", nil
+		p.Resolved.Fabric = ""
+		p.Resolved.RingPaths = nil
 		return
 	}
 	for _, warning := range p.ringWarnings {

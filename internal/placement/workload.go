@@ -125,7 +125,8 @@ func (p *Placement) replay(shaped config.Case, model workload.Model) error {
 func splitCut(whole workload.Cut, ranksByTask []int) []workload.Cut {
 	cuts := slices.Repeat([]workload.Cut{whole}, len(ranksByTask))
 	for task, left := 0, whole.Excerpts; len(left) > 0; task++ {
-		cuts[task].Excerpts, left = left[:ranksByTask[task]], left[ranksByTask[task]:]
+		cuts[task].Excerpts = left[:ranksByTask[task]]
+		left = left[ranksByTask[task]:]
 	}
 	return cuts
 }

@@ -20,7 +20,7 @@ var regressions = group{"regressions", false, []Check{
 	check("leftover-registrations", "destroying leaves no pinned memory, mapping or descriptor behind",
 		drill(config.DrillLeftovers).judged(silentOn(stillRegistered))),
 	check("destroy-at-once", "all ranks destroy at once, and none complains of missing metadata",
-		drill(config.DrillStampede).unless(alone).judged(survivedStampede)),
+		drill(config.DrillDestroyAtOnce).unless(alone).judged(survivedDestroyingAtOnce)),
 	check("back-to-back", "three runs follow each other with no pause, and each connects", stepping, stepping, stepping),
 	check("stale-etcd-keys", "a run connects through etcd straight after one that was killed",
 		stepping.with(killLast).unless(withoutEtcd).judged(killedAndCleared), stepping.judged(soundAndCleared)),
@@ -42,9 +42,9 @@ func silentOn(complaint *regexp.Regexp) func(config.Case, *report.Record) error 
 	}
 }
 
-// survivedStampede forgives the complaint under etcd, where NIXL's watcher makes
+// survivedDestroyingAtOnce forgives the complaint under etcd, where NIXL's watcher makes
 // it by chance: whenever a key is withdrawn whose peer has been disconnected already.
-func survivedStampede(c config.Case, r *report.Record) error {
+func survivedDestroyingAtOnce(c config.Case, r *report.Record) error {
 	if r.Config.UseEtcd {
 		return soundAndCleared(c, r)
 	}

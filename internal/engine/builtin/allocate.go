@@ -52,8 +52,10 @@ func (x *Exchange) layOut() (s sizes) {
 	for rank := range x.peers {
 		p := &x.peers[rank]
 		p.mapped = x.fabric.Maps(rank)
-		p.roomOut, p.roomIn = x.pool.Carried(x.mostOut[rank]), x.pool.Carried(x.mostIn[rank])
-		p.headOut, p.headIn = x.headSize(rank, p.roomOut.Rows), x.headSize(x.rank, p.roomIn.Rows)
+		p.roomOut = x.pool.Carried(x.mostOut[rank])
+		p.roomIn = x.pool.Carried(x.mostIn[rank])
+		p.headOut = x.headSize(rank, p.roomOut.Rows)
+		p.headIn = x.headSize(x.rank, p.roomIn.Rows)
 		p.firstExpert, p.experts = x.work.ExpertsOf(rank)
 	}
 	x.places = x.layOutOutputs(&s, outputsWindow, 0)
@@ -122,7 +124,9 @@ func (x *Exchange) layOutPartials(s *sizes) {
 	}
 	for rank := range x.peers {
 		p := &x.peers[rank]
-		p.tableOutAt, p.tableInAt, p.firstPartial = s.tablesOut, s.tablesIn, s.partials
+		p.tableOutAt = s.tablesOut
+		p.tableInAt = s.tablesIn
+		p.firstPartial = s.partials
 		s.tablesOut += x.tableSize(p.roomOut.Rows)
 		s.tablesIn += x.weightsAt(p.roomIn.Rows)
 		s.partials += p.roomIn.Rows
@@ -170,7 +174,8 @@ func (x *Exchange) allocate() error {
 		{&x.countsIn, 4 * experts * int64(len(x.peers)), device.Staging},
 	}
 	if x.isHT() {
-		x.stops, x.terms = make([]stop, len(x.rows)), make([]device.Ptr, s.partials*int64(x.work.TopK))
+		x.stops = make([]stop, len(x.rows))
+		x.terms = make([]device.Ptr, s.partials*int64(x.work.TopK))
 		buffers = append(buffers, buffer{&x.weightsIn, x.entriesSize(s.partials), device.Private},
 			buffer{&x.tablesOut, s.tablesOut, device.Staging}, buffer{&x.tablesIn, s.tablesIn, device.Staging})
 	}

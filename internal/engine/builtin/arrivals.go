@@ -58,7 +58,8 @@ func (x *Exchange) readLabels(source int, arrivals []engine.Arrival) error {
 			return err
 		}
 		if fresh {
-			a.Token, a.Slot = int(label.Token), int(label.Pick)
+			a.Token = int(label.Token)
+			a.Slot = int(label.Pick)
 		}
 	}
 	return nil
@@ -87,9 +88,11 @@ func (x *Exchange) readTable(source int, arrivals []engine.Arrival) error {
 				continue
 			}
 			a := &arrivals[place]
-			a.Token, a.Slot = int(label.Token), slot
+			a.Token = int(label.Token)
+			a.Slot = slot
 			a.Row = row
-			a.Weight, a.HasWeight = weights[int(row)*topK+slot], true
+			a.Weight = weights[int(row)*topK+slot]
+			a.HasWeight = true
 		}
 	}
 	return nil

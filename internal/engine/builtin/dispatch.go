@@ -22,9 +22,9 @@ func (x *Exchange) Dispatch(routing int) error {
 	}
 	x.place()
 	if x.isHT() {
-		x.aimTokens(slot)
+		x.addressTokens(slot)
 	} else {
-		x.aimPicks(slot)
+		x.addressPicks(slot)
 	}
 	if err := x.pack(slot); err != nil {
 		return err
@@ -94,8 +94,8 @@ func (x *Exchange) place() {
 	}
 }
 
-// aimPicks gives each pick a row of its own.
-func (x *Exchange) aimPicks(slot uint64) {
+// addressPicks gives each pick a row of its own.
+func (x *Exchange) addressPicks(slot uint64) {
 	for pick, expert := range x.pool.Routings[x.routing].Picks {
 		x.rows[pick] = 0
 		if place := x.placed[pick]; place != nowhere {

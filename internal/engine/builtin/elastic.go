@@ -62,10 +62,11 @@ func (x *Exchange) Admit(peers []int, phase int) (err error) {
 		if _, err := binary.Decode(parts[rank], binary.LittleEndian, &x.peers[rank].there); err != nil {
 			return fmt.Errorf("hear from rank %d: %w", rank, err)
 		}
-		x.peers[rank].aimed = false
+		x.peers[rank].addressesKnown = false
 	}
 	x.peers[x.rank].there = x.peers[x.rank].here
-	x.dispatchRound.Step, x.combineRound.Step = 0, 0
+	x.dispatchRound.Step = 0
+	x.combineRound.Step = 0
 	if err := x.fabric.Admit(peers, uint64(phase)+1); err != nil {
 		return err
 	}
@@ -76,7 +77,8 @@ func (x *Exchange) Admit(peers []int, phase int) (err error) {
 // are taken out of use for good.
 func (x *Exchange) Dismiss(rank int, lost bool) error {
 	if p := &x.peers[rank]; lost && len(p.spares) > 0 {
-		p.here, p.spares = p.spares[0], p.spares[1:]
+		p.here = p.spares[0]
+		p.spares = p.spares[1:]
 	}
 	return x.fabric.Dismiss(rank)
 }

@@ -23,7 +23,9 @@ func Footprint(shape engine.Shape, flow engine.Flow) engine.Footprint {
 	onHost = picks * (8*pool + 32)
 	if shape.Asked.Protocol == string(engine.HT) {
 		share, table := rowsPerPick(work), 8*topK
-		rowsIn, rowsStaged, packed = share*picksIn, share*picksStaged, packed+table
+		rowsIn = share * picksIn
+		rowsStaged = share * picksStaged
+		packed = packed + table
 		onDevice = rowsIn*(transport.Slots*wide+4*topK) + 4*picks
 		onHost += 8*picks + share*picks*table + rowsIn*12*topK
 	} else {

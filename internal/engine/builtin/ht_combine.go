@@ -20,7 +20,8 @@ func (x *Exchange) sumPicks() error {
 			if err := x.launchSums(first, end); err != nil {
 				return err
 			}
-			first, end = p.firstPartial, p.firstPartial
+			first = p.firstPartial
+			end = p.firstPartial
 		}
 		clear(x.terms[end*topK : p.firstPartial*topK])
 		x.findTerms(p)

@@ -39,15 +39,16 @@ const noStop stop = math.MaxUint64
 func (s stop) rank() int  { return int(s >> 32) }
 func (s stop) row() int32 { return int32(s) }
 
-// aimTokens gives each token one row on each rank that it picks, and fills in
+// addressTokens gives each token one row on each rank that it picks, and fills in
 // the tables. The row goes by the token's first pick there.
-func (x *Exchange) aimTokens(slot uint64) {
+func (x *Exchange) addressTokens(slot uint64) {
 	routing, topK := x.pool.Routings[x.routing], x.work.TopK
 	for rank := range x.peers {
 		x.peers[rank].lastToken = -1
 	}
 	for pick, expert := range routing.Picks {
-		x.rows[pick], x.stops[pick] = 0, noStop
+		x.rows[pick] = 0
+		x.stops[pick] = noStop
 		if x.placed[pick] == nowhere {
 			continue
 		}
@@ -56,8 +57,10 @@ func (x *Exchange) aimTokens(slot uint64) {
 		t := x.tableTo(p)
 		if p.lastToken != token {
 			row := p.out.Rows
-			p.lastToken, p.out.Rows = token, row+1
-			x.rows[pick], x.stops[pick] = p.target[slot].Add(p.headOut+row*x.layout.PackedStride), stop(rank)<<32|stop(row)
+			p.lastToken = token
+			p.out.Rows = row + 1
+			x.rows[pick] = p.target[slot].Add(p.headOut + row*x.layout.PackedStride)
+			x.stops[pick] = stop(rank)<<32 | stop(row)
 			places := t.places(row, topK)
 			for i := range places {
 				places[i] = nowhere

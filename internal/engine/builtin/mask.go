@@ -39,8 +39,8 @@ func (x *Exchange) choosePeers() error {
 	for rank := range x.peers {
 		p := &x.peers[rank]
 		p.inDispatch = !x.fabric.Masked(rank)
-		if p.inDispatch && !p.aimed {
-			if err := x.aim(rank); err != nil {
+		if p.inDispatch && !p.addressesKnown {
+			if err := x.findAddresses(rank); err != nil {
 				return err
 			}
 		}
@@ -53,7 +53,8 @@ func (x *Exchange) forgetMasked() {
 	for rank := range x.peers {
 		if p := &x.peers[rank]; x.fabric.Masked(rank) {
 			p.inDispatch = false
-			p.out, p.in = engine.Load{}, engine.Load{}
+			p.out = engine.Load{}
+			p.in = engine.Load{}
 		}
 	}
 }

@@ -34,7 +34,7 @@ type peer struct {
 
 	// Where the kernels put the peer's slab, and find its replies.
 	target, source [transport.Slots]device.Ptr
-	aimed          bool
+	addressesKnown bool
 
 	// What the latest dispatch moved, and whether the peer had a part in each half.
 	out, in               engine.Load
@@ -61,18 +61,20 @@ func (x *Exchange) Connect() error {
 		return err
 	}
 	for rank := range x.peers {
-		x.peers[rank].there, x.peers[rank].aimed = there[rank], false
+		x.peers[rank].there = there[rank]
+		x.peers[rank].addressesKnown = false
 	}
 	return x.choosePeers()
 }
 
-// aim points the kernels at a peer's own memory if it is mapped, and otherwise
+// findAddresses points the kernels at a peer's own memory if it is mapped, and otherwise
 // at the buffers that the transport sends from and receives into.
-func (x *Exchange) aim(rank int) error {
+func (x *Exchange) findAddresses(rank int) error {
 	p := &x.peers[rank]
 	for slot := range transport.Slots {
 		if !p.mapped {
-			p.target[slot], p.source[slot] = x.fabric.Addr(p.outbox), x.fabric.Addr(p.here.Returns[slot])
+			p.target[slot] = x.fabric.Addr(p.outbox)
+			p.source[slot] = x.fabric.Addr(p.here.Returns[slot])
 			continue
 		}
 		var err error
@@ -83,6 +85,6 @@ func (x *Exchange) aim(rank int) error {
 			return err
 		}
 	}
-	p.aimed = true
+	p.addressesKnown = true
 	return nil
 }

@@ -34,7 +34,8 @@ var fromE4M3 = func() (values [256]float32) {
 	for code := range signE4M3 {
 		exponent, steps := code/8-7, code%8+8
 		if code < 8 {
-			exponent, steps = -6, code
+			exponent = -6
+			steps = code
 		}
 		values[code] = float32(float64(steps) * pow2(exponent-3))
 		values[code|signE4M3] = -values[code]

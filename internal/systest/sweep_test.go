@@ -92,6 +92,19 @@ func TestSweepGoesOnPastFailures(t *testing.T) {
 	})
 }
 
+func TestARefusedRecordHasTheModelsShape(t *testing.T) {
+	t.Parallel()
+	words, store := sweepOf(t, `matrix:
+  - {model: deepseek-v3, routing: "trace:absent.npy"}
+  - {model: deepseek-v3, mode: ring}`)
+	alone.run(t, words).wantExit(1)
+	records := storedIn(t, store)
+	equal(t, "the records", outline(records), "4/0:failed 4/0:failed")
+	for _, r := range records {
+		equal(t, "the top-k, experts and ranks", fmt.Sprint(r.Config.TopK, r.Config.Experts, r.World.Ranks), "8 256 2")
+	}
+}
+
 func TestSweepVariesTheDevice(t *testing.T) {
 	t.Parallel()
 	words, store := sweepOf(t, "matrix: {repeat: 2, device: [cuda, cpu, auto], num-processes: 2}")

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"epbench/internal/quantile"
 	"epbench/report"
 )
 
@@ -21,16 +22,15 @@ func (f ForwardPass) String() string {
 // ForwardPasses are medians over a case's good records. There is one for each
 // number of layers, since models that differ only in that make one case.
 func ForwardPasses(records []*report.Record) (passes []ForwardPass) {
-	byLayers := map[int][]*report.Record{}
+	byLayers := map[int][]float64{}
 	good, _ := Split(records)
 	for _, r := range good {
 		if r.ForwardMicros > 0 {
-			byLayers[r.MoELayers] = append(byLayers[r.MoELayers], r)
+			byLayers[r.MoELayers] = append(byLayers[r.MoELayers], r.ForwardMicros)
 		}
 	}
 	for _, layers := range slices.Sorted(maps.Keys(byLayers)) {
-		micros := Median(byLayers[layers], func(r *report.Record) float64 { return r.ForwardMicros })
-		passes = append(passes, ForwardPass{Layers: layers, Micros: micros})
+		passes = append(passes, ForwardPass{Layers: layers, Micros: quantile.MidMedian(byLayers[layers])})
 	}
 	return passes
 }

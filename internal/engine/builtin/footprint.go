@@ -25,7 +25,7 @@ func Footprint(shape engine.Shape, flow engine.Flow) engine.Footprint {
 		share, table := rowsPerPick(work), 8*topK
 		rowsIn = share * picksIn
 		rowsStaged = share * picksStaged
-		packed = packed + table
+		packed += table
 		onDevice = rowsIn*(transport.Slots*wide+4*topK) + 4*picks
 		onHost += 8*picks + share*picks*table + rowsIn*12*topK
 	} else {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -101,6 +102,7 @@ func fillElastic(p *placement.Placement, r *report.Record, res results) error {
 		}
 		r.Verified.Checked += verdict.Verified.Checked
 		r.Verified.Wrong += verdict.Verified.Wrong
+		r.Verified.Rule = cmp.Or(verdict.Verified.Rule, r.Verified.Rule)
 
 		phase := describePhase(p.Asked.Plan, res.phases, i, summaries)
 		phase.Verified = verdict.Verified

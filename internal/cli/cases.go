@@ -133,6 +133,9 @@ func casesOf(settings map[string]setting) ([]config.Case, error) {
 	if err := dropRivals(settings); err != nil {
 		return nil, err
 	}
+	if err := implyMode(settings); err != nil {
+		return nil, err
+	}
 	cases := []config.Case{{Defaulted: defaulted(settings)}}
 	for _, f := range flagsFor(settings) {
 		if s, given := settings[f.name]; given {
@@ -146,6 +149,21 @@ func casesOf(settings map[string]setting) ([]config.Case, error) {
 		return nil, errors.New("--dump writes the last checked step, and --verify=off checks none")
 	}
 	return cases, nil
+}
+
+// implyMode lets --test and --plan choose the mode that they belong to, unless --mode is given.
+func implyMode(settings map[string]setting) error {
+	test, plan := settings["test"], settings["plan"]
+	switch {
+	case settings["mode"].source != fromDefault:
+	case test.source != fromDefault && plan.source != fromDefault:
+		return fmt.Errorf("%v is for --mode=control, and %v for --mode=elastic; give --mode", test, plan)
+	case test.source != fromDefault:
+		settings["mode"] = setting{"mode", config.ModeControl, test.source}
+	case plan.source != fromDefault:
+		settings["mode"] = setting{"mode", config.ModeElastic, plan.source}
+	}
+	return nil
 }
 
 // dropRivals keeps, of two flags that set the same thing, the one from the later source.

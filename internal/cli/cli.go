@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -109,6 +110,11 @@ func (p *program) app() *cli.App {
 	}
 }
 
+// nixlNames are what NIXL's elastic.py calls some flags.
+var nixlNames = map[string][]string{
+	"tokens": {"num-tokens"}, "hidden": {"hidden-dim"}, "topk": {"num-topk"}, "experts-per-rank": {"num-experts-per-rank"},
+}
+
 func measuringFlags() (flags []cli.Flag) {
 	for _, f := range measureFlags {
 		switch f.takes {
@@ -119,7 +125,7 @@ func measuringFlags() (flags []cli.Flag) {
 		case repeated:
 			flags = append(flags, &cli.StringSliceFlag{Name: f.name, Usage: f.usage, KeepSpace: true})
 		case many:
-			flags = append(flags, &cli.StringFlag{Name: f.name, Usage: "* " + f.usage, DefaultText: f.fallback})
+			flags = append(flags, &cli.StringFlag{Name: f.name, Aliases: nixlNames[f.name], Usage: "* " + f.usage, DefaultText: f.fallback})
 		}
 	}
 	return slices.Concat(flags, envFlags(), joiningFlags(), outputFlags())
@@ -146,7 +152,12 @@ func noArguments(c *cli.Context) error {
 
 // nothingIgnored refuses stray arguments, and flags before a command that it would not read.
 func nothingIgnored(c *cli.Context) error {
+	aliases := slices.Concat(slices.Collect(maps.Values(nixlNames))...)
 	for _, name := range c.FlagNames() {
+		// The library lists every name of a flag that was given.
+		if slices.Contains(aliases, name) {
+			continue
+		}
 		if !slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return slices.Contains(f.Names(), name) }) {
 			return fmt.Errorf("--%s does not apply to %s", name, c.Command.Name)
 		}

@@ -8,12 +8,29 @@ import (
 	"epbench/internal/config"
 )
 
-// engineFlags are for the engines that run in Python.
+// engineFlags are for the engines that run in Python, and for the command lines of NIXL's Python tests.
 var engineFlags = []flag{
 	{"python", config.DefaultPython, "the interpreter for engines that run in Python; it must have torch", one,
 		into(verbatim, func(c *config.Case) *string { return &c.Python })},
 	{"engine-option", "", "KEY=VALUE to pass to the engine, such as timeout_ms=5000; may repeat", repeated,
 		into(engineOptions, func(c *config.Case) *map[string]string { return &c.EngineOptions })},
+	{"use-tcp-store", "", "the default, and the opposite of --use-etcd", none, changesNothing},
+	{"skip-nic-discovery", "", "the default, and the opposite of --discover-nics", none, changesNothing},
+	{"disable-ll-nvlink", "", "the same as --nvlink-backend=none", none, disableNVLink},
+}
+
+// changesNothing is for a switch that only spells out a default. As a rival, it still overrides its opposite.
+func changesNothing(_ *config.Case, value string) error {
+	_, err := onOrOff(value)
+	return err
+}
+
+func disableNVLink(c *config.Case, value string) error {
+	disabled, err := onOrOff(value)
+	if disabled {
+		c.NVLinkBackend = config.NVLinkNone
+	}
+	return err
 }
 
 // engineOptions reads KEY=VALUE,KEY=VALUE. The engine judges the keys when the case is placed.

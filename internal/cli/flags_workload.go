@@ -36,7 +36,10 @@ var workloadFlags = []flag{
 }
 
 // rivals are pairs of flags that set the same thing.
-var rivals = [][2]string{{"tokens", "tokens-by-rank"}, {"experts-per-rank", "experts"}}
+var rivals = [][2]string{
+	{"tokens", "tokens-by-rank"}, {"experts-per-rank", "experts"},
+	{"use-etcd", "use-tcp-store"}, {"discover-nics", "skip-nic-discovery"}, {"nvlink-backend", "disable-ll-nvlink"},
+}
 
 // defaulted says what is left to a model or a trace, once rivals have been dropped.
 func defaulted(settings map[string]setting) config.Defaulted {

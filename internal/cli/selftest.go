@@ -21,8 +21,8 @@ import (
 
 // heededBySelftest says whether a flag is about the cluster. Checks choose their own shapes.
 func heededBySelftest(name string) bool {
-	return slices.Contains([]string{"transport", "device", "num-processes", "timeout", "seed", "inject"}, name) ||
-		slices.ContainsFunc(networkFlags, func(f flag) bool { return f.name == name })
+	return slices.Contains([]string{"engine", "transport", "device", "num-processes", "timeout", "seed", "inject"}, name) ||
+		slices.ContainsFunc(slices.Concat(engineFlags, networkFlags), func(f flag) bool { return f.name == name })
 }
 
 func (p *program) selftestCommand() *cli.Command {
@@ -109,6 +109,9 @@ func readSelftestFlags(c *cli.Context) (config.Case, error) {
 	}
 	if cases[0].NumProcesses != cases[len(cases)-1].NumProcesses {
 		return config.Case{}, fmt.Errorf("%v: selftest checks one number of ranks at a time", settings["num-processes"])
+	}
+	if cases[0].Engine != cases[len(cases)-1].Engine {
+		return config.Case{}, fmt.Errorf("%v: selftest checks one engine at a time", settings["engine"])
 	}
 	if len(cases) > 1 {
 		return config.Case{}, fmt.Errorf("%v: selftest checks one transport at a time", settings["transport"])

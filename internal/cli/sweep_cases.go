@@ -36,7 +36,7 @@ type sweepPlan struct {
 func readSweep(c *cli.Context, path string) (cases []config.Case, warnings []string, err error) {
 	var names []string
 	for _, f := range slices.Concat(measuringFlags(), gateFlags()) {
-		names = append(names, f.Names()...)
+		names = append(names, f.Names()[0])
 	}
 	file, err := sweep.Read(path, names)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/report"
 )
@@ -37,6 +38,9 @@ type run struct {
 	shape func(c *config.Case, ranks int)
 	// unfit, if set, says why a case that starts this record would show nothing.
 	unfit func(*report.Record) string
+	// literal says that the protocol or the hidden size is what the run is about, so
+	// that it is skipped on an engine which does not take them. Other runs are fitted.
+	literal bool
 	// judge is sound, unless set.
 	judge func(config.Case, *report.Record) error
 }
@@ -91,6 +95,20 @@ func (r run) with(change func(c *config.Case, ranks int)) run {
 func (r run) unless(unfit func(*report.Record) string) run {
 	r.unfit = unfit
 	return r
+}
+
+func (r run) literally() run {
+	r.literal = true
+	return r
+}
+
+// fitted gives a case a protocol and a hidden size that its engine takes.
+func fitted(c config.Case) config.Case {
+	// An engine that cannot be found is refused when the case is placed.
+	if entry, err := backends.EngineNamed(c.Engine); err == nil && entry.Python != nil {
+		return entry.Python.Fit(c)
+	}
+	return c
 }
 
 func (r run) judged(judge func(config.Case, *report.Record) error) run {

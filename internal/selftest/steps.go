@@ -9,6 +9,8 @@ import (
 	"epbench/internal/engine"
 )
 
+const oddHidden = "odd-hidden"
+
 // edges are the shapes that break exchanges.
 var edges = []struct {
 	name, about string
@@ -29,7 +31,7 @@ var edges = []struct {
 	{"one-expert", "every token goes to one expert, and the other ranks have none", func(c *config.Case, _ int) {
 		c.Experts, c.TopK = 1, 1
 	}},
-	{"odd-hidden", "4099 channels fill neither a group of scales nor a vector", func(c *config.Case, _ int) {
+	{oddHidden, "4099 channels fill neither a group of scales nor a vector", func(c *config.Case, _ int) {
 		c.Tokens, c.Hidden = 5, 4099
 	}},
 	{"wide-topk", "33 picks a token, which is more than a warp", func(c *config.Case, _ int) {
@@ -45,6 +47,7 @@ func edgeChecks(runs ...run) (checks []Check) {
 	for _, edge := range edges {
 		c := check(edge.name, edge.about)
 		for _, r := range runs {
+			r.literal = edge.name == oddHidden
 			c.runs = append(c.runs, r.with(edge.shape))
 		}
 		checks = append(checks, c)
@@ -68,12 +71,12 @@ var dispatch = group{"dispatch", true, slices.Concat([]Check{
 	check("fp8", "each expert gets its rows, quantised to e4m3", dispatching.with(as(device.FP8))),
 	check("fp8-pow2", "the same, with scales that are powers of two", dispatching.with(as(device.FP8Pow2))),
 	check("bf16", "each expert gets its rows as they stand", dispatching.with(as(device.BF16))),
-	check("ht", "a row travels once to a rank, and reaches each of its experts there", dispatching.with(underHT)),
+	check("ht", "a row travels once to a rank, and reaches each of its experts there", dispatching.with(underHT).literally()),
 }, edgeChecks(dispatching))}
 
 var combine = group{"combine", true, slices.Concat([]Check{
 	check("ll", "outputs are weighted and summed, in many combines of one dispatch", combining),
-	check("ht", "each rank returns one partial sum for a token", combining.with(underHT)),
+	check("ht", "each rank returns one partial sum for a token", combining.with(underHT).literally()),
 }, edgeChecks(combining))}
 
 var endToEnd = group{"end-to-end", true, slices.Concat([]Check{

@@ -53,7 +53,7 @@ type Suite struct {
 
 // New fails with bench.ErrRefused if nothing can run as the flags ask.
 func New(task *job.Task, flags config.Case, sysfs string) (s *Suite, err error) {
-	s = &Suite{task: task, tester: bench.NewTester(task, sysfs), flags: small(flags)}
+	s = &Suite{task: task, tester: bench.NewTester(task, sysfs), flags: fitted(small(flags))}
 	preview := s.flags
 	preview.Iters = 1000 // or it would warn of percentiles, which no check gives
 	s.Setting, err = s.tester.Preview(preview)
@@ -99,6 +99,14 @@ func (s *Suite) run(r run, result *Result) error {
 		return skip{errors.New(r.unfit(setting))}
 	}
 	r.shape(&c, setting.World.Ranks)
+	if !r.literal {
+		protocol := c.Protocol
+		c = fitted(c)
+		// The check has already run under the one protocol that the engine has.
+		if c.Protocol != protocol && result.Ranks > 0 {
+			return nil
+		}
+	}
 	record, err := s.tester.Run(c)
 	if err != nil {
 		return skipIfRefused(err)

@@ -23,7 +23,7 @@ func Python(t testing.TB) string {
 func PythonFakes() string { return filepath.Join(Root(), "internal", "fakes", "python") }
 
 // WarmPython returns a program for --python that starts in a fraction of the time, since it forks an
-// interpreter that has imported torch. That one stays in the test's namespaces, and does not pass on
+// interpreter that has imported torch. That one stays in the test's namespaces and session, and does not pass on
 // how it died. StopWarmPython must end the tests.
 func WarmPython(t testing.TB) string {
 	t.Helper()
@@ -59,7 +59,7 @@ func startForkServer(python string) (err error) {
 	if err := os.WriteFile(filepath.Join(warm.folder, "python"), []byte(client), 0o755); err != nil {
 		return err
 	}
-	cmd := exec.Command(python, "-u", program, "--serve", socket)
+	cmd := exec.Command(python, "-I", "-u", program, "--serve", socket)
 	cmd.Env = append(os.Environ(), "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1")
 	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -26,7 +26,10 @@ func (c *Checker) Dump(dir string, routing int) error {
 	firstExpert, experts := c.work.ExpertsOf(c.pool.Rank)
 	received := make([]int32, experts)
 	for _, a := range arrivals {
-		received[a.Expert-firstExpert]++
+		// A faulty engine may name an expert that is not here, which the checks have counted as wrong.
+		if local := a.Expert - firstExpert; local >= 0 && local < experts {
+			received[local]++
+		}
 	}
 	input := func(token int, into []uint16) error {
 		c.work.Token(into, c.generation, c.pool.Rank, token)

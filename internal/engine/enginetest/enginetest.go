@@ -58,6 +58,14 @@ func (c Case) Run(open func(engine.Env) (engine.Engine, error), env engine.Env, 
 	r.do(r.engine.Init)
 	r.do(r.engine.Connect)
 	r.checkedStep()
+	if r.checker.Rule() == verify.Bounded {
+		r.do(func() error {
+			return r.checker.WithExactSums(checkedRouting, func() error {
+				r.checkedStep()
+				return r.err
+			})
+		})
+	}
 	r.timedSteps()
 	r.tearDown()
 	switch least := int64(3 * env.Pool.Tokens() * c.Hidden); {
@@ -97,13 +105,15 @@ func (r *run) freshInputs() {
 	r.do(r.checker.FreshPayload)
 }
 
+// checkedRouting is the routing of the checked steps.
+const checkedRouting = 2
+
 func (r *run) checkedStep() {
-	const routing = 2
 	r.freshInputs()
-	r.take(engine.Steps{First: -1, Count: 1, Dispatch: true, Routing: routing, LineUp: true})
-	r.do(func() error { return r.checker.CheckReceived(routing, true) })
+	r.take(engine.Steps{First: -1, Count: 1, Dispatch: true, Routing: checkedRouting, LineUp: true})
+	r.do(func() error { return r.checker.CheckReceived(checkedRouting, true) })
 	r.take(engine.Steps{First: -1, Count: 1, Combine: true, LineUp: true})
-	r.do(func() error { return r.checker.CheckCombined(routing, true) })
+	r.do(func() error { return r.checker.CheckCombined(checkedRouting, true) })
 }
 
 // timedSteps takes whole steps back to back, round the end of the pool, and then combines alone.

@@ -53,9 +53,40 @@ func TestTorchConformsUnderAGraph(t *testing.T) {
 	}
 }
 
-// conform takes three ranks through a case, each in a goroutine.
+// NIXL EP takes few shapes, so each case is given the nearest.
+func TestNIXLEPConforms(t *testing.T) {
+	t.Setenv("PYTHONPATH", testenv.PythonFakes())
+	t.Setenv("FAKE_TORCH_CUDA", "1")
+	t.Setenv("FAKE_NIXL_EP", testenv.Built(t, "nixl"))
+	library := embedded("nixl-ep")
+	for _, c := range enginetest.Cases {
+		if library.Protocols[engine.LL].TakesDType(c.DType) {
+			c.Hidden = library.Fit(config.Case{Hidden: c.Hidden}).Hidden
+			c.Experts = (c.Experts + ranks - 1) / ranks * ranks
+			t.Run(c.Name, func(t *testing.T) { conform(t, library, c, engine.LL, engine.Env{GPU: device.Info{UUID: "GPU-0"}}) })
+		}
+	}
+}
+
+// This adapter has the third shape, does not name its rows' sources, and rounds after every term.
+func TestAPackedAdapterThatRoundsConforms(t *testing.T) {
+	source, err := os.ReadFile("testdata/packed.py")
+	if err != nil {
+		t.Fatal(err)
+	}
+	library, err := Parse("packed", "packed.py", string(source))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range enginetest.Cases[:3] {
+		t.Run(c.Name, func(t *testing.T) { conform(t, library, c, engine.LL, engine.Env{}) })
+	}
+}
+
+const ranks = 3
+
+// conform takes the ranks through a case, each in a goroutine.
 func conform(t *testing.T, library *Library, c enginetest.Case, protocol engine.Protocol, env engine.Env) {
-	const ranks = 3
 	env.Asked.Python = testenv.WarmPython(t)
 	env.Asked.Timeout = time.Minute
 	env.NodeOf = make([]int, ranks)

@@ -63,6 +63,8 @@ type description struct {
 	OutputRows                      int64 `json:"output_rows"`
 	Weighting                       engine.Weighting
 	Roundings                       int
+	// PID is the interpreter's, which is not the child's if --python names a script.
+	PID int
 	engine.Provenance
 }
 
@@ -83,7 +85,7 @@ func (l *Library) Open(env engine.Env) (_ engine.Engine, err error) {
 	}
 	e.child = &process{
 		library: l, python: cmp.Or(env.Asked.Python, config.DefaultPython),
-		group: env.Group, timeout: env.Asked.Timeout, board: e.memory.board(),
+		group: env.Group, timeout: env.Asked.Timeout, board: e.memory.board(), onGPU: env.GPU.UUID != "",
 	}
 	if err := e.child.start(e.memory.file, e.environment()); err != nil {
 		return nil, err
@@ -255,7 +257,7 @@ func (e *Engine) renewDescription() error {
 }
 
 // PID implements engine.Subprocess.
-func (e *Engine) PID() int { return e.child.cmd.Process.Pid }
+func (e *Engine) PID() int { return e.about.PID }
 
 // Provenance implements engine.Subprocess.
 func (e *Engine) Provenance() engine.Provenance { return e.about.Provenance }

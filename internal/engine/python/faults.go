@@ -2,6 +2,7 @@ package python
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -31,7 +32,7 @@ func (p *process) explain(e exception) error {
 	const advice = "or name another interpreter with --python"
 	switch {
 	case e.Module == "":
-		return fmt.Errorf("%s", text)
+		return errors.New(text)
 	case e.Line == 0 || e.Module == "torch":
 		return fmt.Errorf("%s cannot import torch (%s); install the package torch, %s", p.python, text, advice)
 	}
@@ -119,7 +120,8 @@ var stackFrame = regexp.MustCompile(`(?m)^(?:Current thread|Thread) .*\n  File "
 // examine fails if the child has hung. One that hangs holds up its peers too, but they stand
 // in a collective or in the library. Those are left to wait, until the job ends the run.
 func (w *watch) examine() error {
-	stack := w.askForStack()
+	w.signal(syscall.SIGURG)
+	stack := w.readAnswer()
 	frames := stackFrame.FindAllStringSubmatch(stack, -1)
 	if frames == nil {
 		return lossError{text: fmt.Sprintf("its Python process stopped responding, and the timeout is %v", w.timeout)}
@@ -130,26 +132,36 @@ func (w *watch) examine() error {
 	fmt.Fprintf(os.Stderr, "Python has made no progress for %v:\n%s", w.idle.Round(time.Millisecond), stack)
 	innermost := frames[len(frames)-1] // the main thread comes last
 	file, line, function := innermost[1], innermost[2], innermost[3]
-	holdsFile := func(module string) bool { return strings.Contains(file, "/"+module) }
-	if !w.call.loads && slices.ContainsFunc(append([]string{"torch/distributed/", "torch/cuda/"}, w.library.Modules...), holdsFile) &&
-		file != w.library.Filename {
+	if !w.call.loads && w.mayWaitForPeers(file) {
 		return nil
 	}
 	return lossError{text: fmt.Sprintf("its Python process hangs in %s (%s:%s), and the timeout is %v", function, file, line, w.timeout)}
 }
 
-// askForStack returns nothing if the child does not answer.
-func (w *watch) askForStack() string {
+// mayWaitForPeers judges by the file in which the child stands, and by whether its GPU still has work.
+func (w *watch) mayWaitForPeers(file string) bool {
+	waits := append([]string{"torch/distributed/", "torch/cuda/", "epbench/adapter.py"}, w.library.Modules...)
+	if file != w.library.Filename && slices.ContainsFunc(waits, func(name string) bool { return strings.Contains(file, "/"+name) }) {
+		return true
+	}
+	if !w.onGPU {
+		return false
+	}
+	_, _ = w.stacks.Write([]byte{'?'}) // a child that cannot hear does not answer
+	return w.readAnswer() == "busy"
+}
+
+// readAnswer returns nothing if the child does not answer.
+func (w *watch) readAnswer() string {
 	const pause = 20 * time.Millisecond
-	w.signal(syscall.SIGURG)
-	var stack []byte
+	var answer []byte
 	buffer := make([]byte, 4096)
-	for wait := w.timeout / 8; ; wait = pause {
+	for wait := w.timeout / 10; ; wait = pause {
 		_ = w.stacks.SetReadDeadline(time.Now().Add(wait)) // the socket is open
 		n, err := w.stacks.Read(buffer)
-		stack = append(stack, buffer[:n]...)
+		answer = append(answer, buffer[:n]...)
 		if err != nil {
-			return string(stack)
+			return string(answer)
 		}
 	}
 }

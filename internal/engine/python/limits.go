@@ -178,3 +178,17 @@ func Footprint(shape engine.Shape, flow engine.Flow) engine.Footprint {
 		OnHost:   interpreter + 2*tokens*float64(wide) + flow.In*float64(packed),
 	}
 }
+
+// Fit gives a case a protocol and a hidden size that the library takes, for callers to whom neither matters.
+func (h Header) Fit(c config.Case) config.Case {
+	if _, found := h.Protocols[engine.Protocol(c.Protocol)]; !found {
+		c.Protocol = string(slices.Min(slices.Collect(maps.Keys(h.Protocols))))
+	}
+	switch limits := h.Protocols[engine.Protocol(c.Protocol)]; {
+	case limits.Hidden != nil:
+		c.Hidden = nearestOf(limits.Hidden, c.Hidden)
+	case limits.HiddenMultiple > 0:
+		c.Hidden = nearestMultiple(limits.HiddenMultiple, c.Hidden)
+	}
+	return c
+}

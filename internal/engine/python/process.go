@@ -24,11 +24,12 @@ type process struct {
 	group   transport.Group
 	timeout time.Duration
 	board   *board
+	onGPU   bool
 
 	cmd    *exec.Cmd
 	exited chan struct{}
 	socket *os.File
-	// stacks is where the child writes its stack when it gets SIGURG.
+	// stacks is where the child writes its stack when it gets SIGURG. It also says there whether its GPU is busy.
 	stacks *os.File
 	unread []byte
 }

@@ -5,6 +5,7 @@ caller's, and refuses to capture a call that waits for the device.
 """
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -23,6 +24,8 @@ WAITS_FOR_DEVICE = {"item", "tolist", "nonzero", "bincount", "repeat_interleave"
 
 # The graph that is being captured, if there is one.
 capturing: list["CUDAGraph"] = []
+# This is held while the device has work.
+busy = threading.Lock()
 
 
 def launch(work: Callable[[], object]) -> None:
@@ -30,7 +33,8 @@ def launch(work: Callable[[], object]) -> None:
     if capturing:
         capturing[0].work.append(work)
     else:
-        work()
+        with busy:
+            work()
 
 
 def synchronize() -> None:
@@ -61,7 +65,7 @@ class CUDAGraph:
 
     def replay(self) -> None:
         for work in self.work:
-            work()
+            launch(work)
 
 
 class Recorder(TorchDispatchMode):
@@ -87,7 +91,7 @@ class Recorder(TorchDispatchMode):
 def graph(target: CUDAGraph, **_: object) -> Iterator[None]:
     capturing.append(target)
     try:
-        with Recorder():  # type: ignore[no-untyped-call]
+        with Recorder():
             yield
     finally:
         capturing.clear()
@@ -108,7 +112,7 @@ def install() -> None:
     vars(torch.cuda).update(
         is_available=lambda: True,
         set_device=lambda _: None,
-        current_stream=lambda: None,
+        current_stream=lambda: SimpleNamespace(query=lambda: not busy.locked()),
         get_device_properties=lambda _: SimpleNamespace(L2_cache_size=1 << 20),
         synchronize=synchronize,
         Event=Event,
@@ -121,4 +125,4 @@ def install() -> None:
         init_process_group=lambda _backend, device_id, **rest: init_process_group("gloo", **rest),
         all_to_all_single=lambda *arguments: launch(partial(exchange, *arguments)),
     )
-    OnTheCPU().__enter__()  # type: ignore[no-untyped-call]
+    OnTheCPU().__enter__()

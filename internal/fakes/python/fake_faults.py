@@ -5,6 +5,7 @@ import inspect
 import os
 import signal
 import time
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -19,7 +20,7 @@ def install(name: str) -> None:
     exchange = dist.all_to_all_single
     earlier: list[Tensor] = []
 
-    def faulty(rows: Tensor, *arguments: object) -> None:
+    def faulty(rows: Tensor, *arguments: Any) -> None:
         callers = [frame.function for frame in inspect.stack(0)]
         is_target = dist.get_rank() == 1 and callers[1] == SENDERS[half]
         if is_target:

@@ -59,7 +59,7 @@ def become(client: socket.socket) -> None:
     os.sched_setaffinity(0, cores)
     os.setpgid(0, group)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    sys.path[:1] = filter(None, environment.get("PYTHONPATH", "").split(":"))
+    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(":"))
     for entry in sys.path:
         if os.path.exists(customization := os.path.join(entry, "sitecustomize.py")):
             runpy.run_path(customization)

@@ -146,7 +146,7 @@ class Adapter:
     def __init__(self, case: Case) -> None:
         self.case = case
         self._groups = itertools.count()
-        self._barriers: Counter[str] = Counter()
+        self._meetings: Counter[str] = Counter()
 
     def init(self) -> None:
         """Allocates and registers the library's buffers."""
@@ -181,12 +181,18 @@ class Adapter:
         """Holds this rank, or its stream, until all of these ranks have called it."""
         if dist.is_initialized() and len(ranks) == self.case.ranks:
             dist.barrier()
-            return
-        self._barriers[str(ranks)] += 1
-        key = f"barrier/{ranks}/{self._barriers[str(ranks)]}"
-        if self.store.add(key, 1) == len(ranks):
-            self.store.set(key + "/open", "")
-        self.store.wait([key + "/open"])
+        else:
+            self.meet(ranks)
+
+    def meet(self, ranks: list[int]) -> None:
+        """Is a barrier through the store. It is slow, but unlike a library's own it never gives up on a peer."""
+        name = f"meeting/{ranks}"
+        self._meetings[name] += 1
+        number = self._meetings[name]
+        if self.store.add(name, 1) == number * len(ranks):
+            self.store.delete_key(f"{name}/{number - 1}")
+            self.store.set(f"{name}/{number}", "")
+        self.store.wait([f"{name}/{number}"])
 
     def prepare_tokens(self, x: Payload) -> Payload:
         """Turns BF16 [tokens, hidden], or prequantised bytes, into what dispatch takes, outside the clock."""

@@ -60,7 +60,7 @@ def main() -> NoReturn:
     faulthandler.enable()
     faulthandler.register(signal.SIGURG, STACKS)
     channel = Channel()
-    sys.meta_path.insert(0, channel)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, channel)
     request = channel.receive()
     adapter_file = request["arguments"]["filename"]
     try:

@@ -45,7 +45,7 @@ class EventClock(HostClock):
         super().__init__()
         self.tick = tick
         self.stream = torch.cuda.current_stream()
-        self.free = [torch.cuda.Event(enable_timing=True) for _ in range(self.EVENTS)]  # type: ignore[no-untyped-call]
+        self.free = [torch.cuda.Event(enable_timing=True) for _ in range(self.EVENTS)]
         # Torch creates an event when it is first recorded, which must not happen inside the clock.
         for event in self.free:
             event.record(self.stream)

@@ -6,6 +6,7 @@ import linecache
 import os
 import socket
 import sys
+import threading
 from datetime import timedelta
 from types import ModuleType
 from typing import Any
@@ -15,7 +16,7 @@ import torch.distributed as dist
 
 from epbench.adapter import Adapter, Case
 from epbench.arrays import Arrays
-from epbench.channel import Channel
+from epbench.channel import STACKS, Channel
 from epbench.steps import Batch, Stepper
 
 # The job keeps the deadlines, and can say who is to blame, so torch's must not come first.
@@ -54,6 +55,7 @@ class Driver:
         cache_bytes = cpu_cache_bytes if gpu is None else 2 * torch.cuda.get_device_properties(gpu).L2_cache_size
         self.stepper = Stepper(adapter, self.arrays, self.channel, hooks, cache_bytes)
         return {
+            "pid": os.getpid(),
             "output_rows": adapter.output_rows,
             "weighting": adapter.weighting.value,
             "roundings": adapter.roundings,
@@ -170,7 +172,14 @@ def open_device(gpu: int | None) -> torch.device:
             f"torch {torch.__version__} cannot use the GPU; install a build for CUDA, or pass --device=cpu"
         )
     torch.cuda.set_device(gpu)
+    threading.Thread(target=tell_whether_busy, args=(torch.cuda.current_stream(),), daemon=True).start()
     return torch.device("cuda", gpu)
+
+
+def tell_whether_busy(stream: torch.cuda.Stream) -> None:
+    """Sleeps until the rank suspects a hang. Any line of Python may be waiting for the GPU, so a stack cannot tell."""
+    while os.read(STACKS, 1):
+        os.write(STACKS, b"idle" if stream.query() else b"busy")
 
 
 def load_module(filename: str, source: str) -> ModuleType:

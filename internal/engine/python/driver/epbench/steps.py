@@ -62,6 +62,9 @@ class Stepper:
     def barrier(self) -> None:
         # Peers may be checking data for longer than the timeout, so this wait is no sign of a hang.
         self.channel.board[WAITING] = 1
+        # A library's barrier would mask such peers, so the ranks meet first, unless some may be dead.
+        if not self.adapter.case.elastic:
+            self.adapter.meet(self.ranks)
         self.adapter.barrier(self.ranks)
         self.clock.synchronize()
         self.channel.board[WAITING] = 0

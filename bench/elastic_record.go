@@ -80,7 +80,9 @@ func launchPhases(p *placement.Placement, run job.Run) (latest results, err erro
 // fillElastic judges the phases afresh, as the latest summaries hold only the
 // latest tallies, and rank 0 need not be among them.
 func fillElastic(p *placement.Placement, r *report.Record, res results) error {
-	r.Status, r.Error, r.Verified = report.StatusOK, "", report.Verified{}
+	r.Status = report.StatusOK
+	r.Error = ""
+	r.Verified = report.Verified{}
 	var steps []time.Duration
 	for i, ofPhase := range res.phases {
 		summaries := make([]summary, len(ofPhase.Summaries))
@@ -98,7 +100,8 @@ func fillElastic(p *placement.Placement, r *report.Record, res results) error {
 		verdict := report.Record{Ranks: r.Ranks}
 		judge(&verdict, summaries)
 		if verdict.Status == report.StatusWrong && r.Status == report.StatusOK {
-			r.Status, r.Error = verdict.Status, fmt.Sprintf("phase %d: %s", i, verdict.Error)
+			r.Status = verdict.Status
+			r.Error = fmt.Sprintf("phase %d: %s", i, verdict.Error)
 		}
 		r.Verified.Checked += verdict.Verified.Checked
 		r.Verified.Wrong += verdict.Verified.Wrong

@@ -36,7 +36,7 @@ type Evidence struct {
 }
 
 // quartiles are the lower and the upper quartile of some times, in microseconds. Noise only
-// adds time, so a suspect's Best is compared with the others' Usual, and no single sample decides.
+// adds time, so a suspect's Best is compared with the others' Usual. One slow sample blames nobody.
 type quartiles struct{ Best, Usual float64 }
 
 func quartilesOf(times []time.Duration) quartiles {

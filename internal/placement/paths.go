@@ -87,11 +87,13 @@ func (p *Placement) topology() backends.Topology {
 // chooseBackend fails if the nodes' hardware calls for different ones.
 func (p *Placement) chooseBackend() error {
 	if p.Asked.NIXLBackend != config.Auto {
-		p.Resolved.Backend, p.BackendEvidence = nixl.Backend(p.Asked.NIXLBackend), "named by --nixl-backend"
+		p.Resolved.Backend = nixl.Backend(p.Asked.NIXLBackend)
+		p.BackendEvidence = "named by --nixl-backend"
 		return nil
 	}
 	first := p.Cluster.Tasks[0]
-	p.Resolved.Backend, p.BackendEvidence = first.Backend, first.BackendEvidence
+	p.Resolved.Backend = first.Backend
+	p.BackendEvidence = first.BackendEvidence
 	for _, s := range p.Cluster.Tasks {
 		if s.Backend != first.Backend {
 			return fmt.Errorf("the nodes disagree on NIXL's backend, and mixed ones cannot talk: %s takes %s (%s), and %s takes %s (%s); choose with --nixl-backend",
@@ -113,7 +115,8 @@ func (p *Placement) leaveOutNIXL() {
 	if p.Asked.NIXLBackend != config.Auto {
 		p.warn("--nixl-backend has no effect, since nixl carries no traffic")
 	}
-	p.Resolved.Backend, p.BackendEvidence = "", ""
+	p.Resolved.Backend = ""
+	p.BackendEvidence = ""
 }
 
 // leaveOutTransports does the same for an engine that brings its own way between ranks.
@@ -154,7 +157,9 @@ func (p *Placement) leaveOutTransports() (err error) {
 
 // warnOfIdleNICs says when the NICs that ranks are given would steer nothing.
 func (p *Placement) warnOfIdleNICs() {
-	if (p.Asked.DiscoverNICs || p.Asked.NICs != nil) && !p.Resolved.Paths.Uses(backends.Verbs) && !p.ucxUsesNetwork() && !p.Resolved.Paths.OverNetwork(backends.NCCL, p.Resolved.NVLinkBackend) {
+	paths := p.Resolved.Paths
+	steered := paths.Uses(backends.Verbs) || p.ucxUsesNetwork() || paths.OverNetwork(backends.NCCL, p.Resolved.NVLinkBackend)
+	if (p.Asked.DiscoverNICs || p.Asked.NICs != nil) && !steered {
 		p.warn("the choice of NICs has no effect, since neither NCCL nor NIXL's UCX carries traffic between nodes")
 	}
 }
@@ -208,7 +213,8 @@ func trialOf(c config.Case) config.Case {
 	c.Graph = false
 	c.Verify = config.VerifyEach
 	c.Cache = config.CacheWarm
-	c.Warmup, c.Iters = 0, 1
+	c.Warmup = 0
+	c.Iters = 1
 	c.Inject = config.Injection{}
 	c.Dump = ""
 	return c

@@ -10,7 +10,6 @@ CUDA_HEADERS := build/cuda/headers
 # would take for an attack.
 FAKES_CXXFLAGS := -std=c++17 -O2 -g -Wall -Wextra -Werror -Wno-unknown-pragmas -fPIC -pthread \
 	-fvisibility=hidden -ffp-contract=off -fcf-protection=none \
-	$(if $(filter x86_64,$(shell uname -m)),-mfma) \
 	-I$(FAKES_SOURCE) -Iinternal/device/cuda -isystem $(CUDA_HEADERS)
 
 FAKE_CUDA_OBJECTS := $(patsubst %,$(FAKES_OBJECTS)/%.o,calls coherence context devices dmabuf fiber graph grid ipc kernels memory module pointers stream)

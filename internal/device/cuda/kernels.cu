@@ -175,9 +175,12 @@ INLINE void reduce_block(const reduce_args &a, const Table &table, uint32_t bloc
 	      make_uint4(bf16x2(sum), bf16x2(sum + 2), bf16x2(sum + 4), bf16x2(sum + 6)));
 }
 
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
-KERNEL(FP8_BLOCK_THREADS) scatter_fp8(const scatter_args a) {
+// Left to itself, ptxas spills registers on some GPUs to fit more of these on a multiprocessor.
+constexpr int FP8_BLOCKS = 4;
+
+KERNEL(FP8_BLOCK_THREADS, FP8_BLOCKS) scatter_fp8(const scatter_args a) {
 	scatter_fp8_block(a, stored_rows{a.grid.rows}, blockIdx.x);
 }
 
@@ -197,7 +200,7 @@ INLINE bool copy_inline(const inline_table &table) {
 }
 
 // Without __grid_constant__, each thread could be given its own copy of the table.
-KERNEL(FP8_BLOCK_THREADS) scatter_fp8_inline(const __grid_constant__ inline_scatter_args a) {
+KERNEL(FP8_BLOCK_THREADS, FP8_BLOCKS) scatter_fp8_inline(const __grid_constant__ inline_scatter_args a) {
 	if (!copy_inline(a.table)) scatter_fp8_block(a.args, a.table.rows, blockIdx.x - a.table.copy_count);
 }
 

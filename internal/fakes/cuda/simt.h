@@ -7,11 +7,16 @@
 
 #include "coherence.h"
 
+// A call to libm for each FMA is slow, but the CPU of the soft-RoCE guests has no such instruction.
+#ifdef __x86_64__
+#define __global__ __attribute__((target_clones("fma", "default")))
+#else
 #define __global__
+#endif
 #define __device__
 #define __grid_constant__
 #define __forceinline__ inline __attribute__((always_inline))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
 
 struct alignas(16) uint4 {

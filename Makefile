@@ -37,10 +37,14 @@ test-dist:
 	CI=1 go test -count 1 -tags dist -run '^TestDist$$' ./internal/systest
 
 lint: $(GOLANGCI_LINT)
+	scripts/test-deps.sh
 	go vet ./...
 	go vet -tags static ./mpi ./internal/dl
 	$(GOLANGCI_LINT) run
 	shellcheck -x .ci/run scripts/*.sh scripts/batch/*.sbatch
+	build/torch/bin/ruff check
+	build/torch/bin/ruff format --check
+	build/torch/bin/mypy
 	scripts/ptx.sh --check
 
 bench: epbench

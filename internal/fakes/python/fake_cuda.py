@@ -91,7 +91,7 @@ class Recorder(TorchDispatchMode):
 def graph(target: CUDAGraph, **_: object) -> Iterator[None]:
     capturing.append(target)
     try:
-        with Recorder():
+        with Recorder():  # type: ignore[no-untyped-call]
             yield
     finally:
         capturing.clear()
@@ -125,4 +125,4 @@ def install() -> None:
         init_process_group=lambda _backend, device_id, **rest: init_process_group("gloo", **rest),
         all_to_all_single=lambda *arguments: launch(partial(exchange, *arguments)),
     )
-    OnTheCPU().__enter__()
+    OnTheCPU().__enter__()  # type: ignore[no-untyped-call]

@@ -34,8 +34,8 @@ type bound struct {
 func newBound(hidden, roundings, topK int) *bound {
 	// A rounding changes a value by at most this share of it. Each term may also cost
 	// a product and a sum in float32.
-	const bf16, float32 = 0x1p-8, 0x1p-24
-	growth := math.Pow(1+bf16, float64(roundings)) * math.Pow(1+float32, float64(2*topK))
+	const inBF16, inFloat32 = 0x1p-8, 0x1p-24
+	growth := math.Pow(1+inBF16, float64(roundings)) * math.Pow(1+inFloat32, float64(2*topK))
 	return &bound{sum: make([]float64, hidden), magnitude: make([]float64, hidden), share: growth - 1}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"epbench/internal/lists"
 	"epbench/internal/quantile"
 	"epbench/report"
 )
@@ -162,9 +163,4 @@ func Time(micros float64) string {
 }
 
 // Count is "1 case" or "2 cases".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func Count(n int, noun string) string { return lists.Count(n, noun) }

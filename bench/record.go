@@ -61,6 +61,9 @@ func describeSystem(p *placement.Placement) report.System {
 	if p.Resolved.Device == config.DeviceCPU {
 		s.SIMD = strings.Join(p.Cluster.Distinct(func(n placement.Node) string { return n.SIMD }), "+")
 	}
+	if source := p.Asked.Adapter; source != "" && p.Engine.Python != nil {
+		s.Libraries["adapter"] = report.Library{Path: p.Engine.Python.Filename, Version: source.String()}
+	}
 	if world := p.Cluster.Task.World; world != nil {
 		s.Libraries["mpi"] = report.Library{Path: world.Library().Path, Version: world.Library().Version}
 	}

@@ -61,7 +61,7 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	if env.Elastic {
 		env.Comebacks = w.asked.Plan.Comebacks(w.group.Rank(), w.group.Stage)
 	}
-	entry, err := backends.EngineNamed(w.asked.Engine)
+	entry, err := backends.EngineOf(*w.asked)
 	if err != nil {
 		return nil, err
 	}

@@ -123,7 +123,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 
 // openDevice also starts to watch a GPU's health.
 func (w *worker) openDevice() (stopWatching func(), err error) {
-	entry, err := backends.EngineNamed(w.asked.Engine)
+	entry, err := backends.EngineOf(*w.asked)
 	if err != nil {
 		return nil, err
 	}

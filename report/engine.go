@@ -1,5 +1,10 @@
 package report
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Engine is the implementation of dispatch and combine that was timed, and how it was timed.
 type Engine struct {
 	// Name and Version are those of the library that really ran.
@@ -17,4 +22,29 @@ type Hooks struct {
 	DispatchReceive *Summary `json:"dispatch_receive"`
 	CombineSend     *Summary `json:"combine_send"`
 	CombineReceive  *Summary `json:"combine_receive"`
+}
+
+// engineLines say what was timed and how, for any engine but the built-in one.
+func engineLines(r *Record) []string {
+	c, about := r.Config, r.System.Engine
+	if c.Engine == "" || about == nil {
+		return nil
+	}
+	facts := append([]string{fmt.Sprintf("engine %s: %s %s", c.Engine, about.Name, about.Version)}, c.EngineOptions...)
+	if c.Graph {
+		facts = append(facts, "replayed from a graph")
+	}
+	if r.Verified.Rule != "" {
+		facts = append(facts, "checked by the "+r.Verified.Rule+" rule")
+	}
+	return []string{strings.Join(facts, ", "), fmt.Sprintf("clock: %s; it covers %s", about.Clock, about.Covers)}
+}
+
+func hookLines(r *Record) []string {
+	h := r.HookMicros
+	if h == nil || r.Status != StatusOK {
+		return nil
+	}
+	return []string{fmt.Sprintf("with hooks, p50 us: dispatch sends in %v and receives in %v; combine sends in %v and receives in %v",
+		median(r, h.DispatchSend), median(r, h.DispatchReceive), median(r, h.CombineSend), median(r, h.CombineReceive))}
 }

@@ -46,6 +46,7 @@ func headerLines(r *Record, withClocks bool) []string {
 		lines = append(lines, nixlLine(r))
 	}
 	lines = append(lines, verbsLines(r)...)
+	lines = append(lines, engineLines(r)...)
 	lines = append(append(lines, stepsLine(r)), workloadLines(r.Config)...)
 	lines = append(lines, namedLines(r)...)
 	for _, name := range slices.Sorted(maps.Keys(s.Libraries)) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -134,6 +135,16 @@ func verdict(r *Record) string {
 	return words
 }
 
+// lastColumns are the result and, unless it is the built-in one, the engine. Scripts count on the places of the others.
+func lastColumns(r *Record) (titles, cells string) {
+	if r.Config.Engine == "" {
+		return "result", verdict(r)
+	}
+	const layout = "%-17s  %s"
+	printable := strings.Trim(strconv.Quote(r.Config.Engine), `"`)
+	return fmt.Sprintf(layout, "result", "engine"), fmt.Sprintf(layout, verdict(r), printable)
+}
+
 // Write adds a record's row, and whatever must be said with it.
 func (t *Table) Write(r *Record) error {
 	var out, groups, titles, row strings.Builder
@@ -148,11 +159,13 @@ func (t *Table) Write(r *Record) error {
 		out.WriteString(comment(titleLine(r)))
 		out.WriteString(comment(headerLines(r, true)...))
 	}
-	if text := "#\n#" + groups.String()[1:] + "\n#" + titles.String()[1:] + "  result\n"; text != t.titles {
+	lastTitles, lastCells := lastColumns(r)
+	if text := "#\n#" + groups.String()[1:] + "\n#" + titles.String()[1:] + "  " + lastTitles + "\n"; text != t.titles {
 		t.titles = text
 		out.WriteString(text)
 	}
-	fmt.Fprintf(&out, "%s  %s\n", row.String(), verdict(r))
+	fmt.Fprintf(&out, "%s  %s\n", row.String(), lastCells)
+	out.WriteString(comment(hookLines(r)...))
 	out.WriteString(comment(loadLines(r)...))
 	out.WriteString(comment(kernelLines(r)...) + comment(portLines(r)...))
 	out.WriteString(comment(phaseLines(r)...))

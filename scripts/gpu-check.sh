@@ -6,9 +6,11 @@
 # It times the kernels on each GPU. Then, with a rank on every GPU, it runs both
 # protocols, the control plane and a killed rank over CUDA IPC, NIXL and NCCL, and
 # again out through the NICs and back, with verbs too. It does the like for the resident
-# engine, and sets its step beside other engines'. It exits with 1 if anything failed or
-# was staged through the host without need, and with 3 if all was right but a speed
-# target was missed. It leaves one archive to attach to a bug report.
+# engine, and sets its step beside other engines'. It runs each library that
+# `epbench engines` finds, beside its own benchmark if GPU_CHECK_BENCHMARK_<ENGINE> is the
+# command for that. It exits with 1 if anything failed or was staged through the host
+# without need, and with 3 if all was right but a speed target was missed. It leaves one
+# archive to attach to a bug report.
 set -uo pipefail
 
 beside=$(dirname "$0")/../epbench # in a checkout or an archive
@@ -19,6 +21,8 @@ archive=${GPU_CHECK_ARCHIVE:-gpu-check-$(uname -n)-$(date +%Y%m%d-%H%M%S).tar.gz
 declare -A kernel_target=([builtin]=70 [resident]=85)
 # The resident engine's longest step, as a share of another engine's.
 declare -A step_target=([builtin]=50 [nixl-ep]=100)
+# How far a library's step may be from its own benchmark's, in percent.
+benchmark_target=5
 # Smaller values make a quick check, to which the targets do not apply.
 step_tokens=${GPU_CHECK_STEP_TOKENS:-128}
 kernel_tokens=${GPU_CHECK_KERNEL_TOKENS:-4096}
@@ -70,10 +74,16 @@ run() {
 
 # check WHAT FLAG... runs cases that must pass.
 check() {
-	local what=$1 status=0 staged="is staged through pinned host memory: "
+	local what=$1 status=0 why staged="is staged through pinned host memory: "
 	run "$@" || status=$?
 	if ((status != 0)); then
-		fail "$what (exit $status): $(line_after "$(grep -v 'epbench: warning:' <<<"$output")" 'epbench: ')"
+		why=$(line_after "$(grep -v 'epbench: warning:' <<<"$output")" 'epbench: ')
+		# What depends on a library's release is refused by its adapter, and so not with exit code 2.
+		if [[ -n ${may_refuse:-} && ($status$why == 2*--engine=*"does not "* || $why == *"ValueError: "*"does not take "*) ]]; then
+			note skipped "$what: $why"
+		else
+			fail "$what (exit $status): $why"
+		fi
 		return 1
 	fi
 	if [[ $output == *"although the hardware has GPUDirect"* ]]; then
@@ -122,7 +132,7 @@ time_step() {
 # check_resident_speed sets the resident engine's step beside other engines', each from a graph if it can be.
 check_resident_speed() {
 	local tokens own rival flags percent rivals=(builtin)
-	if "$epbench" engines --format=json 2>/dev/null | grep '"name":"nixl-ep"' | grep -q '"available":true'; then
+	if [[ $engines == *'"name":"nixl-ep","available":true'* ]]; then
 		rivals+=(nixl-ep)
 	else
 		note skipped "resident beside nixl-ep: epbench engines does not find it"
@@ -220,6 +230,64 @@ check_loopback() {
 	done
 }
 
+# mean_of prints the mean of the numbers that end the lines of its input, or nothing.
+mean_of() { grep -oE '[0-9.]+$' | awk '{ sum += $1 } END { if (sum > 0) printf "%.2f", sum / NR }'; }
+
+# check_benchmark ENGINE RANKS compares the mean over ranks of each one's mean step with that of the
+# library's test_low_latency.py, which flushes the L2 cache before each step.
+check_benchmark() {
+	local variable=GPU_CHECK_BENCHMARK_${1^^} what="$1 beside its own benchmark" theirs ours missed
+	variable=${variable//-/_}
+	if [[ -z ${!variable:-} ]]; then
+		note skipped "$what: $variable is not set"
+		return
+	fi
+	printf '\n== %s\n' "$what"
+	output=$(timeout 1800 bash -c \
+		"${!variable} --num-tokens $step_tokens --hidden 7168 --num-topk 8 --num-experts $((36 * $2))" 2>&1)
+	printf '%s\n' "$output"
+	theirs=$(grep -oE 'Dispatch \+ combine bandwidth: [^,]*, avg_t=[0-9.]+' <<<"$output" | mean_of)
+	if [[ -z $theirs ]]; then
+		fail "$what: $variable printed no avg_t for dispatch + combine"
+		return
+	fi
+	check "$1: steps with a cold cache" --engine="$1" --num-processes="$2" --tokens="$step_tokens" \
+		--cache=cold --warmup=50 --format=json || return
+	if [[ $output == *'"emulated":true'* ]]; then
+		note skipped "$what: it is emulated"
+		return
+	fi
+	ours=$(grep -oE '"mean_us":[0-9.]+' <<<"$output" | mean_of)
+	missed=$(awk -v ours="$ours" -v theirs="$theirs" -v most="$benchmark_target" \
+		'BEGIN { off = 100 * (ours - theirs); print (off > most * theirs || -off > most * theirs) }')
+	judge "$missed" "$what: $ours us against $theirs us" "within $benchmark_target"
+}
+
+# check_libraries RANKS runs each engine that needs Python, with a rank on each GPU. Their
+# known faults were rare, so every step is checked. What one refuses is skipped.
+check_libraries() {
+	local line lines engine protocol name flags may_refuse=1
+	mapfile -t lines <<<"$engines"
+	for line in "${lines[@]}"; do
+		[[ $line =~ \"name\":\"([^\"]+) ]] || continue
+		engine=${BASH_REMATCH[1]}
+		[[ $engine != builtin && $engine != resident ]] || continue
+		if [[ $line != *'"available":true'* ]]; then
+			line=$(line_after "$line" '"why":"')
+			note skipped "$engine: ${line%%\",\"*}"
+			continue
+		fi
+		for protocol in ll ht; do
+			name="$engine, $protocol, $1 ranks"
+			flags=(--engine="$engine" --protocol="$protocol" --num-processes="$1" --tokens="$step_tokens")
+			check "$name: every step checked" "${flags[@]}" --verify=each || continue
+			check "$name: steps from a graph" "${flags[@]}" --graph
+			(($1 == 1)) || check_kill_is_named "$name" "${flags[@]}"
+		done
+		[[ $engine != deepep && $engine != uccl-ep ]] || check_benchmark "$engine" "$1"
+	done
+}
+
 check_machine() {
 	local gpus index
 	mapfile -t gpus < <(grep '^  GPU: ' <<<"$node" | grep -oE '(GPU|MIG)-[0-9a-f-]{36}')
@@ -244,11 +312,13 @@ check_machine() {
 	check_resident_speed
 	check_inside_node
 	check_loopback
+	check_libraries "${#gpus[@]}"
 }
 
 main() {
 	node=$("$epbench" doctor --format=table)
 	printf '%s\n' "$node"
+	engines=$("$epbench" engines --format=json | tee "$results/engines.jsonl")
 	check_machine
 	printf '\n== summary\n'
 	printf '%s\n' "${summary[@]}" | tee "$results/summary.txt"

@@ -89,6 +89,8 @@ nixl_wheel() {
 	scripts/install-nixl.sh || skip NIXL "its wheel could not be installed"
 }
 
+mooncake_wheel() { scripts/install-mooncake.sh || skip Mooncake "its wheel could not be installed"; }
+
 gpu_stand_ins() {
 	command -v "${CXX:-g++}" >/dev/null || from_apt g++
 	if ! scripts/install-cuda.sh; then
@@ -135,6 +137,7 @@ etcd_server
 browser
 nixl_wheel
 pytorch
+mooncake_wheel
 gpu_stand_ins
 slurm
 soft_roce

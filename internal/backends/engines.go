@@ -2,7 +2,9 @@ package backends
 
 import (
 	"cmp"
+	"strings"
 
+	"epbench/internal/config"
 	"epbench/internal/engine"
 	"epbench/internal/engine/builtin"
 	"epbench/internal/engine/python"
@@ -87,9 +89,17 @@ func EngineNames() (names []string) {
 	return names
 }
 
-// EngineNamed finds an engine in the table. No name means the default.
-func EngineNamed(name string) (Engine, error) {
-	return named("engine", Engines, cmp.Or(name, Builtin), func(e Engine) string { return e.Name })
+// EngineOf finds a case's engine in the table, or makes it from the user's adapter. No name means the default.
+func EngineOf(asked config.Case) (Engine, error) {
+	path, isFile := strings.CutPrefix(asked.Engine, python.FilePrefix)
+	if !isFile {
+		return named("engine", Engines, cmp.Or(asked.Engine, Builtin), func(e Engine) string { return e.Name })
+	}
+	library, err := python.Parse(asked.Engine, path, string(asked.Adapter))
+	if err != nil {
+		return Engine{}, err
+	}
+	return PythonEngine(library), nil
 }
 
 // Lacks names the first of the needs that the engine does not meet, or is empty.

@@ -85,6 +85,7 @@ func (p *program) app() *cli.App {
 		p.selftestCommand(),
 		p.doctorCommand(),
 		p.modelsCommand(),
+		p.enginesCommand(),
 		p.ringCommand(),
 		p.compareCommand(),
 		p.reportCommand(),

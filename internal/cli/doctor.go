@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"epbench/internal/config"
 	"epbench/internal/doctor"
 	"epbench/internal/job"
 )
@@ -12,7 +13,8 @@ import (
 func (p *program) doctorCommand() *cli.Command {
 	return &cli.Command{
 		Name: "doctor", Usage: "say what each node has, and what will hurt", Action: p.doctor,
-		Flags: append(joiningFlags(), formatFlag(), &cli.StringFlag{Name: "timeout", Usage: timeoutUsage, DefaultText: timeoutFallback}),
+		Flags: append(joiningFlags(), formatFlag(), pythonFlag(),
+			&cli.StringFlag{Name: "timeout", Usage: timeoutUsage, DefaultText: timeoutFallback}),
 	}
 }
 
@@ -22,7 +24,7 @@ func (p *program) doctor(c *cli.Context) error {
 		return err
 	}
 	p.code = p.inJob(func(task *job.Task) int {
-		findings, err := doctor.Examine(task, r.sysfs, r.timeout)
+		findings, err := doctor.Examine(task, r.sysfs, lookUp(c, "python", config.DefaultPython).value, r.timeout)
 		if err == nil && task.Index == 0 {
 			if format == formatJSON {
 				err = json.NewEncoder(p.stdout).Encode(findings)

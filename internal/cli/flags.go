@@ -48,8 +48,7 @@ var measureFlags = slices.Concat(modeFlags, engineFlags, workloadFlags, stepFlag
 var modeFlags = []flag{
 	{"mode", config.ModeE2E, "what to time: " + spell(bench.Modes()), many,
 		into(oneOf(bench.Modes()...), func(c *config.Case) *string { return &c.Mode })},
-	{"engine", backends.Builtin, "whose dispatch and combine to time: " + spell(backends.EngineNames()), many,
-		into(engineName, func(c *config.Case) *string { return &c.Engine })},
+	{"engine", backends.Builtin, "whose dispatch and combine to time: " + spell(engineValues()), many, setEngine},
 	{"transport", config.Auto, "what carries rows between ranks: " + spell(backends.TransportNames()), many,
 		into(oneOf(backends.TransportNames()...), func(c *config.Case) *string { return &c.Transport })},
 }
@@ -78,9 +77,6 @@ var runFlags = []flag{
 	{"dump", "", "write the last checked step's arrays to this folder", one,
 		into(verbatim, func(c *config.Case) *string { return &c.Dump })},
 }
-
-// engineName accepts what the table of engines knows.
-func engineName(value string) (string, error) { return oneOf(backends.EngineNames()...)(value) }
 
 var controlTests = []string{config.TestInit, config.TestConnect, config.TestDisconnect, config.TestReconnect, config.TestDestroy, config.TestCycle}
 

@@ -54,6 +54,9 @@ func (p *program) newMeasuring(c *cli.Context, cases []config.Case) (m *measurin
 	}
 	for _, c := range cases {
 		m.timeout = max(m.timeout, c.Timeout)
+		if c.Engine != cases[0].Engine && m.out.format == formatTable {
+			m.out.gridTo = p.stdout
+		}
 		if (c.Mode == config.ModeControl || c.Mode == config.ModeElastic) && c.MinBandwidth.GBPerSecond > 0 {
 			return nil, fmt.Errorf("--min-bandwidth has nothing to judge in --mode=%s", c.Mode)
 		}

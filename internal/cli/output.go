@@ -45,6 +45,9 @@ type output struct {
 	files       []setting
 	whole       wholeFiles
 	labels      map[string]string
+	// gridTo, if set, gets the engines side by side after the last row. kept are the records for that.
+	gridTo io.Writer
+	kept   []*report.Record
 	// stored, if set, is told of each record.
 	stored func(*report.Record)
 	// unwritten is the last failure to store or print a record.
@@ -92,6 +95,9 @@ func (o *output) begin(task int, run string, stored []*report.Record) {
 func (o *output) note(r *report.Record) {
 	o.sawFailure, o.sawMiss = o.sawFailure || r.Status != report.StatusOK, o.sawMiss || len(r.Missed) > 0
 	o.whole.add(r)
+	if o.gridTo != nil {
+		o.kept = append(o.kept, r)
+	}
 }
 
 // Record tries every destination, so that one that fails loses nothing.
@@ -124,7 +130,9 @@ func (o *output) Record(r *report.Record) error {
 	return err
 }
 
-func (o *output) finish() error { return o.whole.write() }
+func (o *output) finish() error {
+	return errors.Join(o.whole.write(), formats.WriteEnginesAsTable(o.gridTo, o.kept))
+}
 
 func (o *output) exitCode() int {
 	switch {

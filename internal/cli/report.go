@@ -117,6 +117,9 @@ func (p *program) convert(j judging, s selection, prints bool) (err error) {
 			return errors.Join(err, failure)
 		}
 	}
+	if j.format == formatTable {
+		return errors.Join(err, formats.WriteEnginesAsTable(p.stdout, s.records))
+	}
 	return err
 }
 

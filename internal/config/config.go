@@ -66,6 +66,8 @@ const (
 type Case struct {
 	Mode   string
 	Engine string // empty for the default
+	// Adapter is the text of the file that --engine=file:PATH names.
+	Adapter Source
 	// Python is the interpreter, and EngineOptions are the values of --engine-option.
 	Python        string
 	EngineOptions map[string]string

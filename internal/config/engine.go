@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -14,4 +16,15 @@ func (c Case) SpellOptions() (options []string) {
 		options = append(options, key+"="+c.EngineOptions[key])
 	}
 	return options
+}
+
+// Source is the text of a program. It prints as its digest, so that cases which hold one stay cheap to compare.
+type Source string
+
+func (s Source) String() string {
+	if s == "" {
+		return ""
+	}
+	digest := sha256.Sum256([]byte(s))
+	return fmt.Sprintf("sha256:%x", digest[:8])
 }

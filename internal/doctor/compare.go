@@ -34,6 +34,9 @@ func (s *site) traits(onRing bool) map[trait]string {
 		}
 		has(trait{"the " + name + " library", Warning, "library", "install the same one everywhere, and check the search paths that the launcher passes on"}, version)
 	}
+	for name, version := range s.engineVersions() {
+		has(trait{"the " + name + " engine", Warning, "engine", "install the same build everywhere, and check --python"}, version)
+	}
 	const flash = "flash the same version everywhere"
 	models := map[string]int{}
 	for _, gpu := range s.GPUs {

@@ -16,7 +16,7 @@ const gpuLabel, nicLabel = "GPU", "RDMA device"
 // describe gives what a node has, as "label: facts". Unless it is alone, that
 // leaves out what is never the same on two nodes.
 func (n Node) describe(alone bool) []string {
-	lines := n.Libraries.Lines()
+	lines := append(n.Libraries.Lines(), n.describeEngines()...)
 	line := func(label string, facts ...string) {
 		if facts = filter(facts, func(fact string) bool { return fact != "" }); len(facts) > 0 {
 			lines = append(lines, label+": "+strings.Join(facts, ", "))

@@ -33,6 +33,8 @@ type Node struct {
 	Drivers      map[string]string  `json:"drivers"` // versions, with the kernel's
 	NIXLBackend  nixl.Backend       `json:"nixl_backend"`
 	NIXLEvidence string             `json:"nixl_backend_evidence"`
+	// Engines are those that run in Python, and whose library is installed.
+	Engines backends.Libraries `json:"engines,omitempty"`
 	// NIXLTakesGPU says whether NIXL registered a GPU buffer. It is nil if that was not tried.
 	NIXLTakesGPU *bool `json:"nixl_registers_gpu_memory,omitempty"`
 	// CPUs are those that some task's ranks may use, and CPUQuota is a cgroup's limit on them.

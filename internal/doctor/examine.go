@@ -28,8 +28,8 @@ type cluster []*site
 // Examine looks at every task's node, and returns the report on task 0. A rank
 // does the looking: its limits are those that count, and NIXL cannot start in a
 // process that holds MPI.
-func Examine(task *job.Task, sysfs string, timeout time.Duration) (report Report, err error) {
-	input := job.Encode(brief{sysfs, backends.FindMPI(task.Launch), task.Launch.DefaultBinding, timeout})
+func Examine(task *job.Task, sysfs, python string, timeout time.Duration) (report Report, err error) {
+	input := job.Encode(brief{sysfs, python, backends.FindMPI(task.Launch), task.Launch.DefaultBinding, timeout})
 	results, err := task.Run(job.Run{Ranks: slices.Repeat([]int{1}, task.Count), Inputs: [][]byte{input}, Role: Role})
 	if err != nil {
 		return report, err

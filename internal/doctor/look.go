@@ -14,8 +14,9 @@ const Role = "doctor"
 
 // A brief is what a task tells its rank.
 type brief struct {
-	Sysfs string
-	MPI   backends.Library
+	Sysfs  string
+	Python string
+	MPI    backends.Library
 	// Unbind says that the launcher's binding is not the user's, and that ranks leave it.
 	Unbind  bool
 	Timeout time.Duration
@@ -35,6 +36,7 @@ var looks = []look{
 	{"loading the libraries", (*site).readLibraries},
 	{"opening the RDMA devices", (*site).openPorts},
 	{"starting NIXL", (*site).startNIXL},
+	{"loading the engines", (*site).readEngines},
 }
 
 // Serve is the work of a rank with this package's Role.

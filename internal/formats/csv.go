@@ -197,6 +197,18 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	out.text("versions", versions(r))
 	out.number("imbalance_without_map", r.ImbalanceWithoutMap, r.ImbalanceWithoutMap > 0)
 	out.number("forward_us", r.ForwardMicros, trusted && r.ForwardMicros > 0)
+
+	about := cmp.Or(r.System.Engine, &report.Engine{})
+	out.text("engine_library", about.Name)
+	out.text("clock", about.Clock)
+	out.text("covers", about.Covers)
+	out.text("rule", r.Verified.Rule)
+	hooks := cmp.Or(r.HookMicros, &report.Hooks{})
+	median := func(s *report.Summary) float64 { return s.P50 }
+	summary("dispatch_send_p50_us", hooks.DispatchSend, median)
+	summary("dispatch_receive_p50_us", hooks.DispatchReceive, median)
+	summary("combine_send_p50_us", hooks.CombineSend, median)
+	summary("combine_receive_p50_us", hooks.CombineReceive, median)
 	return out
 }
 

@@ -119,6 +119,7 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())
 	page.line("\nHosts: ", strings.Join(figures.Hosts(shown...), ", "))
 	page.list("Dispatch and combine in a forward pass", passes)
+	page.engines(cases)
 	page.list("Labels", labelLines(cases, func(c *figures.Case) (string, []*report.Record) { return c.Name, c.Records }))
 	page.list("Notes", append(figures.MixedCases(cases), figures.Doubts(shown)...))
 	_, err := io.WriteString(w, page.String())

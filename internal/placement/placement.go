@@ -128,7 +128,7 @@ func (c *Cluster) Place(r Request) (*Placement, error) {
 }
 
 func (p *Placement) chooseEngine() (err error) {
-	if p.Engine, err = backends.EngineNamed(p.Asked.Engine); err != nil {
+	if p.Engine, err = backends.EngineOf(p.Asked); err != nil {
 		return err
 	}
 	if lacking := p.Engine.Lacks(p.request.Needs); lacking != "" {

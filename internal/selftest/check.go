@@ -105,7 +105,7 @@ func (r run) literally() run {
 // fitted gives a case a protocol and a hidden size that its engine takes.
 func fitted(c config.Case) config.Case {
 	// An engine that cannot be found is refused when the case is placed.
-	if entry, err := backends.EngineNamed(c.Engine); err == nil && entry.Python != nil {
+	if entry, err := backends.EngineOf(c); err == nil && entry.Python != nil {
 		return entry.Python.Fit(c)
 	}
 	return c

@@ -15,7 +15,8 @@ import (
 func gpuCheck(t *testing.T, settings ...string) command {
 	t.Helper()
 	testenv.Slow(t)
-	sizes := []string{"GPU_CHECK_STEP_TOKENS=1", "GPU_CHECK_KERNEL_TOKENS=2", "GPU_CHECK_ITERS=1", "EPBENCH_SYSFS=" + t.TempDir()}
+	sizes := []string{"GPU_CHECK_STEP_TOKENS=1", "GPU_CHECK_KERNEL_TOKENS=2", "GPU_CHECK_ITERS=1", "EPBENCH_SYSFS=" + t.TempDir(),
+		"EPBENCH_PYTHON=/nonexistent"}
 	c := onTwoGPUs(t, append(sizes, settings...)...).behind(script("gpu-check.sh"))
 	c.deadline = 4 * patience
 	return c
@@ -46,7 +47,7 @@ func TestGPUCheckPasses(t *testing.T) {
 		"ok +shm, 2 ranks: a killed rank", "ok +nixl, 2 ranks: steps", "ok +nixl, 2 ranks: control plane", "ok +nixl, 2 ranks: a killed rank",
 		"ok +nccl, 2 ranks: steps", "ok +nccl, 2 ranks: a killed rank", "skipped +loopback through the NICs",
 		"ok +resident on GPU 0: kernels", "skipped +resident: the steps' targets", "ok +resident over shm, 2 ranks: steps from a graph",
-		"ok +resident over shm, 2 ranks: a killed rank",
+		"ok +resident over shm, 2 ranks: a killed rank", "skipped +deepep: /nonexistent does not run",
 	} {
 		matches(t, j.checkSummary(), "(?m)^"+line)
 	}
@@ -113,5 +114,38 @@ func TestGPUCheckHoldsSpeedToTheTargets(t *testing.T) {
 		"NIXL_EP_STEP=9.9":    "resident, 1 tokens: 10.0 us, 102% of nixl-ep's",
 	} {
 		matches(t, run(change).wantExit(3).checkSummary(), "SLOW +"+slow)
+	}
+}
+
+// This runs DeepEP's cases over its stand-in, and skips what the other tests cover. The target
+// does not apply to an emulated run, so the step that is set beside the benchmark is a fixed one.
+const onlyLibraries = `#!/bin/bash
+case $* in
+doctor*) printf '  GPU: GPU-00000000-0000-0000-0000-00000000000%d\n' 0 1 ;;
+engines*) echo '{"name":"deepep","available":true}' ;;
+*--cache=cold*--format=json) echo '{"ranks":[{"mean_us":100},{"mean_us":110}]}' ;;
+*--engine=deepep*) [[ -z $REAL ]] || exec "$REAL" "$@" ;;
+esac
+`
+
+func TestGPUCheckRunsTheLibraries(t *testing.T) {
+	t.Parallel()
+	stub := filepath.Join(t.TempDir(), "epbench")
+	check(t, os.WriteFile(stub, []byte(onlyLibraries), 0o755))
+	summary := func(micros, program string) string {
+		benchmark := "GPU_CHECK_BENCHMARK_DEEPEP=echo Dispatch + combine bandwidth: 1 GB/s, avg_t=" + micros + " us"
+		c := gpuCheck(t, "GPU_CHECK_KERNEL_TOKENS=4096", benchmark, "REAL="+program)
+		return c.warmly(t, libraryPath(t), "FAKE_TORCH_CUDA=1", "FAKE_DEEP_EP=v2.5").behind(stub).run(t).wait().checkSummary()
+	}
+	got := summary("100.0", binary)
+	for _, line := range []string{
+		"skipped +deepep, ll, 2 ranks: .*does not take --protocol=ll", "ok +deepep, ht, 2 ranks: every step checked",
+		"ok +deepep, ht, 2 ranks: steps from a graph", "ok +deepep, ht, 2 ranks: a killed rank",
+		"ok +deepep beside its own benchmark: 105.00 us against 100.00 us",
+	} {
+		matches(t, got, "(?m)^"+line)
+	}
+	for _, micros := range []string{"99.9", "110.6"} {
+		matches(t, summary(micros, ""), "(?m)^SLOW +deepep beside its own benchmark")
 	}
 }

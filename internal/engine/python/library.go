@@ -10,6 +10,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"regexp"
@@ -103,13 +104,36 @@ func Parse(name, filename, source string) (*Library, error) {
 		decoder.KnownFields(true)
 		err = decoder.Decode(&l.Header)
 	}
-	if err == nil {
+	if err == nil || errors.Is(err, io.EOF) {
 		err = l.validate()
 	}
+	if m, ok := errors.AsType[mistake](err); ok {
+		return nil, fmt.Errorf("%s:%d: %w", filename, m.lineIn(text), err)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", filename, err)
+		// YAML's own errors give the line, but also the names of Go's types.
+		return nil, fmt.Errorf("%s: %s", filename, yamlJargon.Replace(err.Error()))
 	}
 	return l, nil
+}
+
+var yamlJargon = strings.NewReplacer("yaml: unmarshal errors:\n  ", "", "yaml: ", "",
+	"not found in type python.Header", "is not a key of the header",
+	"not found in type python.Limits", "is not a key of a protocol")
+
+// A mistake is one in a header that is well formed. The word is on the line where it was made.
+type mistake struct{ word, text string }
+
+func (m mistake) Error() string { return m.text }
+
+// lineIn gives the first line of the header that has the word, or else the header's first.
+func (m mistake) lineIn(header string) int {
+	word := regexp.MustCompile(`(?m)[ \[{,"']` + regexp.QuoteMeta(m.word) + `([ \]},:"']|$)`)
+	start := len(header) - len(strings.TrimLeft(header, "\n"))
+	if found := word.FindStringIndex(header); found != nil {
+		start = found[0]
+	}
+	return 1 + strings.Count(header[:start], "\n")
 }
 
 // headerOf keeps a blank line for each line before the header, so that YAML's errors give the file's line numbers.
@@ -128,14 +152,14 @@ func headerOf(source string) (string, error) {
 		}
 		text.WriteByte('\n')
 	}
-	return "", errors.New(`there is no header from a line "# /// epbench" to a line "# ///"`)
+	return "", errors.New(`there is no header from a line "# /// epbench" to a line "# ///"; see epbench engines --template`)
 }
 
 var identifier = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 
 func (h Header) validate() error {
 	if len(h.Transports) == 0 || len(h.Protocols) == 0 {
-		return errors.New("the header must have transports and protocols")
+		return mistake{"protocols", "the header must have transports and protocols"}
 	}
 	problems := []error{among("initiator", h.Initiator, "host", "gpu", "proxy")}
 	for device := range h.Transports {
@@ -147,7 +171,8 @@ func (h Header) validate() error {
 			problems = append(problems, among("feature", feature, features...))
 		}
 		if !identifier.MatchString(limits.Adapter) {
-			problems = append(problems, fmt.Errorf("the protocol %s must name its adapter's class", protocol))
+			text := fmt.Sprintf("the protocol %s must name its adapter's class", protocol)
+			problems = append(problems, mistake{string(protocol), text})
 		}
 	}
 	for _, problem := range problems {
@@ -162,5 +187,5 @@ func among[T comparable](what string, value T, allowed ...T) error {
 	if slices.Contains(allowed, value) {
 		return nil
 	}
-	return fmt.Errorf("the header has the %s %v, which is none of %v", what, value, allowed)
+	return mistake{fmt.Sprint(value), fmt.Sprintf("the header has the %s %v, which is none of %v", what, value, allowed)}
 }

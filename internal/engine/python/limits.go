@@ -29,13 +29,15 @@ type Limits struct {
 	MaxTopK        int `yaml:"max_topk"`
 	MaxTokens      int `yaml:"max_tokens"`
 	MaxExperts     int `yaml:"max_experts"`
+	// More ranks than RanksMultiple must be a multiple of it.
+	RanksMultiple int `yaml:"ranks_multiple"`
 	// EvenExperts says that all ranks must hold the same number of experts.
 	EvenExperts bool `yaml:"even_experts"`
 }
 
 func (l Limits) validate() error {
-	if min(l.HiddenMultiple, l.MaxTopK, l.MaxTokens, l.MaxExperts) < 0 {
-		return errors.New("the header has a negative limit")
+	if least := min(l.RanksMultiple, l.HiddenMultiple, l.MaxTopK, l.MaxTokens, l.MaxExperts); least < 0 {
+		return mistake{strconv.Itoa(least), "the header has a negative limit"}
 	}
 	for _, name := range l.DTypes {
 		if err := among("dtype", name, device.DTypeNames...); err != nil {
@@ -106,6 +108,8 @@ func (l Limits) check(shape engine.Shape) error {
 	switch tokens := slices.Max(work.Tokens); {
 	case l.Ranks != nil && !slices.Contains(l.Ranks, ranks):
 		return refuse("%d ranks", ranks, nearestOf(l.Ranks, ranks))
+	case l.RanksMultiple > 0 && ranks > l.RanksMultiple && ranks%l.RanksMultiple != 0:
+		return refuse("%d ranks", ranks, nearestMultiple(l.RanksMultiple, ranks))
 	case l.Hidden != nil && !slices.Contains(l.Hidden, work.Hidden):
 		return refuse("--hidden=%d", work.Hidden, nearestOf(l.Hidden, work.Hidden))
 	case l.HiddenMultiple > 0 && work.Hidden%l.HiddenMultiple != 0:

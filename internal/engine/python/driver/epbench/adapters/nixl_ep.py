@@ -49,9 +49,10 @@ def import_library() -> tuple[ModuleType, str]:
 
 
 class NixlEP(PaddedAdapter):
+    module, version = import_library()
+
     def __init__(self, case: Case) -> None:
         super().__init__(case)
-        self.module, self.version = import_library()
         self.library = self.module.__name__
         self.ids_dtype = self.module.topk_idx_t
         # Its combine is epbench's as long as the compiler fused each product with its sum, as nvcc does by default.

@@ -1,8 +1,10 @@
 package backends_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -183,7 +185,7 @@ func tryLaunch(t *testing.T, launcher, env []string, s setup) error {
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	output, err := cmd.CombinedOutput()
 	if err != nil || !strings.Contains(string(output), passed(len(s.NodeOf))) {
-		return fmt.Errorf("the job ended with %v:\n%s", err, output)
+		return fmt.Errorf("the job ended with %w:\n%s", cmp.Or(err, errors.New("no verdict")), output)
 	}
 	return nil
 }

@@ -100,12 +100,15 @@ type Phase uint32
 const (
 	// OpeningPhase is a barrier before step 0. It always rings, so no step starts before all are queued.
 	OpeningPhase Phase = iota
-	// EvictionPhase and LineUpPhase are the barriers before and after an eviction of the cache.
+	// EvictionPhase is the barrier before an eviction of the cache.
 	EvictionPhase
+	// LineUpPhase is the barrier before a step.
 	LineUpPhase
 	// HeldPhase always rings, and meets no peer.
 	HeldPhase
+	// DispatchPhase follows the stores of the rows.
 	DispatchPhase
+	// CombinePhase comes before the loads of the outputs.
 	CombinePhase
 	// Phases is their number.
 	Phases

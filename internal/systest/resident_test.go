@@ -121,3 +121,10 @@ func TestSrunResident(t *testing.T) {
 	wantResident(t, r)
 	equal(t, "the paths", r.System.InsideNode+" "+r.System.BetweenNodes, "shm nixl")
 }
+
+func TestRigCarriesTheResidentEngine(t *testing.T) {
+	c := inGuests(testenv.RoCERig(t).Each(allGuests)).behind("env").behind(testenv.FakeGPUEnv(t)...)
+	r := only(t, c.measure(t, forGuests, resident, "--experts-per-rank=1 --tokens=4 --require=rdma"))
+	wantResident(t, r)
+	equal(t, "the transport", r.System.BetweenNodes, "verbs")
+}

@@ -39,6 +39,12 @@ type Arm struct {
 	Key, Value string
 }
 
+// Judged gives the records that the arm's verdict rests on.
+func (a *Arm) Judged() []*report.Record {
+	kept, _ := withoutContended(a.Records)
+	return kept
+}
+
 // By judges each value of a key against the first that was measured, all else equal. The key is
 // the name of a flag or a setting, env.NAME or label.KEY. Records of one run and repeat are pairs.
 func By(key string, records []*report.Record, options Options) (*Result, error) {

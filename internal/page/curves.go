@@ -34,7 +34,7 @@ func pointsOf(result *compare.Result, cases []*compare.Case) (points []point) {
 		if !slices.ContainsFunc(group.Settings, func(s figures.Setting) bool { return s.Name == a.Key }) {
 			group.Settings = append(slices.Clip(group.Settings), figures.Setting{Name: a.Key, Value: a.Value})
 		}
-		points = append(points, point{Case: &group, after: a.Records})
+		points = append(points, point{Case: &group, after: a.Judged()})
 	}
 	if result.By == "" {
 		for _, c := range cases {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"epbench/internal/compare"
+	"epbench/internal/figures"
 	"epbench/internal/figures/figurestest"
 	"epbench/report"
 )
@@ -40,5 +41,20 @@ func TestAnAxisStartsAtPlainZero(t *testing.T) {
 		if first := roundTime(axis{}.roundValues(low, 1000)[0]); first != "0 µs" {
 			t.Errorf("from %v it starts at %s", low, first)
 		}
+	}
+}
+
+func TestAnArmIsDrawnFromTheRecordsThatWereJudged(t *testing.T) {
+	first, second := figurestest.Steps(8, 100, 9000), figurestest.Steps(8, 200, 200)
+	first[1].Degraded = []string{"rank 0 lost 99% " + figures.LostTime}
+	for _, r := range second {
+		r.Config.Engine = "torch"
+	}
+	result, err := compare.By("engine", append(first, second...), compare.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if drawn := typical(pointsOf(result, nil)[0].after, false, stepTime); drawn != 100 || result.Cases[0].Old != 100 {
+		t.Errorf("the chart has %v and the verdict %v; want 100", drawn, result.Cases[0].Old)
 	}
 }

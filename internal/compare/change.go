@@ -78,13 +78,19 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 	// cannot show: a new night that is noisier, and drift where the baseline has only one night.
 	least := 100 * threshold
 	clears := c.paired != nil || percent(low) > least || percent(high) < -least
+	isSmall := math.Abs(*c.Percent) <= least
+	isWorse := c.shift > 0
+	if isRate(c.Unit) {
+		isWorse = !isWorse
+	}
+	signsDisagree := low*c.shift < 0
 	switch {
-	case math.Abs(*c.Percent) <= least && max(high, -low) <= math.Log1p(thresholdsRuledOut*threshold):
+	case isSmall && max(high, -low) <= math.Log1p(thresholdsRuledOut*threshold):
 		return Same
-	case math.Abs(*c.Percent) <= least || !significant || !clears || low*c.shift < 0:
+	case isSmall || !significant || !clears || signsDisagree:
 		c.RepeatsNeeded = c.repeatsNeeded(threshold, alpha)
 		return Unclear
-	case c.shift > 0 != isRate(c.Unit):
+	case isWorse:
 		return Slower
 	}
 	return Faster
@@ -225,17 +231,19 @@ func (c Change) Range() string {
 	if c.Interval == nil {
 		return "-"
 	}
-	return signed(c.Interval[0]) + " to " + signed(c.Interval[1])
+	low, high := c.Interval[0], c.Interval[1]
+	// A few noisy repeats can give an upper bound too large to mean anything.
+	if high > 1e6 {
+		return signed(low) + " to any"
+	}
+	return signed(low) + " to " + signed(high)
 }
 
 // Samples spells how many each side had, as "6+6".
 func (c Change) Samples() string { return fmt.Sprintf("%d+%d", c.OldSamples, c.NewSamples) }
 
 func signed(percent float64) string {
-	switch {
-	case percent > 1e6:
-		return "any"
-	case percent >= 1000:
+	if percent >= 1000 {
 		return fmt.Sprintf("%+.0f%%", percent)
 	}
 	return fmt.Sprintf("%+.1f%%", percent)

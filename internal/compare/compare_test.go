@@ -53,6 +53,7 @@ func TestVerdicts(t *testing.T) {
 		{"one against noisy repeats", steps(8, 110), steps(8, 80, 120, 90, 110), Unclear, false, "1+4"},
 		{"repeats that agree exactly", steps(8, 100, 100), steps(8, 120, 120), Slower, true, "+20.0% to +20.0%"},
 		{"an interval past any float", steps(8, 1, 1.0001), steps(8, 1e-3, 1e60), Unclear, false, "to any"},
+		{"a huge change", steps(8, 1), steps(8, 20001), Slower, true, "+2000000%"},
 		{"one repeat failed", calm, slices.Concat(calm, died), Failed, true, "1 of 7 records: rank 1 died"},
 		{"past a limit", calm, missed(100), Failed, true, "above --max-p99"},
 		{"past a limit, and new", nil, missed(100), Failed, true, "above --max-p99"},

@@ -70,7 +70,11 @@ func doubts(side string, judged, leftOut []*report.Record) (found []Doubt) {
 			continue
 		}
 		text := fmt.Sprintf("%d of %s %s", len(examples), figures.Count(len(all), side+" record"), symptom.verb)
-		if symptom.kind == "degraded" && len(leftOut) > 0 {
+		switch {
+		case symptom.kind != "degraded" || len(leftOut) == 0:
+		case len(leftOut) < len(examples):
+			text += fmt.Sprintf(" (%d left out)", len(leftOut))
+		default:
 			text += " (left out)"
 		}
 		found = append(found, Doubt{symptom.kind, side, len(examples), text + ": " + examples[0]})

@@ -26,6 +26,9 @@ func (r *Result) series() (all []series) {
 		}
 	}
 	along, varying := "tokens", figures.Varying(groups)
+	if r.By == along {
+		along = "hidden"
+	}
 	for _, name := range []string{"tokens", "hidden", "ranks", "topk", "experts"} {
 		if slices.Contains(varying, name) && name != r.By && !slices.Contains(followers[r.By], name) {
 			along = name

@@ -140,6 +140,17 @@ func TestDegradedRepeatsAreLeftOutWithAWord(t *testing.T) {
 	}
 }
 
+func TestOnlyTheRecordsLeftOutAreSaidToBe(t *testing.T) {
+	before, after := steps(8, 100, 100, 100), steps(8, 100, 100, 900)
+	for _, r := range slices.Concat(before, after) {
+		r.Degraded = []string{"too few cores"}
+	}
+	after[2].Degraded = append(after[2].Degraded, "rank 0 lost 99% "+figures.LostTime)
+	if text := only(t, Judge(before, after, usual)).Doubts[0].Text; !strings.Contains(text, "3 of 3 new records ran degraded (1 left out)") {
+		t.Error(text)
+	}
+}
+
 func TestRecordsOnBothSidesGetAWarning(t *testing.T) {
 	night := steps(8, 100, 101)
 	if warning := Judge(night, night, usual).SelfWarning(); !strings.HasPrefix(warning, "2 of the 2 new records") {

@@ -130,7 +130,7 @@ func (r *Result) Notes() (notes []string) {
 	}
 	note(untested, fmt.Sprintf("there is one record a side, so the threshold alone (%.4g%%) decides and noise can pass for a change; measure with --repeat=6", 100*r.Threshold))
 	note(lopsided, "the baseline is a single record, which shows no noise, so the new records need only all be past the threshold")
-	note(unpaired, "the arms did not take turns in one run, so they are not judged as pairs")
+	note(unpaired, "too few records have a partner of the same run and repeat, so the arms are not judged as pairs")
 	note(again, "the sweep measured more repeats to settle the verdict, which the test allows for")
 	note(otherMetric, "the records lack the figure of --metric, so their medians are judged")
 	note(r.leftOut, "the baseline holds only failures, or degraded records beside healthy ones; those are left out")

@@ -45,6 +45,9 @@ func (m *measuring) lookBack() (h history, err error) {
 	}
 	if h.Run == "" {
 		h.Run = lastRunOf(m.cases, h.records)
+		if h.Run == "" && len(h.records) > 0 {
+			printWarnings([]string{"--resume: no stored record has the flags of any of these cases, so a new run starts"})
+		}
 	}
 	if h.Run == "" {
 		h.Run = time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6])

@@ -35,13 +35,16 @@ func TestArmsOfAVariableTakeTurns(t *testing.T) {
 	c.env = append(c.env, "UCX_TLS=all", "NVSHMEM_A=1", "CUDA_B=2", "MLX5_C=3")
 	c.measure(t, words, "--label=site=north")
 	var seen []string
+	calm := filepath.Join(t.TempDir(), "calm.jsonl")
 	for _, r := range storedIn(t, store) {
+		r.Degraded = nil // A record that lost its CPU to other tests would be left out of the pairs.
+		check(t, report.Append(calm, r))
 		s := r.System.Settings // which the rank read from its own environment
 		seen = append(seen, fmt.Sprintf("%s/%s", r.Config.Env["UCX_TLS"], s["UCX_TLS"]))
 		equal(t, "the rest", r.System.SIMD+s["NVSHMEM_A"]+s["CUDA_B"]+s["MLX5_C"]+r.Labels["site"], "scalar123north")
 	}
 	equal(t, "what was asked for and what ranks had", strings.Join(seen, " "), "/ tcp/tcp / tcp/tcp")
-	v := only(t, verdictsIn(t, alone.run(t, "compare --by env.UCX_TLS", store).wantExit(0).stdout()))
+	v := only(t, verdictsIn(t, alone.run(t, "compare --by env.UCX_TLS", calm).wantExit(0).stdout()))
 	equal(t, "the verdict's arms", fmt.Sprintln(v.Arm, v.Against, v.Pairs), "tcp unset 2\n")
 }
 
@@ -110,6 +113,8 @@ func TestResumeNoticesThatACaseHasChanged(t *testing.T) {
 	save(8)
 	alone.measure(t, words)
 	equal(t, "the run", outline(storedIn(t, store)), "4/0 4/1")
+	// Other flags make other cases, of which no run is stored.
+	matches(t, alone.run(t, words, "--num-processes=1").wantExit(0).stderr(), "warning: --resume: .* a new run starts")
 }
 
 func TestAReaderCannotStopASweep(t *testing.T) {

@@ -35,10 +35,16 @@ func measureRing(w *worker) (series, error) {
 	if err != nil {
 		return nil, err
 	}
-	outcome, allReduce, err := layout.Measure(w.group, ringbench.Local{
+	local := ringbench.Local{
 		Sysfs: w.assignment.Rank.Sysfs, Route: w.network.Verbs.Route, GIDIndex: w.network.Verbs.GIDIndex,
 		Delay: w.fault.Pending.Delay, Corrupt: w.fault.WantsCorruption(),
 		Connected: func() { w.fault.BeginStep(0) },
+	}
+	var outcome ringbench.Outcome
+	var allReduce [][]time.Duration
+	err = w.noteLostTime(func() (err error) {
+		outcome, allReduce, err = layout.Measure(w.group, local)
+		return err
 	})
 	if err != nil {
 		return nil, err

@@ -31,17 +31,17 @@ func split(input io.Reader, found func(line int, text []byte)) error {
 		return splitDocument(reader, found)
 	}
 	for line := 1; ; line++ {
-		text, err := readLine(reader)
+		text, isLast, err := readLine(reader)
 		switch {
 		case len(text) > longestRecord:
 			return fmt.Errorf("line %d is longer than the limit of %d MiB", line, longestRecord>>20)
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return fmt.Errorf("its compressed data is cut short at line %d", line)
-		case err != nil && !errors.Is(err, io.EOF):
+		case err != nil:
 			return err
 		}
 		splitLine(bytes.Trim(text, " \t\r\n\ufeff"), func(record []byte) { found(line, record) })
-		if errors.Is(err, io.EOF) {
+		if isLast {
 			return nil
 		}
 	}
@@ -49,12 +49,15 @@ func split(input io.Reader, found func(line int, text []byte)) error {
 
 // readLine stops early once a line is past the limit. A bufio.Scanner would not
 // do, as it searches a long line again from its start after every read.
-func readLine(reader *bufio.Reader) (line []byte, err error) {
+func readLine(reader *bufio.Reader) (line []byte, isLast bool, err error) {
 	for {
 		part, err := reader.ReadSlice('\n')
 		line = append(line, part...)
+		if errors.Is(err, io.EOF) {
+			return line, true, nil
+		}
 		if !errors.Is(err, bufio.ErrBufferFull) || len(line) > longestRecord {
-			return line, err
+			return line, false, err
 		}
 	}
 }

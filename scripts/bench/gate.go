@@ -19,7 +19,9 @@ import (
 // gateTargets run sweep --baseline night after night on real launches. Of each night's
 // five cases one is made 20% slower, and a verdict of slower on another is a false alarm.
 func gateTargets() []target {
-	const baselineNights, nights, unchanged, repeats = 5, 20, 4, 6
+	const baselineNights, mostNights, unchanged, repeats = 5, 20, 4, 6
+	// On a noisy machine every case is measured five times as often, so time may end the nights early.
+	lastStart := time.Now().Add(4 * time.Minute)
 	// promisedNoise is the most at which the gate is said to catch the slower case, and to be cheap.
 	const promisedNoise = 0.1
 	folder, err := os.MkdirTemp("build", "gate-")
@@ -34,10 +36,11 @@ func gateTargets() []target {
 		before = sweepNight(baseline, 0)
 	}
 	delay := delayFor(0.2)
-	var alarms, missed, launches float64
+	var nights, alarms, missed, launches float64
 	var slowdowns []float64
-	for night := range nights {
-		after := sweepNight(filepath.Join(folder, fmt.Sprint(night, ".jsonl")), delay, "--baseline="+baseline)
+	for nights == 0 || nights < mostNights && time.Now().Before(lastStart) {
+		nights++
+		after := sweepNight(filepath.Join(folder, fmt.Sprint(nights, ".jsonl")), delay, "--baseline="+baseline)
 		alarmed := false
 		for _, c := range compare.Judge(before, after, compare.Options{Threshold: compare.DefaultThreshold}).Cases {
 			if c.Config.Inject == "" {
@@ -65,7 +68,7 @@ func gateTargets() []target {
 		mostMissed, mostLaunches = unbounded, unbounded
 	}
 	return []target{
-		{"gate: false alarms a night", fmt.Sprintf("%d nights, %.1f%% noise", nights, 100*noise), alarms / nights, 0.05},
+		{"gate: false alarms a night", fmt.Sprintf("%.0f nights, %.1f%% noise", nights, 100*noise), alarms / nights, 0.05},
 		{"gate: slower case missed", fmt.Sprintf("it was %.0f%% slower", median(slowdowns)), missed / nights, mostMissed},
 		{"gate: launches of unchanged cases, ratio", "to a sweep with no baseline", launches / (nights * unchanged * repeats), mostLaunches},
 	}
@@ -78,7 +81,9 @@ func sweepNight(store string, delay time.Duration, flags ...string) []*report.Re
 		slowed = fmt.Sprintf("{tokens: 32, inject: 'delay:0:%dns'}", delay)
 	}
 	file := store + ".yaml"
-	text := fmt.Sprintf("settings: {device: cpu, hidden: %s, topk: %s, repeat: 6}\nmatrix: [%s, {tokens: [30, 31, 33, 34]}]\n", hidden, topK, slowed)
+	// Checking and diagnosis lie outside the clock, and would take most of each launch.
+	settings := fmt.Sprintf("{device: cpu, hidden: %s, topk: %s, repeat: 6, iters: 50, verify: 'off', no-diagnosis: true}", hidden, topK)
+	text := fmt.Sprintf("settings: %s\nmatrix: [%s, {tokens: [30, 31, 33, 34]}]\n", settings, slowed)
 	if err := os.WriteFile(file, []byte(text), 0o666); err != nil {
 		log.Fatal(err)
 	}

@@ -31,6 +31,7 @@ type Engine struct {
 	picksFrom [][]int64
 	// described says that the description has been renewed since the library connected.
 	described bool
+	inits     int
 
 	// peers are the ranks that the library is connected to, and mask those that it was told to leave out.
 	peers, mask []int
@@ -149,7 +150,7 @@ func (e *Engine) environment() []string {
 	const endpoints = "NIXL_ETCD_ENDPOINTS="
 	variables = slices.DeleteFunc(variables, func(v string) bool { return strings.HasPrefix(v, endpoints) })
 	if etcd := e.env.Etcd; etcd != nil {
-		variables = append(variables, endpoints+etcd.Endpoints, "NIXL_ETCD_NAMESPACE="+etcd.Prefix)
+		variables = append(variables, endpoints+etcd.Endpoints)
 	}
 	return variables
 }
@@ -196,7 +197,15 @@ func (e *Engine) do(method string, arguments args) error {
 }
 
 // Init implements engine.Engine.
-func (e *Engine) Init() error { return e.do("init", nil) }
+func (e *Engine) Init() error {
+	e.inits++
+	variables := map[string]string{}
+	if etcd := e.env.Etcd; etcd != nil {
+		// Each buffer has keys of its own, so that no rank can fetch those of a peer's earlier one.
+		variables["NIXL_ETCD_NAMESPACE"] = fmt.Sprint(etcd.Prefix, "/", e.inits)
+	}
+	return e.do("init", args{"variables": variables})
+}
 
 // Destroy implements engine.Engine.
 func (e *Engine) Destroy() error {

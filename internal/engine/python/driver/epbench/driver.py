@@ -94,7 +94,8 @@ class Driver:
             address, port, is_master=serves, timeout=STORE_TIMEOUT, wait_for_workers=False, master_listen_fd=listener
         )
 
-    def init(self) -> None:
+    def init(self, variables: dict[str, str]) -> None:
+        os.environ.update(variables)
         self.adapter.init()
         self.stepper.clock.synchronize()
 

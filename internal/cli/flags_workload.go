@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"epbench/internal/config"
@@ -56,10 +57,14 @@ func defaulted(settings map[string]setting) config.Defaulted {
 // mapName takes anything but a known word for a file, which only task 0 need have.
 func mapName(value string) (string, error) {
 	word, err := oneOf(workload.Contiguous, workload.Balanced, workload.BalancedGlobally)(value)
-	if file := strings.TrimSpace(value); err != nil && file != "" {
+	switch file := strings.TrimSpace(value); {
+	case err == nil:
+		return word, nil
+	case file == "":
+		return "", fmt.Errorf("%w, or a file", err)
+	default:
 		return file, nil
 	}
-	return word, err
 }
 
 // modelName does not look for a file, which only task 0 need have.

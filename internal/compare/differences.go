@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -73,5 +74,5 @@ func (r *Result) Differences() (shared []Shared) {
 }
 
 func (s Shared) String() string {
-	return fmt.Sprintf("%v (%s)", s.Difference, figures.Count(s.Cases, "case"))
+	return fmt.Sprintf("%v (%s)", s.Difference, lists.Count(s.Cases, "case"))
 }

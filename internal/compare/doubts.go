@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -69,7 +70,7 @@ func doubts(side string, judged, leftOut []*report.Record) (found []Doubt) {
 		if examples == nil {
 			continue
 		}
-		text := fmt.Sprintf("%d of %s %s", len(examples), figures.Count(len(all), side+" record"), symptom.verb)
+		text := fmt.Sprintf("%d of %s %s", len(examples), lists.Count(len(all), side+" record"), symptom.verb)
 		switch {
 		case symptom.kind != "degraded" || len(leftOut) == 0:
 		case len(leftOut) < len(examples):

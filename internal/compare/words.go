@@ -8,6 +8,7 @@ import (
 
 	"epbench/internal/config"
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -33,7 +34,7 @@ func (p Part) Explain() string {
 	}
 	evidence := p.Samples() + " records"
 	if p.Pairs > 0 {
-		evidence = figures.Count(p.Pairs, "pair")
+		evidence = lists.Count(p.Pairs, "pair")
 	}
 	text += fmt.Sprintf(" (%s, from %s)", p.Range(), evidence)
 	if p.Verdict == Unclear {
@@ -82,7 +83,7 @@ func (r *Result) Headline() string {
 	case r.Count(Unclear) > 0:
 		word = "UNCLEAR"
 	}
-	return fmt.Sprintf("%s: %s of %s", word, r.Summary(), figures.Count(len(r.Cases), "case"))
+	return fmt.Sprintf("%s: %s of %s", word, r.Summary(), lists.Count(len(r.Cases), "case"))
 }
 
 // Notes say how the verdicts were reached, and what weakens them.
@@ -106,7 +107,7 @@ func (r *Result) Notes() (notes []string) {
 		}
 	}
 	if slices.ContainsFunc(r.Cases, func(c *Case) bool { return c.P != nil }) {
-		allowed := figures.Count(r.compared, "case")
+		allowed := lists.Count(r.compared, "case")
 		method := "moderated t-test on pairs"
 		if r.By == "" {
 			method = "moderated t-test on trimmed means, and Moses's rank interval"
@@ -125,7 +126,7 @@ func (r *Result) Notes() (notes []string) {
 	}
 	note := func(cases int, text string) {
 		if cases > 0 {
-			notes = append(notes, fmt.Sprintf("in %s %s", figures.Count(cases, "case"), text))
+			notes = append(notes, fmt.Sprintf("in %s %s", lists.Count(cases, "case"), text))
 		}
 	}
 	note(untested, fmt.Sprintf("there is one record a side, so the threshold alone (%.4g%%) decides and noise can pass for a change; measure with --repeat=6", 100*r.Threshold))
@@ -147,7 +148,7 @@ func (r *Result) SelfWarning() string {
 		return ""
 	}
 	return fmt.Sprintf("%d of the %s are in the baseline too, and so are judged against themselves, which hides any change",
-		r.OnBothSides, figures.Count(len(r.New), "new record"))
+		r.OnBothSides, lists.Count(len(r.New), "new record"))
 }
 
 // Sides says what was compared with what.
@@ -168,5 +169,5 @@ func Describe(records []*report.Record) string {
 	if from != to {
 		from += " to " + to
 	}
-	return figures.Count(len(records), "record") + " of " + from
+	return lists.Count(len(records), "record") + " of " + from
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"epbench/internal/lists"
 	"epbench/internal/quantile"
 	"epbench/report"
 )
@@ -16,7 +17,7 @@ type ForwardPass struct {
 }
 
 func (f ForwardPass) String() string {
-	return fmt.Sprintf("%s in %s", Time(f.Micros), Count(f.Layers, "MoE layer"))
+	return fmt.Sprintf("%s in %s", Time(f.Micros), lists.Count(f.Layers, "MoE layer"))
 }
 
 // ForwardPasses are medians over a case's good records. There is one for each

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"epbench/internal/lists"
 	"epbench/internal/quantile"
 	"epbench/report"
 )
@@ -161,6 +160,3 @@ func Time(micros float64) string {
 	}
 	return Number(micros) + " us"
 }
-
-// Count is "1 case" or "2 cases".
-func Count(n int, noun string) string { return lists.Count(n, noun) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -96,7 +97,7 @@ func MixedCases(cases []*Case) (warnings []string) {
 	}
 	for _, kind := range kinds {
 		warnings = append(warnings, fmt.Sprintf("records that differ in %s are pooled in %s, such as %s",
-			kind, Count(len(names[kind]), "case"), names[kind][0]))
+			kind, lists.Count(len(names[kind]), "case"), names[kind][0]))
 	}
 	return warnings
 }

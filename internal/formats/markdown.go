@@ -12,6 +12,7 @@ import (
 
 	"epbench/internal/compare"
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -113,7 +114,7 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 			table.row(c.Name, p.Name, timeOrDash(p.Micros.P50), timeOrDash(p.Micros.P99), bandwidth, strconv.Itoa(len(c.Records)), result)
 		}
 	}
-	page.line("## ", fmt.Sprintf("epbench: %s, %d failed", figures.Count(len(cases), "case"), len(failures)))
+	page.line("## ", fmt.Sprintf("epbench: %s, %d failed", lists.Count(len(cases), "case"), len(failures)))
 	page.list("Failures", failures)
 	page.line("\n", "Figures are medians over the records of each case's last night.")
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())

@@ -13,6 +13,7 @@ import (
 
 	"epbench/internal/compare"
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 )
 
 // mostPoints on a curve keeps a sweep of every token count to a small picture.
@@ -124,7 +125,7 @@ func (s scale) addCurve(to *chart, c curve, name string, colour int, read measur
 		if !plottable(y) {
 			continue
 		}
-		tip := fmt.Sprintf("%s, %s: %s", name, figures.Count(int(x), s.unit), spell(y))
+		tip := fmt.Sprintf("%s, %s: %s", name, lists.Count(int(x), s.unit), spell(y))
 		if was := typical(p.before, true, read); plottable(was) {
 			before.points = append(before.points, plotter.XY{X: x, Y: was})
 			tip += ", baseline " + spell(was)

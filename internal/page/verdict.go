@@ -83,7 +83,7 @@ func (v *verdict) count(result *compare.Result, counts map[string]int) {
 			failing, how = failing+counts[word], append(how, strings.Replace(word, "missed", "past a limit", 1))
 		}
 	}
-	cases := figures.Count(len(result.Cases), "case")
+	cases := lists.Count(len(result.Cases), "case")
 	switch v.Light, v.Word = "green", "Pass"; {
 	case failing > 0:
 		v.Light, v.Word, v.Headline = "red", "Fail", fmt.Sprintf("%d of %s %s", failing, cases, strings.Join(how, " or "))
@@ -119,7 +119,7 @@ func facts(result *compare.Result) (facts []figures.Setting) {
 	}
 	if len(result.New) > 0 {
 		_, end := figures.Span(result.New)
-		add("Measured", figures.Count(len(result.New), "record")+", to "+end.UTC().Format(stamp))
+		add("Measured", lists.Count(len(result.New), "record")+", to "+end.UTC().Format(stamp))
 		last := result.New[len(result.New)-1]
 		hardware := figures.OfGPUs(last, func(g *report.GPU) string { return g.Model })
 		add("Hardware", cmp.Or(strings.Join(hardware, ", "), last.System.CPU))

@@ -108,7 +108,7 @@ func (p *Placement) leaveOutNIXL() {
 	if p.Asked.UseEtcd {
 		p.warn("--use-etcd has no effect, since nixl carries no traffic")
 	}
-	if p.Resolved.RowsPerWrite != 0 && !p.Resolved.Paths.Uses(backends.Verbs) {
+	if p.Resolved.RowsPerWrite != 0 && !slices.ContainsFunc(p.Resolved.Paths.Names(), backends.CutsWrites) {
 		p.warn("--rows-per-write has no effect, since neither nixl nor verbs carries traffic")
 		p.Resolved.RowsPerWrite = 0
 	}

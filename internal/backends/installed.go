@@ -28,6 +28,8 @@ type EngineStatus struct {
 	// Why is the reason that it is not available.
 	Why    string `json:"why"`
 	Tested string `json:"tested"`
+	// Summary is the line from an adapter's header.
+	Summary string `json:"summary,omitempty"`
 }
 
 // SurveyEngines has a status for each engine in the table.
@@ -39,6 +41,7 @@ func SurveyEngines(interpreter string, timeout time.Duration) (statuses []Engine
 		found, inPython := installations[e.Name]
 		if inPython {
 			status.Version = found.Version
+			status.Summary = e.Python.Summary
 		}
 		switch {
 		case found.Problem != "":

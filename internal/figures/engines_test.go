@@ -23,10 +23,11 @@ func TestByEngine(t *testing.T) {
 		record("deepep", "deepep", 1, 10), wrong, emulated,
 	}
 	grid := ByEngine(Group(records))
-	got := strings.Join(grid.Titles, "|")
+	lines := []string{strings.Join(grid.Titles, "|")}
 	for _, row := range grid.Rows {
-		got += "\n" + strings.Join(row, "|")
+		lines = append(lines, strings.Join(row, "|"))
 	}
+	got := strings.Join(lines, "\n")
 	const want = `case|builtin transport=shm|builtin transport=nixl|deepep|torch emulated
 e2e tokens=1|20.0 us|40.0 us (2.00x)|10.0 us (0.500x)|5.00 us
 e2e tokens=8|30.0 us|-|FAILED|-`

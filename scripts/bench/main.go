@@ -40,6 +40,7 @@ var groups = []struct {
 }{
 	{"speed", speedTargets},
 	{"launch", launchTargets},
+	{"python", pythonTargets},
 	{"control", controlTargets},
 	{"selftest", selftestTargets},
 	{"elastic", elasticTargets},

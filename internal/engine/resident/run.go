@@ -21,7 +21,8 @@ func (e *Engine) Run(steps engine.Steps, times *engine.Times) error {
 		return err
 	}
 	e.steps = steps
-	e.before, e.reported = 0, -1
+	e.before = 0
+	e.reported = -1
 	e.report(0)
 	for e.before < steps.Count {
 		count := min(steps.Count-e.before, device.GroupSteps)
@@ -80,6 +81,10 @@ func (e *Engine) runGroup(count int, times *engine.Times) error {
 	for step := range count {
 		if err := e.serveStep(step, kind); err != nil {
 			return err
+		}
+		// A doorbell that rings promptly is never polled for, so this may be the only report.
+		if kind.Held || e.Relayed {
+			e.report(step)
 		}
 		e.yielder.YieldIfDue()
 	}

@@ -309,6 +309,8 @@ check_machine() {
 		check_kernels "GPU $index" "${gpus[index]}" builtin
 	done
 	check_kernels "resident on GPU 0" "${gpus[0]}" resident
+	# Steps that wait for the host let epbench hold the GPU's timer closely to the host's clock.
+	check "resident: the GPU's timer" --engine=resident --num-processes=1 --tokens=1 --inject=delay:0:5ms
 	check_resident_speed
 	check_inside_node
 	check_loopback

@@ -48,6 +48,7 @@ func TestGPUCheckPasses(t *testing.T) {
 		"ok +nccl, 2 ranks: steps", "ok +nccl, 2 ranks: a killed rank", "skipped +loopback through the NICs",
 		"ok +resident on GPU 0: kernels", "skipped +resident: the steps' targets", "ok +resident over shm, 2 ranks: steps from a graph",
 		"ok +resident over shm, 2 ranks: a killed rank", "skipped +deepep: /nonexistent does not run",
+		"ok +resident: the GPU's timer",
 	} {
 		matches(t, j.checkSummary(), "(?m)^"+line)
 	}

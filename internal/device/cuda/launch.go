@@ -95,7 +95,8 @@ func (d *Device) prepareScatter(s *device.Scatter, args *C.scatter_args) (rowLau
 	default:
 		return l, fmt.Errorf("launch scatter: there is no CUDA kernel for %v", s.Layout.DType)
 	}
-	l.kernel, l.inline = kernel.stored, kernel.inline
+	l.kernel = kernel.stored
+	l.inline = kernel.inline
 	args.grid = C.row_grid{token_threads: C.uint64_t(tokenThreads), wide_stride: C.uint64_t(s.Layout.WideStride)}
 	err := l.sizeGrid(&args.grid, len(s.Rows), s.Fanout)
 	return l, err

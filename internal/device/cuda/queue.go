@@ -37,10 +37,13 @@ type queue struct {
 	rows    []uint32 // sent to each rank, and then received from each
 
 	group       device.StepGroup
-	submitted   time.Duration
 	firstTicket uint64
 	lastWaiting uint64
 	results     [device.GroupSteps]device.StepResult
+
+	// These are times of the group on the host's clock. The GPU starts after it was submitted and
+	// before its first ring is heard, and it ends after its last gate is opened.
+	submitted, firstRing, lastGate time.Duration
 }
 
 type queueArgs struct {
@@ -172,10 +175,17 @@ func ticketOffset(step int, phase device.Phase) uint64 {
 }
 
 func (q *queue) Rung(step int, phase device.Phase) bool {
-	return word(&q.mailbox.doorbell).Load() >= q.firstTicket+ticketOffset(step, phase)
+	rung := word(&q.mailbox.doorbell).Load() >= q.firstTicket+ticketOffset(step, phase)
+	if rung && q.firstRing == 0 {
+		q.firstRing = clock.Now()
+	}
+	return rung
 }
 
 func (q *queue) OpenGate(step int, phase device.Phase) {
+	if q.firstRing != 0 {
+		q.lastGate = clock.Now()
+	}
 	word(&q.mailbox.gate).Store(q.firstTicket + ticketOffset(step, phase))
 }
 
@@ -228,6 +238,9 @@ func (q *queue) Results() ([]device.StepResult, error) {
 	if onGPU <= 0 || onGPU > onHost+onHost/100 {
 		return nil, fmt.Errorf("%w: it counted %v for steps that took the host %v", errBadTimer, onGPU, onHost)
 	}
+	if served := q.lastGate - q.firstRing; onGPU < served-served/100 {
+		return nil, fmt.Errorf("%w: it counted %v for steps that took at least %v", errBadTimer, onGPU, served)
+	}
 	for step := range g.Count {
 		marks := &q.state.marks[step]
 		middle, end := marks.begin, marks.end
@@ -261,6 +274,7 @@ func (q *queue) Close() error {
 	for _, region := range q.regions {
 		errs = append(errs, region.Free())
 	}
-	q.graphs, q.regions = nil, nil
+	q.graphs = nil
+	q.regions = nil
 	return errors.Join(errs...)
 }

@@ -47,6 +47,8 @@ func (q *queue) Submit(group device.StepGroup) error {
 		return err
 	}
 	q.submitted = clock.Now()
+	q.firstRing = 0
+	q.lastGate = 0
 	// Events that were captured into a graph cannot be read.
 	if !q.setup.Graph || d.timing {
 		return q.launchGroup()
@@ -105,7 +107,9 @@ func (q *queue) launchGroup() error {
 			return err
 		}
 	}
-	args.by_flags, args.by_host = 0, 0
+	// The last kernel meets nobody, and only notes when the last step ended.
+	args.by_flags = 0
+	args.by_host = 0
 	return q.launch(q.device.kernels.lineUp, 1)
 }
 

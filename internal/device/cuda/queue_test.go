@@ -81,6 +81,30 @@ func TestQueueDistrustsTheTimer(t *testing.T) {
 	}
 }
 
+// A slow timer would flatter every figure.
+func TestQueueDistrustsASlowTimer(t *testing.T) {
+	emulate(t, "Emulated", func(t *testing.T) {
+		d := open(t)
+		q := openQueueWithPeerAhead(t, d)
+		const held = 20 * time.Millisecond
+		must(t, q.dispatch(t, 1, false, func(status device.QueueStatus) bool {
+			if !status.Idle && q.Rung(0, device.OpeningPhase) {
+				time.Sleep(held)
+				q.OpenGate(0, device.OpeningPhase)
+			}
+			return status.Idle
+		}))
+		_, err := q.Results()
+		must(t, err)
+
+		inner := q.Queue.(*queue)
+		inner.state.opened = inner.state.marks[0].end - 10_000_000 // nanoseconds, and half of held
+		must(t, d.Write(device.Ptr(inner.args.step.state), inner.stateBytes()))
+		_, err = q.Results()
+		expectError(t, err, "timer cannot time", "took at least")
+	})
+}
+
 func testQueueDistrustsCounts(t *testing.T) {
 	d := open(t)
 	q := openQueueWithPeerAhead(t, d)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +42,7 @@ class Case:
     device: torch.device
     # Under a graph, dispatch and combine are captured, so they must not wait for the device.
     graph: bool
-    # These say whether mask() will be called, and whether ranks will come and go.
+    # These say whether set_mask() will be called, and whether ranks will come and go.
     masks: bool
     elastic: bool
     # nvlink is False under --nvlink-backend=none. nics is empty where the library is to choose.
@@ -146,7 +145,6 @@ class Adapter:
     def __init__(self, case: Case) -> None:
         self.case = case
         self._groups = itertools.count()
-        self._meetings: Counter[str] = Counter()
 
     def init(self) -> None:
         """Allocates and registers the library's buffers."""
@@ -179,17 +177,23 @@ class Adapter:
 
     def barrier(self, ranks: list[int]) -> None:
         """Holds this rank, or its stream, until all of these ranks have called it."""
-        if dist.is_initialized() and len(ranks) == self.case.ranks:
-            dist.barrier()
-        else:
+        on_gpu = self.case.device.type == "cuda"
+        if not dist.is_initialized() or len(ranks) < self.case.ranks:
+            if on_gpu:
+                torch.cuda.synchronize()
             self.meet(ranks)
+        elif on_gpu:
+            # dist.barrier would hold the host too, and the GPU would then wait for each launch inside the clock.
+            dist.all_reduce(torch.zeros(1, device=self.case.device))
+        else:
+            dist.barrier()
 
     def meet(self, ranks: list[int]) -> None:
         """Is a barrier through the store. It is slow, but unlike a library's own it never gives up on a peer."""
         name = f"meeting/{ranks}"
-        self._meetings[name] += 1
-        number = self._meetings[name]
-        if self.store.add(name, 1) == number * len(ranks):
+        # Only the store keeps count, since each phase of an elastic run has a new one.
+        number, earlier_arrivals = divmod(self.store.add(name, 1) - 1, len(ranks))
+        if earlier_arrivals == len(ranks) - 1:
             self.store.delete_key(f"{name}/{number - 1}")
             self.store.set(f"{name}/{number}", "")
         self.store.wait([f"{name}/{number}"])

@@ -54,12 +54,26 @@ func TestTorchConformsUnderAGraph(t *testing.T) {
 }
 
 // NIXL EP takes few shapes, so each case is given the nearest.
-func TestNIXLEPConforms(t *testing.T) {
+func TestNIXLEPConforms(t *testing.T) { conformOverNIXLEP(t, embedded("nixl-ep"), enginetest.Cases) }
+
+// The library's barrier goes by the ranks that a buffer is sized for, so three ranks can reach its limit.
+func TestNIXLEPConformsPastTheLimitOfItsBarrier(t *testing.T) {
+	library := *embedded("nixl-ep")
+	library.Source += `
+class NixlEP(NixlEP):
+    def init(self):
+        self.rank_capacity = 40
+        self.mask_status = self.mask_status.new_zeros(40)
+        super().init()
+`
+	conformOverNIXLEP(t, &library, enginetest.Cases[:1])
+}
+
+func conformOverNIXLEP(t *testing.T, library *Library, cases []enginetest.Case) {
 	t.Setenv("PYTHONPATH", testenv.PythonFakes())
 	t.Setenv("FAKE_TORCH_CUDA", "1")
 	t.Setenv("FAKE_NIXL_EP", testenv.Built(t, "nixl"))
-	library := embedded("nixl-ep")
-	for _, c := range enginetest.Cases {
+	for _, c := range cases {
 		if library.Protocols[engine.LL].TakesDType(c.DType) {
 			c.Hidden = library.Fit(config.Case{Hidden: c.Hidden}).Hidden
 			c.Experts = (c.Experts + ranks - 1) / ranks * ranks

@@ -174,6 +174,7 @@ class Buffer:
         return {peer: letters[peer] for peer in self.active()}
 
     def barrier(self) -> None:
+        assert len(self.masks) <= 32, "the kernel traps unless it has a thread for each rank"
         for peer in self.active():
             self.send(peer, "barrier", None)
         self.receive_all("barrier")

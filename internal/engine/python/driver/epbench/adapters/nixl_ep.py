@@ -31,6 +31,8 @@ from epbench.padded import PaddedAdapter
 LIBRARY_TIMEOUT_MS = 30_000
 # A buffer is for fewer ranks than this, or for a multiple of it.
 RANK_MULTIPLE = 8
+# The kernel of the library's barrier has one thread for each rank, and traps on a buffer that is sized for more.
+MOST_RANKS_IN_BARRIER = 32
 
 
 def import_library() -> tuple[ModuleType, str]:
@@ -61,6 +63,9 @@ class NixlEP(PaddedAdapter):
         self.timeout_ms = case.options["timeout_ms"] or min(LIBRARY_TIMEOUT_MS, int(case.timeout_seconds * 500))
         self.rank_capacity = case.ranks + (-case.ranks % RANK_MULTIPLE if case.ranks > RANK_MULTIPLE else 0)
         self.mask_status = torch.zeros(self.rank_capacity, dtype=torch.int32, device=case.device)
+        # A barrier through the store would wait for ever for a rank that was killed.
+        if case.elastic and self.rank_capacity > MOST_RANKS_IN_BARRIER:
+            self.degraded = [f"NIXL EP has no barrier for over {MOST_RANKS_IN_BARRIER} ranks, so none were lined up"]
 
     def init(self) -> None:
         case = self.case
@@ -90,7 +95,10 @@ class NixlEP(PaddedAdapter):
             self.buffer.disconnect_ranks(peers)
 
     def barrier(self, ranks: list[int]) -> None:
-        self.buffer.barrier()
+        if self.rank_capacity <= MOST_RANKS_IN_BARRIER:
+            self.buffer.barrier()
+        elif not self.case.elastic:
+            super().barrier(ranks)
 
     def set_mask(self, peer: int, masked: bool) -> None:
         self.buffer.update_mask_buffer(peer, masked)

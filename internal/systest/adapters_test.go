@@ -86,6 +86,14 @@ func TestLibrariesThatMustNotBeTimed(t *testing.T) {
 	}
 }
 
+func TestDeepEPsNormalModeRefusesNodesOfFewerThanEightRanks(t *testing.T) {
+	t.Parallel()
+	c := mpirun(t, mpich, 2).onHosts(t, "a", "b").onGPUs(t, "CUDA_VISIBLE_DEVICES=0")
+	c = c.withPython(testenv.Python(t), libraryPath(t), "FAKE_TORCH_CUDA=1", "FAKE_DEEP_EP=v1")
+	complaint := c.run(t, libraryShape, "--tokens=4 --engine=deepep --protocol=ht").wantExit(1).complaint()
+	matches(t, complaint, "does not take ranks 0 and 1 on different nodes")
+}
+
 // No interpreter is there to be started.
 func TestShapesThatALibraryDoesNotTake(t *testing.T) {
 	t.Parallel()

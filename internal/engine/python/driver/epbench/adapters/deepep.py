@@ -98,8 +98,21 @@ class Normal(DeepEP, deepep.Normal):
         if case.ranks not in NORMAL_RANKS:
             nearest = min(reversed(NORMAL_RANKS), key=lambda ranks: abs(ranks - case.ranks))
             raise ValueError(f"DeepEP V1 does not take {case.ranks} ranks; the nearest that it takes is {nearest}")
+        if not case.options["allow_mnnvl"]:
+            check_nodes(case)
         super().__init__(case)
         self.buffer_keywords["allow_mnnvl"] = case.options["allow_mnnvl"]
+
+
+def check_nodes(case: Case) -> None:
+    """The normal mode opens the memory of each eight ranks in a row by CUDA IPC, wherever they are."""
+    for rank, node in enumerate(case.node_of):
+        first = rank - rank % deepep.RANKS_PER_NODE
+        if node != case.node_of[first]:
+            raise ValueError(
+                f"DeepEP V1 does not take ranks {first} and {rank} on different nodes; run {deepep.RANKS_PER_NODE} "
+                "ranks in a row on each, or pass --engine-option allow_mnnvl=true if NVLink joins the nodes"
+            )
 
 
 class Elastic(DeepEP, deepep.Elastic):

@@ -103,7 +103,7 @@ func (c *Checker) runExpert(row reference.Packed, expert int) {
 	largest := uint16(max(1, exactUnits/(2*c.work.TopK)))
 	const sign = 0x8000
 	for i, y := range c.output {
-		integer := float32(1 + y&^sign%largest)
+		integer := float32(1 + (y&^sign)%largest)
 		c.output[i] = y&sign | uint16(math.Float32bits(integer)>>16)
 	}
 }

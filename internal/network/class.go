@@ -14,10 +14,12 @@ import (
 	"epbench/ring"
 )
 
-// overNetwork names the transport whose traffic goes through NICs, if there is one.
+// overNetwork names the transport or the engine's own library whose traffic goes through
+// RDMA NICs, if there is one. Gloo knows only TCP.
 func overNetwork(r *placement.Resolved) string {
-	for _, name := range []string{r.Paths.Between, r.Paths.Inside} {
-		if name != "" && r.Paths.OverNetwork(name, r.NVLinkBackend) {
+	carriers := r.Carriers()
+	for _, name := range []string{carriers.Between, carriers.Inside} {
+		if name != "" && name != "gloo" && carriers.OverNetwork(name, r.NVLinkBackend) {
 			return name
 		}
 	}
@@ -29,7 +31,9 @@ func overNetwork(r *placement.Resolved) string {
 func (e *Endpoint) readClass() error {
 	resolved := &e.assignment.Resolved
 	carrier := overNetwork(resolved)
-	if carrier == "" || carrier == backends.NIXL && resolved.Backend != nixl.UCX {
+	// Other libraries, such as NVSHMEM, have variables of their own, so the record claims nothing of them.
+	isTold := slices.Contains(backends.TransportNames(), carrier)
+	if !isTold || carrier == backends.NIXL && resolved.Backend != nixl.UCX {
 		return nil
 	}
 	e.Report.Warnings = slices.Concat(e.Report.Warnings, e.site.Warnings, e.site.Conflicts())

@@ -8,6 +8,8 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/host"
 	"epbench/internal/placement"
+	"epbench/internal/qos"
+	"epbench/nixl"
 	"epbench/report"
 )
 
@@ -69,6 +71,17 @@ func TestWarningsOfAFabricThatIsPartlyUsed(t *testing.T) {
 	} {
 		if !strings.Contains(c.got, c.want) || (c.got == "") != (c.want == "") {
 			t.Errorf("%s: got %q, want %q", c.name, c.got, c.want)
+		}
+	}
+}
+
+func TestTheClassIsRecordedForEnginesWhoseLibraryIsToldOfIt(t *testing.T) {
+	t.Setenv("NCCL_IB_TC", "96")
+	for library, want := range map[string]bool{backends.NCCL: true, backends.NIXL: true, "gloo": false, "deepep": false} {
+		resolved := placement.Resolved{EnginePaths: backends.Paths{Between: library}, Backend: nixl.UCX}
+		e := &Endpoint{assignment: &placement.Assignment{Resolved: resolved}, site: qos.Read()}
+		if err := e.readClass(); err != nil || (e.Report.TrafficClass != nil) != want {
+			t.Errorf("%s: got the class %v and %v", library, e.Report.TrafficClass, err)
 		}
 	}
 }

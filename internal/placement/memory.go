@@ -28,11 +28,11 @@ func (p *Placement) checkMemory() error {
 			}
 			onGPU[gpu.UUID] += need.OnDevice
 			if onGPU[gpu.UUID] > float64(gpu.Memory) {
-				return tooLarge(onGPU[gpu.UUID], fmt.Sprintf("GPU %d of %s", gpu.Ordinal, p.Node(rank).Name), gpu.Memory, "in all")
+				return p.tooLarge(onGPU[gpu.UUID], fmt.Sprintf("GPU %d of %s", gpu.Ordinal, p.Node(rank).Name), gpu.Memory, "in all")
 			}
 		}
 		if node := p.Node(ranks[0]); onHost > float64(node.Memory) {
-			err := tooLarge(onHost, node.Name, node.Memory, node.MemoryLimit)
+			err := p.tooLarge(onHost, node.Name, node.Memory, node.MemoryLimit)
 			// Slurm often grants memory by the CPU, and a task of eight ranks may have one.
 			if p.Cluster.Task.Launch.Name == "slurm" && strings.Contains(node.MemoryLimit, "cgroup") {
 				err = fmt.Errorf("%w, or ask srun for more with --mem", err)
@@ -86,7 +86,11 @@ func (p *Placement) excerptBytes(rank int, flow workload.Flow) float64 {
 	return picks * float64(work.PoolSize()) * bytesPerPick * copies
 }
 
-func tooLarge(need float64, where string, has int64, how string) error {
-	return fmt.Errorf("this case needs about %s of memory on %s, which has %s %s; lower --tokens, --hidden, --topk or the number of ranks",
-		humanize.IBytes(uint64(min(need, 1<<63))), where, humanize.IBytes(uint64(has)), how)
+func (p *Placement) tooLarge(need float64, where string, has int64, how string) error {
+	flags := "--tokens, --hidden, --topk"
+	if p.Asked.Mode == config.ModePairs {
+		flags = "--sizes, --window"
+	}
+	return fmt.Errorf("this case needs about %s of memory on %s, which has %s %s; lower %s or the number of ranks",
+		humanize.IBytes(uint64(min(need, 1<<63))), where, humanize.IBytes(uint64(has)), how, flags)
 }

@@ -124,18 +124,20 @@ func (r *run) timedSteps() {
 	r.freshInputs()
 	r.do(r.checker.FillKnownOutputs)
 	finished := -1
-	r.take(engine.Steps{Count: batch, Dispatch: true, Combine: true, Routing: first, Progress: func(n int) bool {
+	counter, counts := r.env.Group.(interface{ Stepped() })
+	steps := engine.Steps{Count: batch, Dispatch: true, Combine: true, Routing: first, Progress: func(n int) bool {
 		finished = n
+		if counts {
+			counter.Stepped()
+		}
 		return true
-	}})
+	}}
+	r.do(func() error { return r.runWithoutAllocating(steps) })
 	r.do(func() error { return r.checkTimes(finished, last) })
 	r.do(func() error { return r.checker.CheckReceived(last, false) })
 	r.do(func() error { return r.checker.CheckCombined(last, false) })
 	r.take(engine.Steps{Count: 2, Combine: true})
 	r.do(func() error { return r.checker.CheckCombined(last, false) })
-	if _, hostDriven := r.engine.(engine.Diagnosable); hostDriven {
-		r.do(r.allocatesNothing)
-	}
 }
 
 func (r *run) checkTimes(finished, routing int) error {
@@ -151,19 +153,13 @@ func (r *run) checkTimes(finished, routing int) error {
 	return nil
 }
 
-// allocatesNothing fails if steps allocate once each or more. Less than that is the
-// runtime, or a task that attends to its duties.
-func (r *run) allocatesNothing() error {
-	steps := engine.Steps{Count: batch, Dispatch: true, Combine: true}
-	if counter, ok := r.env.Group.(interface{ Stepped() }); ok {
-		steps.Progress = func(int) bool {
-			counter.Stepped()
-			return true
-		}
-	}
+// runWithoutAllocating fails if a host-driven engine's steps allocate once each or more.
+// Less than that is the runtime, or a task that attends to its duties.
+func (r *run) runWithoutAllocating(steps engine.Steps) error {
+	_, hostDriven := r.engine.(engine.Diagnosable)
 	before := threads.Allocations()
 	err := r.engine.Run(steps, r.times)
-	if count := threads.Allocations() - before; err == nil && count >= batch {
+	if count := threads.Allocations() - before; err == nil && hostDriven && count >= batch {
 		return fmt.Errorf("%d allocations in %d steps", count, batch)
 	}
 	return err

@@ -56,6 +56,7 @@ func NewTimer(a *placement.Assignment, group *job.Rank, dev device.Device, fabri
 		return nil, err
 	}
 	link.fault = fault
+	link.meetsBetweenTurns = a.Asked.Window > 1
 	return &Timer{
 		assignment: a, asked: &a.Asked, group: group, device: dev, fault: fault, link: link,
 		times: make([]time.Duration, a.Asked.Iters),

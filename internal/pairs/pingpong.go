@@ -31,6 +31,9 @@ type PingPong struct {
 	round   transport.Round
 	send    [1]transport.Send
 	receive [1]transport.Receive
+	// meetsBetweenTurns keeps one end's messages out of the other's clock. Where a CPU receives
+	// them, a window that follows a reply at once can be taken in before that reply is seen.
+	meetsBetweenTurns bool
 	// fault is planted inside the clock, as each message of this rank's is timed.
 	fault *inject.Injector
 }
@@ -122,6 +125,11 @@ func (c *PingPong) Deliveries(size int64, warmup int, times []time.Duration, bet
 	for sample := -warmup; sample < len(times); sample++ {
 		gaps.longest = 0
 		for _, from := range c.ends() {
+			if c.meetsBetweenTurns {
+				if err := c.Meet(c.peer); err != nil {
+					return 0, err
+				}
+			}
 			if err := c.trip(from, size, 0, sample, times); err != nil {
 				return 0, err
 			}

@@ -77,7 +77,7 @@ func PythonEngine(library *python.Library) Engine {
 			Graph: library.Has(python.Graph), Elastic: library.Has(python.Elastic),
 			Prequantised: true, // Check knows which dtypes it takes
 		},
-		Check: library.Check, Footprint: python.Footprint, Open: library.Open,
+		Check: library.Check, Footprint: library.Footprint, Open: library.Open,
 	}
 }
 

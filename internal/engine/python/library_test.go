@@ -30,7 +30,7 @@ func TestMistakesInAHeaderAreNamed(t *testing.T) {
 	for _, test := range []struct{ old, new, want string }{
 		{"\n", "\r\n", ""},
 		{"# ///\n", "", "^a.py: there is no header"},
-		{"max_tokens", "most_tokens", "(?s)^a.py: .*line 5: field most_tokens not found"},
+		{"max_tokens", "most_tokens", "^a.py: line 5: field most_tokens is not a key of a protocol"},
 		{"cpu:", "tpu:", "the device tpu"},
 		{"[control]", "[speed]", "the feature speed"},
 		{"adapter: B, ", "", "ht must name its adapter"},
@@ -63,5 +63,17 @@ func TestLimitsNameTheNearestShape(t *testing.T) {
 		shape.Tokens[1] = test.tokens
 		asked := config.Case{Mode: test.mode, Protocol: test.protocol}
 		wantError(t, library.Check(engine.Shape{Asked: asked, Work: workload.Workload{Shape: shape}, Device: config.DeviceCPU}), test.want)
+	}
+}
+
+func TestAPaddedLayoutCountsAsMemory(t *testing.T) {
+	work := workload.Workload{Shape: workload.Shape{Tokens: []int{1024, 4096}, Hidden: 4096, TopK: 1, Experts: 256}}
+	shape := engine.Shape{Asked: config.Case{Protocol: "ll"}, Work: work}
+	const outputs = 256 * 4096 * 2 * 4096
+	for _, padded := range []bool{false, true} {
+		h := Header{Protocols: map[engine.Protocol]Limits{engine.LL: {Padded: padded}}}
+		if got := h.Footprint(shape, engine.Flow{In: 2560}).OnDevice; (got > outputs) != padded {
+			t.Errorf("with padded=%v, the estimate is %.0f bytes", padded, got)
+		}
 	}
 }

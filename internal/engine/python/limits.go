@@ -33,6 +33,8 @@ type Limits struct {
 	RanksMultiple int `yaml:"ranks_multiple"`
 	// EvenExperts says that all ranks must hold the same number of experts.
 	EvenExperts bool `yaml:"even_experts"`
+	// Padded says that each expert has room for every rank's tokens, however few it is sent.
+	Padded bool
 }
 
 func (l Limits) validate() error {
@@ -168,7 +170,7 @@ func parseLike(fallback any, text string) (value any, kind string, ok bool) {
 }
 
 // Footprint is a low estimate: the rows that any library must hold, and the driver's copies.
-func Footprint(shape engine.Shape, flow engine.Flow) engine.Footprint {
+func (h Header) Footprint(shape engine.Shape, flow engine.Flow) engine.Footprint {
 	const interpreter = 150 << 20
 	work := shape.Work
 	packed, wide := shape.Asked.DType.Format().LogicalBytes(work.Hidden)
@@ -176,6 +178,9 @@ func Footprint(shape engine.Shape, flow engine.Flow) engine.Footprint {
 	rows := flow.In
 	if shape.Asked.Protocol == string(engine.HT) {
 		rows /= float64(work.TopK)
+	}
+	if h.Protocols[engine.Protocol(shape.Asked.Protocol)].Padded {
+		rows = float64(work.Experts) * float64(slices.Max(work.Tokens))
 	}
 	return engine.Footprint{
 		OnDevice: 4*tokens*float64(wide) + rows*float64(packed+wide),

@@ -9,6 +9,7 @@
 # protocols:
 #   ll:
 #     adapter: LowLatency
+#     padded: true
 #     features: [hooks]
 #     dtypes: [fp8, bf16]
 #     hidden_multiple: 128

@@ -9,6 +9,7 @@
 # protocols:
 #   ll:
 #     adapter: NixlEP
+#     padded: true
 #     hidden: [2048, 2560, 3072, 3584, 4096, 5120, 6144, 7168, 8192]
 #     max_topk: 16
 #     even_experts: true

@@ -9,6 +9,7 @@
 # protocols:
 #   ll:
 #     adapter: LowLatency
+#     padded: true
 #     features: [hooks]
 #     hidden: [2048, 2560, 4096, 5120, 6144, 7168, 8192]
 #     max_topk: 16

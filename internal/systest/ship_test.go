@@ -82,7 +82,7 @@ func TestInstallWithCompletion(t *testing.T) {
 	const press = `. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _epbench_complete; echo "${COMPREPLY[*]}"`
 	for typed, want := range map[string]string{
 		"doc":                "doctor",
-		"--exp":              "--experts-per-rank --experts",
+		"--exp":              "--experts-per-rank --experts --expert-map",
 		"doctor --sy":        "--sysfs",
 		"doctor --hid":       "",
 		"--mode = co":        "combine control",
@@ -100,7 +100,7 @@ func TestInstallWithCompletion(t *testing.T) {
 	}
 
 	home := "HOME=" + t.TempDir()
-	for typed, want := range map[string]string{"--hid": `\A--hidden\t`, "--sync b": `\Abarrier\b`, "--output go.m": `\Ago\.mod\b`} {
+	for typed, want := range map[string]string{"--hid": `\A--hidden\t`, "--sync b": `\Abarrier\b`, "--output doc.g": `\Adoc\.go\b`} {
 		matches(t, outputOf(t, "env", home, testenv.Program(t, "fish"), "-c", `source $argv[1]; complete -C "epbench $argv[2]"`, "--",
 			filepath.Join(prefix, "share/fish/vendor_completions.d/epbench.fish"), typed), want)
 	}

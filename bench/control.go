@@ -15,7 +15,7 @@ import (
 )
 
 var controlMode = mode{
-	name: config.ModeControl, needs: backends.Needs{ControlPlane: true}, takesMask: true, heeds: "test",
+	name: config.ModeControl, needs: backends.Needs{ControlPlane: true}, takesMask: true, watchedWhole: true, heeds: "test",
 	measure: measureControl, fill: fillControl,
 	describe: func(p *placement.Placement, c *report.Config) { c.Test, c.Rounds = p.Asked.Test, p.Asked.Rounds },
 }

@@ -28,6 +28,9 @@ type mode struct {
 	takesMask bool
 	heeds     string
 
+	// watchedWhole modes have no timed steps, so lost CPU time is counted over all of their work.
+	watchedWhole bool
+
 	// place takes the place of Cluster.Place. Check and footprint go into its request.
 	place     func(*placement.Cluster, placement.Request) (*placement.Placement, error)
 	check     func(*placement.Placement) (warnings []string, err error)

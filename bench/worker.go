@@ -105,8 +105,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 			outcome.Series, err = mode.measure(w)
 			return err
 		}
-		// These modes have no timed steps, which the others watch by themselves.
-		if mode.name == config.ModeControl || mode.name == config.ModePairs {
+		if mode.watchedWhole {
 			return w.noteLostTime(measure)
 		}
 		return measure()

@@ -143,7 +143,12 @@ func Contended(r *report.Record) bool {
 // Circumstances are what may differ between two records of one case, and might
 // explain a change. A name comes once for each of its values.
 func Circumstances(r *report.Record) []Setting {
-	facts := slices.Concat(settingsOf(&r.System, systemFields), settingsOf(&r.World, worldFields), []Setting{
+	// Records with no count of queue pairs had one on each path.
+	system := r.System
+	if system.QueuePairs == 1 {
+		system.QueuePairs = 0
+	}
+	facts := slices.Concat(settingsOf(&system, systemFields), settingsOf(&r.World, worldFields), []Setting{
 		{"epbench", r.Version + " (" + r.Commit + ")"}, {"inject", r.Config.Inject}, {"seed", strconv.FormatUint(r.Config.Seed, 10)},
 	})
 	for _, host := range Hosts(r) {

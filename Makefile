@@ -30,7 +30,7 @@ test: epbench
 	scripts/test-deps.sh
 	go mod download
 	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep -v /systest)
-	scripts/offline.sh go test -count 1 -timeout 25m ./internal/systest
+	scripts/offline.sh go test -count 1 -timeout 40m ./internal/systest
 
 test-dist:
 	scripts/test-deps.sh

@@ -1,5 +1,7 @@
 package report
 
+import "encoding/json"
+
 // Rank is one rank's place and its own figures, which are 0 in a failed record.
 type Rank struct {
 	Rank int    `json:"rank"`
@@ -18,6 +20,9 @@ type Rank struct {
 	// These are over steps, or over rounds of the control plane.
 	MeanMicros float64 `json:"mean_us"`
 	P50Micros  float64 `json:"p50_us"`
+	// These two are absent where no steps were taken, and from the records of earlier versions.
+	P99Micros float64 `json:"p99_us,omitempty"`
+	MaxMicros float64 `json:"max_us,omitempty"`
 	// ReceivedRows is the mean a step.
 	ReceivedRows float64  `json:"recv_rows"`
 	Kernels      []Kernel `json:"kernels,omitempty"`
@@ -30,8 +35,22 @@ type Rank struct {
 	PeakMemory int64 `json:"peak_rss_bytes"`
 	// Allocations were made on Go's heap during the steps, by any part of the process.
 	// The runtime makes a few if it starts a thread.
-	Allocations uint64  `json:"timed_allocations"`
-	Growth      *Growth `json:"growth,omitempty"`
+	Allocations uint64 `json:"timed_allocations"`
+	// AllocationsUncounted says that the steps ran in Python, so that the JSON has no timed_allocations.
+	AllocationsUncounted bool    `json:"allocations_uncounted,omitempty"`
+	Growth               *Growth `json:"growth,omitempty"`
+}
+
+// MarshalJSON leaves out a count of allocations that was never taken, where 0 would pass for a measurement.
+func (r Rank) MarshalJSON() ([]byte, error) {
+	type fields Rank
+	if !r.AllocationsUncounted {
+		return json.Marshal(fields(r))
+	}
+	return json.Marshal(struct {
+		fields
+		Allocations *uint64 `json:"timed_allocations,omitempty"`
+	}{fields: fields(r)})
 }
 
 // GPU is what a rank's GPU is, and how it fared. What NVML could not tell is

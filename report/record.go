@@ -63,8 +63,14 @@ type Record struct {
 	// ForwardMicros is the time in dispatch and combine over the model's MoELayers.
 	ForwardMicros float64 `json:"forward_us,omitempty"`
 	MoELayers     int     `json:"moe_layers,omitempty"`
-	// Samples are steps' times in order, evenly thinned to at most 1000.
-	Samples []float64 `json:"samples_us,omitempty"`
+	// Samples are steps' times in order, thinned to at most 1000. The thinning is even, except for
+	// the positions in WorstSamples, which hold steps that were kept because they were the slowest.
+	Samples      []float64 `json:"samples_us,omitempty"`
+	WorstSamples []int     `json:"worst_samples,omitempty"`
+	// Unstable is set if some steps took far longer than the median.
+	Unstable *Unstable `json:"unstable,omitempty"`
+	// Limit compares the median step with the least time that the links allow.
+	Limit *Limit `json:"limit,omitempty"`
 
 	// Bytes are a step's, and GBPerSecond each rank's bytes over its mean time.
 	// Both are means over ranks.

@@ -40,7 +40,7 @@ type Record struct {
 	// Labels are the user's own text, and play no part in matching cases.
 	Labels map[string]string `json:"labels,omitempty"`
 
-	// Missed says which of --max-p99 and --min-bandwidth the figures miss.
+	// Missed says which of --max-p99, --min-bandwidth and --fail-on the record does not pass.
 	Missed []string `json:"missed,omitempty"`
 	// Rerun is a shell command that measures this case alone, if it went badly.
 	Rerun string `json:"rerun,omitempty"`
@@ -96,6 +96,11 @@ type Record struct {
 	// FirstStepMicros is the first step after connecting, on its slowest rank.
 	FirstStepMicros float64    `json:"first_step_us,omitempty"`
 	Diagnosis       *Diagnosis `json:"diagnosis,omitempty"`
+
+	// Suspects are the fewest parts that explain the slow or failed paths and the slow ranks.
+	Suspects []Suspect `json:"suspects,omitempty"`
+	// Inconclusive says what could hide a suspect, such as noise or too few nodes.
+	Inconclusive []string `json:"inconclusive,omitempty"`
 
 	Ranks     []Rank   `json:"ranks"`
 	Straggler *int     `json:"straggler"`

@@ -1,0 +1,81 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"epbench/internal/lists"
+	"epbench/internal/ranges"
+)
+
+// The values of Suspect.Kind.
+const (
+	SuspectNode = "node"
+	SuspectNIC  = "nic"
+	SuspectGPU  = "gpu"
+	SuspectRank = "rank" // on the CPU, or late in its host's own work
+	SuspectLink = "link"
+)
+
+// A Suspect is one of the fewest parts that explain a record's slow or failed paths and slow ranks.
+// A link has two, one for each end, since either may be at fault.
+type Suspect struct {
+	Host  string `json:"host"`
+	Ranks []int  `json:"ranks"`
+	// Reason is a clause that names the part and gives the evidence. A link's ends share theirs.
+	Reason string `json:"reason"`
+	Kind   string `json:"kind"`
+	// Device is a NIC's name, a GPU's UUID, or a ring's port.
+	Device string `json:"device,omitempty"`
+	// Peer is the host at a link's other end.
+	Peer string `json:"peer,omitempty"`
+	// SlurmNode is Slurm's name for the host, where that differs.
+	SlurmNode string `json:"slurm_node,omitempty"`
+}
+
+// mostReasons keeps the sentence on a screen. The host list is always whole.
+const mostReasons = 3
+
+var plainWord = regexp.MustCompile(`^[\w.,-]*$`)
+
+// SuspectSentence names the suspects of some records, and ends with their hosts as Slurm and a
+// shell take them. It is empty if there are none.
+func SuspectSentence(records ...*Record) string {
+	type part struct{ kind, host, device, peer, ranks string }
+	seen := map[part]bool{}
+	var reasons, hosts []string
+	for _, r := range records {
+		for _, s := range r.Suspects {
+			key := part{s.Kind, s.Host, s.Device, s.Peer, ranges.Spell(s.Ranks)}
+			if s.Kind == SuspectNode {
+				key.ranks = ""
+			}
+			if !seen[key] {
+				seen[key] = true
+				reasons = lists.AppendNew(reasons, s.Reason)
+				hosts = append(hosts, cmp.Or(s.SlurmNode, s.Host))
+			}
+		}
+	}
+	if hosts == nil {
+		return ""
+	}
+	list := ranges.Hostlist(hosts)
+	if !plainWord.MatchString(list) {
+		list = "'" + strings.ReplaceAll(list, "'", `'\''`) + "'"
+	}
+	return fmt.Sprintf("%s; avoid with --exclude=%s", strings.Join(lists.Shorten(reasons, mostReasons, "and %d more"), "; "), list)
+}
+
+// suspectLines are the verdict on the hardware. A record with none was judged, and is healthy.
+func suspectLines(r *Record) (lines []string) {
+	if sentence := SuspectSentence(r); sentence != "" {
+		lines = append(lines, "SUSPECT: "+sentence)
+	}
+	if r.Inconclusive != nil {
+		lines = append(lines, "inconclusive: "+strings.Join(r.Inconclusive, "; "))
+	}
+	return lines
+}

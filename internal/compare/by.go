@@ -14,11 +14,11 @@ import (
 // LabelPrefix starts a key for By that is one of the user's labels.
 const LabelPrefix = "label."
 
-// transportSettings may change with the transport, though nobody asked for that.
+// transportSettings are the settings that can change as a side effect of choosing another transport.
 var transportSettings = []string{"transport", "nixl_backend", "fabric", "rows_per_write", "use_etcd", "emulated"}
 
-// followers are the settings that a flag decides besides its own.
-var followers = map[string][]string{
+// dependentSettings lists, for each flag, the other settings that change with it.
+var dependentSettings = map[string][]string{
 	"transport":        transportSettings,
 	"nvlink-backend":   transportSettings,
 	"engine":           transportSettings,
@@ -51,8 +51,8 @@ func By(key string, records []*report.Record, options Options) (*Result, error) 
 	options.Strict = false
 	arms := armsOf(key, records)
 	result := &Result{Options: options, By: key, Arms: arms, New: records}
-	for _, family := range families(key, arms) {
-		result.addFamily(family)
+	for _, group := range comparableGroups(key, arms) {
+		result.addGroup(group)
 	}
 	result.judge()
 	if result.compared == 0 && !result.Red() {
@@ -137,7 +137,7 @@ func valueOf(key string, group *figures.Case, r *report.Record) string {
 	return value.Shown()
 }
 
-// splitFlags parts the key's value from the other flags that asked for a record.
+// splitFlags separates the key's value from the other flags of a record's case.
 func splitFlags(r *report.Record, key string) (value string, others []string) {
 	for _, word := range config.ShellWords(r.Case) {
 		name, text := config.SplitFlag(word)
@@ -150,41 +150,42 @@ func splitFlags(r *report.Record, key string) (value string, others []string) {
 	return value, others
 }
 
-// families puts arms together if their settings agree but for the key's. It also does so if they were
-// asked for by the same other flags, since a flag can change settings in ways that no table foresees.
-func families(key string, arms []*Arm) (all [][]*Arm) {
-	except := append([]string{settingOf(key)}, followers[key]...)
+// comparableGroups groups the arms that differ only in the key. Arms match if their other settings are
+// equal, or if their other flags are, since a flag can change settings that dependentSettings omits.
+func comparableGroups(key string, arms []*Arm) (all [][]*Arm) {
+	except := append([]string{settingOf(key)}, dependentSettings[key]...)
 	bySettings, byFlags := map[string]int{}, map[string]int{}
 	for _, a := range arms {
 		r := a.Records[0]
 		_, flags := splitFlags(r, key)
 		settings := figures.Key(a.Settings, except...)
 		asked := fmt.Sprintf("%q %d %d %s", flags, r.World.Tasks, r.World.Nodes, r.System.CPU)
-		hasRoom := func(family int) bool {
-			return !slices.ContainsFunc(all[family], func(other *Arm) bool { return other.Value == a.Value })
+		hasRoom := func(group int) bool {
+			return !slices.ContainsFunc(all[group], func(other *Arm) bool { return other.Value == a.Value })
 		}
-		family, found := bySettings[settings]
-		if !found || !hasRoom(family) {
-			family, found = byFlags[asked]
+		group, found := bySettings[settings]
+		if !found || !hasRoom(group) {
+			group, found = byFlags[asked]
 		}
-		if !found || !hasRoom(family) {
-			family = len(all)
+		if !found || !hasRoom(group) {
+			group = len(all)
 			all = append(all, nil)
 		}
-		all[family] = append(all[family], a)
-		bySettings[settings] = family
+		all[group] = append(all[group], a)
+		bySettings[settings] = group
 		if r.Case != "" {
-			byFlags[asked] = family
+			byFlags[asked] = group
 		}
 	}
 	return all
 }
 
-// addFamily gives the first arm a case of its own only if it failed, or has nothing beside it.
-func (r *Result) addFamily(family []*Arm) {
-	first := family[max(0, slices.IndexFunc(family, func(a *Arm) bool { return len(good(a.Records)) > 0 }))]
-	for _, a := range family {
-		if a == first && len(family) > 1 && figures.Trouble(a.Records) == "" {
+// addGroup adds a case for each arm, with the first good arm as its baseline. That arm gets a case of its
+// own only if it failed or is alone.
+func (r *Result) addGroup(group []*Arm) {
+	first := group[max(0, slices.IndexFunc(group, func(a *Arm) bool { return len(good(a.Records)) > 0 }))]
+	for _, a := range group {
+		if a == first && len(group) > 1 && figures.Trouble(a.Records) == "" {
 			continue
 		}
 		if word := settingOf(r.By) + "=" + a.Value; !slices.Contains(strings.Fields(a.Name), word) {

@@ -14,8 +14,8 @@ import (
 type Case struct {
 	Verdict Verdict `json:"verdict"`
 	Name    string  `json:"case"`
-	// Arm and Against are the two values of the key in a comparison made By one. Crossing
-	// is set where the other arm wins than at the next smaller size that had a winner.
+	// Arm and Against are the two values of the key, in a comparison by one key. Crossing is set if the
+	// winner differs from the winner at the next smaller size that had one.
 	Arm      string `json:"arm,omitempty"`
 	Against  string `json:"against,omitempty"`
 	Crossing string `json:"crossing,omitempty"`
@@ -36,7 +36,7 @@ type Case struct {
 	Group *figures.Case `json:"-"`
 	// Before and After are its records on each side; those before are all good.
 	Before, After []*report.Record `json:"-"`
-	// asideBefore and asideAfter are the degraded records that healthy ones made needless.
+	// asideBefore and asideAfter are degraded records that are left out because there are healthy ones.
 	asideBefore, asideAfter []*report.Record
 	metric                  Metric
 }
@@ -89,7 +89,8 @@ func withoutContended(records []*report.Record) (kept, aside []*report.Record) {
 	return kept, aside
 }
 
-// riskShare is under 1 if a sweep judged the case, and then measured it again.
+// riskShare is the share of the significance level that this test may spend. It is under 1 if a sweep has
+// already tested the case and then measured more repeats.
 func (c *Case) riskShare() float64 {
 	share, last := 1.0, -1
 	for _, r := range slices.Concat(c.After, c.asideAfter) {
@@ -146,7 +147,7 @@ func (c *Case) comparableParts() (n int) {
 
 func (c *Case) decide() {
 	slices.SortStableFunc(c.Parts, func(a, b Part) int {
-		return cmp.Or(slices.Index(byGravity, a.Verdict)-slices.Index(byGravity, b.Verdict), largerFirst(a.Change, b.Change))
+		return cmp.Or(slices.Index(bySeverity, a.Verdict)-slices.Index(bySeverity, b.Verdict), largerFirst(a.Change, b.Change))
 	})
 	if len(c.Parts) > 0 {
 		c.Verdict, c.Change = c.Parts[0].Verdict, c.Parts[0].Change
@@ -159,7 +160,7 @@ func (c *Case) decide() {
 	case c.MissedLimit() && c.Verdict != Slower:
 		c.Verdict, c.Reason = Failed, figures.Trouble(c.After)
 	case len(c.Before) == 0 && c.Arm != "":
-		c.Verdict, c.Reason = New, "no other value was measured with all else equal"
+		c.Verdict, c.Reason = New, "no other value was measured with all other settings equal"
 	case len(c.Before) == 0:
 		c.Verdict, c.Reason = New, "the baseline has no result for it"
 	case len(c.Parts) == 0:
@@ -172,12 +173,12 @@ func (c *Case) decide() {
 	}
 }
 
-// MissedLimit says that the new records are sound, but for a limit that was set when they were measured.
+// MissedLimit says that the new records did not fail, but missed a limit that was set for their run.
 func (c *Case) MissedLimit() bool {
 	return figures.Failure(c.After) == "" && figures.Trouble(c.After) != ""
 }
 
-// EachPart gives the parts, the gravest first, even if there is only one.
+// EachPart returns the parts, most severe verdict first, even if there is only one.
 func (c *Case) EachPart() []Part {
 	if c.Parts == nil && c.Metric != "" {
 		return []Part{{c.Verdict, c.Change}}

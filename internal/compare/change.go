@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// risk is the chance that any unchanged figure is found significant, in either
-	// direction. Each case gets an equal share of it (Bonferroni).
+	// risk is the group-wise significance level: the chance that any unchanged figure is found
+	// significant, in either direction. Each case gets an equal share of it (Bonferroni).
 	risk = 0.05
-	// A figure is the same only if the records rule out a change of so many thresholds.
+	// The verdict is Same only if the interval rules out a change of this many times the threshold.
 	thresholdsRuledOut = 4
 )
 
@@ -39,7 +39,7 @@ type Change struct {
 	P        *float64    `json:"p,omitempty"`
 	// ThresholdOnly says that there was one sample a side, and so no test.
 	ThresholdOnly bool `json:"threshold_only,omitempty"`
-	// RepeatsNeeded on each side would settle an unclear change 4 times in 5.
+	// RepeatsNeeded is how many repeats on each side would settle an unclear change, with 80% power.
 	RepeatsNeeded int `json:"repeats_needed,omitempty"`
 
 	before, after sample
@@ -74,8 +74,8 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 	c.Percent = new(percent(c.shift))
 	significant := c.test(alpha, low, high)
 
-	// An interval of ranks must clear the threshold too. That is the guard against what the baseline
-	// cannot show: a new night that is noisier, and drift where the baseline has only one night.
+	// The rank interval must clear the threshold too. That guards against what the baseline cannot show: a
+	// new night that is noisier, and drift where the baseline has only one night.
 	least := 100 * threshold
 	clears := c.paired != nil || percent(low) > least || percent(high) < -least
 	isSmall := math.Abs(*c.Percent) <= least
@@ -96,11 +96,11 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 	return Faster
 }
 
-// centre is one side's figure, as a logarithm. Only the baseline has its wild values taken
-// out first, since a new value that became wild by getting worse would improve the figure.
+// centre is one side's figure, as a logarithm. Outliers are removed only from the baseline. Otherwise a
+// new value that got bad enough to be an outlier would improve the figure.
 func centre(logs []float64, isBaseline bool) float64 {
 	if isBaseline {
-		logs = withoutWild(logs, tameOverall)
+		logs = withoutOutliers(logs, minOutlierOverall)
 	}
 	return trimmedMean(logs)
 }
@@ -136,7 +136,7 @@ func (c *Change) estimate() (low, high float64) {
 	return c.shift - margin, c.shift + margin
 }
 
-// varianceWith is that of the shift with so many values a side, and the margin for shared drift.
+// varianceWith returns the variance of the shift for these sample sizes, and the margin for shared drift.
 func (c *Change) varianceWith(before, after int) (v variance, shared float64) {
 	if c.paired != nil {
 		return c.noise.repeats.times(meanVariance(after)), 0
@@ -189,7 +189,7 @@ func (c *Change) repeatsNeeded(threshold, alpha float64) int {
 	}
 	spread := c.noise.repeats.value
 	if c.paired == nil {
-		spread += stats.Variance(withoutWild(c.after.logs, tameInANight))
+		spread += stats.Variance(withoutOutliers(c.after.logs, minOutlierInNight))
 	}
 	_, shared := c.varianceWith(1, 1)
 	least := min(c.OldSamples, c.NewSamples) + 1

@@ -1,5 +1,9 @@
 // Package compare judges new records against a baseline, or one arm of an experiment against another.
 //
+// A case is slower only if its change is above the threshold and is statistically significant, allowing
+// for noise, for drift between nights and for the number of cases tested. No single record decides a
+// verdict, and making a new record slower never removes a verdict of slower.
+//
 // A case is slower only if its change is both large and more than noise and drift could explain,
 // given how many cases had the chance to stray. No single record decides a verdict, and a new
 // record that gets slower never takes a verdict of slower away.
@@ -31,8 +35,8 @@ const (
 var (
 	// Verdicts are in the order in which cases are listed.
 	Verdicts = []Verdict{Unclear, Failed, Slower, Missing, Faster, New, Same}
-	// A case takes the gravest verdict of its parts.
-	byGravity = []Verdict{Failed, Slower, Missing, Unclear, Faster, Same, New}
+	// A case takes the most severe verdict of its parts.
+	bySeverity = []Verdict{Failed, Slower, Missing, Unclear, Faster, Same, New}
 )
 
 // Options say how to judge.
@@ -60,9 +64,10 @@ type Result struct {
 	Earlier []*report.Record
 	// compared counts the cases that share the risk of a false alarm.
 	compared int
-	// leftOut counts cases of the baseline that could not serve as one.
+	// leftOut counts the baseline's cases that have no usable record.
 	leftOut int
-	// nights counts the baseline's, and OnBothSides the records that are judged against themselves.
+	// nights is the number of nights in the baseline. OnBothSides counts the records that are in both
+	// sets.
 	nights, OnBothSides int
 }
 
@@ -98,9 +103,9 @@ func (r *Result) judge() {
 }
 
 func (r *Result) judgeCase(c *Case) {
-	// A case's parts share its share, so that thousands of paths do not blunt the other cases' tests.
-	// A sweep's further looks share as much again. Only the slower half of each share is a
-	// false alarm, so the first look and the further ones together stay within the risk.
+	// A case's share of the risk is divided among its parts, so that thousands of paths do not weaken the
+	// other cases' tests. A sweep's later tests of a case spend as much again. Only the slower half of
+	// each share is a false alarm, so all of the tests together stay within the risk.
 	alpha := risk * c.riskShare() / float64(max(r.compared*c.comparableParts(), 1))
 	for i := range c.Parts {
 		c.Parts[i].Verdict = c.Parts[i].judge(r.Threshold, alpha)
@@ -108,7 +113,8 @@ func (r *Result) judgeCase(c *Case) {
 	c.decide()
 }
 
-// learnNoise gives every part that can be compared its noise. Parts with the same metric pool what they know.
+// learnNoise estimates the noise of every comparable part. Parts with the same metric pool their
+// estimates.
 func (r *Result) learnNoise() {
 	var baseline []*report.Record
 	for _, c := range r.Cases {
@@ -157,9 +163,9 @@ func (r *Result) learnNoise() {
 
 func largerFirst(a, b Change) int { return cmp.Compare(math.Abs(b.shift), math.Abs(a.shift)) }
 
-// Fails says whether a verdict turns the light red.
+// Fails says whether a verdict makes the comparison fail.
 func (r *Result) Fails(v Verdict) bool {
-	if r.By != "" { // That one arm is slower is the answer, and no fault.
+	if r.By != "" { // A slower arm is a result, not a failure.
 		return v == Failed
 	}
 	return v == Slower || v == Failed || v == Missing || v == Unclear && r.Strict

@@ -46,7 +46,7 @@ func TestVerdicts(t *testing.T) {
 		{"significant but small", calm, steps(8, 103, 104, 105, 103, 104, 105), Same, false, "+4.0%"},
 		{"significant and large", calm, steps(8, 109, 110, 111, 109, 110, 111), Slower, true, "from 100 us to 110 us, +10.0%"},
 		{"faster", calm, steps(8, 79, 80, 81, 79, 80, 81), Faster, false, "-20.0%"},
-		{"large but noisy", calm, steps(8, 80, 150, 90, 140, 100, 130), Unclear, false, "repeats a side would settle it"},
+		{"large but noisy", calm, steps(8, 80, 150, 90, 140, 100, 130), Unclear, false, "repeats on each side would settle it"},
 		{"one a side", steps(8, 100), steps(8, 106), Slower, true, "the threshold alone decides"},
 		{"just the threshold", steps(8, 100), steps(8, 105), Same, false, "the threshold alone decides"},
 		{"one against calm repeats", calm, steps(8, 110), Slower, true, "6+1"},
@@ -272,7 +272,7 @@ func TestEachPartIsJudged(t *testing.T) {
 		if c := only(t, result); c.Verdict != test.want || !strings.Contains(c.Reason, test.reason) {
 			t.Errorf("%s by %s: got %s: %s", test.before.Mode, test.metric, c.Verdict, c.Reason)
 		}
-		if said := strings.Contains(strings.Join(result.Notes(), "\n"), "lack the figure"); said != (test.metric == "gb_per_s.off_node") {
+		if said := strings.Contains(strings.Join(result.Notes(), "\n"), "do not have the --metric"); said != (test.metric == "gb_per_s.off_node") {
 			t.Errorf("%s by %s: notes %q", test.before.Mode, test.metric, result.Notes())
 		}
 	}

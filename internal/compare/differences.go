@@ -34,7 +34,8 @@ func shorten(text string) string {
 	return text
 }
 
-// differences leaves out records that failed, as they know too little of what they ran on.
+// differences lists how the circumstances of the two sides differ. It ignores failed records, which may
+// not say what they ran on.
 func differences(before, after []*report.Record) []Difference {
 	found := []Difference{}
 	after = good(after)
@@ -64,7 +65,8 @@ func (r *Result) Differences() (shared []Shared) {
 	for _, c := range r.Cases {
 		for _, d := range c.Differences {
 			if _, seen := index[d]; !seen {
-				index[d], shared = len(shared), append(shared, Shared{Difference: d})
+				index[d] = len(shared)
+				shared = append(shared, Shared{Difference: d})
 			}
 			shared[index[d]].Cases++
 		}

@@ -30,7 +30,7 @@ func (r *Result) series() (all []series) {
 		along = "hidden"
 	}
 	for _, name := range []string{"tokens", "hidden", "ranks", "topk", "experts"} {
-		if slices.Contains(varying, name) && name != r.By && !slices.Contains(followers[r.By], name) {
+		if slices.Contains(varying, name) && name != r.By && !slices.Contains(dependentSettings[r.By], name) {
 			along = name
 			break
 		}
@@ -42,7 +42,7 @@ func (r *Result) series() (all []series) {
 	slices.SortStableFunc(judged, func(a, b *Case) int { return cmp.Compare(place(a), place(b)) })
 	index := map[[3]string]int{}
 	for _, c := range judged {
-		key := [3]string{c.Arm, c.Against, figures.Key(c.Group.Settings, append([]string{along}, followers[along]...)...)}
+		key := [3]string{c.Arm, c.Against, figures.Key(c.Group.Settings, append([]string{along}, dependentSettings[along]...)...)}
 		if _, seen := index[key]; !seen {
 			index[key] = len(all)
 			all = append(all, series{along: along})
@@ -83,18 +83,18 @@ func (r *Result) Findings() (lines []string) {
 		first := s.cases[0]
 		subject := fmt.Sprintf("%s=%s against %s", r.By, first.Arm, first.Against)
 		telling := slices.DeleteFunc(figures.Varying(heads), func(name string) bool {
-			return name == s.along || name == settingOf(r.By) || slices.Contains(followers[r.By], name)
+			return name == s.along || name == settingOf(r.By) || slices.Contains(dependentSettings[r.By], name)
 		})
 		if setting := figures.Spell(first.Group.Settings, telling); setting != "" {
 			subject += " (" + setting + ")"
 		}
-		lines = append(lines, subject+": "+strings.Join(s.stretches(), "; "))
+		lines = append(lines, subject+": "+strings.Join(s.clauses(), "; "))
 	}
 	return lines
 }
 
-// stretches has a clause for each run of cases with one verdict, and one for each crossing.
-func (s series) stretches() (clauses []string) {
+// clauses has a clause for each run of cases with one verdict, and one for each crossing.
+func (s series) clauses() (clauses []string) {
 	for rest := s.cases; len(rest) > 0; {
 		first := rest[0]
 		length := slices.IndexFunc(rest, func(c *Case) bool { return c.Verdict != first.Verdict })

@@ -34,9 +34,10 @@ func (r *Result) NextRounds(planned map[string]int, most int) map[string]Round {
 	return rounds
 }
 
-// nextRound spends half of the risk on the last round, which has the most evidence, and shares the rest equally.
+// nextRound spends half of the risk on the last round, which has the most evidence, and divides the rest
+// equally among the earlier ones.
 func nextRound(planned, taken, most int) Round {
-	// Small rounds waste few launches, but each look costs a little of the test's power.
+	// Small rounds waste few launches, but each further test costs a little statistical power.
 	const mostRounds = 8
 	size := max(2, (most-planned+mostRounds-1)/mostRounds)
 	round := Round{From: taken, To: min(taken+size, most), RiskShare: 0.5}

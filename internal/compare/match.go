@@ -43,7 +43,7 @@ func (r *Result) match() {
 			c.Before = nil
 		}
 	}
-	// A baseline's failure, or its one degraded repeat, is not something to miss every night after.
+	// A case that the baseline has only as a failure, or as a degraded repeat, is not reported as missing.
 	cases := len(r.Cases)
 	r.Cases = slices.DeleteFunc(r.Cases, func(c *Case) bool { return c.After == nil && c.Before == nil })
 	r.leftOut = cases - len(r.Cases)
@@ -82,7 +82,7 @@ func (r *Result) explainMissing() {
 	if missing == nil || arrived == nil {
 		return
 	}
-	for _, except := range allowances(missing[0].Group.Settings) {
+	for _, except := range nearMatches(missing[0].Group.Settings) {
 		if len(missing) == 0 {
 			return
 		}
@@ -100,20 +100,21 @@ func (r *Result) explainMissing() {
 	}
 }
 
-// allowances are the sets of settings in which two cases may differ and be nearly the same, the likeliest first.
-func allowances(settings []figures.Setting) [][]string {
+// nearMatches lists the sets of settings in which two cases may differ and still be reported as nearly the
+// same, the likeliest first.
+func nearMatches(settings []figures.Setting) [][]string {
 	hardware := []string{"nixl_backend", "cpu", "gpu", "emulated", "degraded"}
 	consequences := slices.Concat(hardware, transportSettings)
 	alone, withConsequences := [][]string{hardware}, [][]string{consequences}
 	var variables []string
 	for _, s := range slices.Backward(settings) {
 		alone = append(alone, []string{s.Name})
-		withConsequences = append(withConsequences, slices.Concat([]string{s.Name}, followers[s.Name], consequences))
+		withConsequences = append(withConsequences, slices.Concat([]string{s.Name}, dependentSettings[s.Name], consequences))
 		if strings.HasPrefix(s.Name, config.EnvPrefix) {
 			variables = append(variables, s.Name)
 		}
 	}
-	return slices.Concat(alone, withConsequences, [][]string{variables, followers["model"]})
+	return slices.Concat(alone, withConsequences, [][]string{variables, dependentSettings["model"]})
 }
 
 func contrast(was, is *figures.Case) string {

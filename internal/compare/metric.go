@@ -22,7 +22,7 @@ func isRate(unit string) bool { return unit == unitBytes || unit == unitBits }
 // A Metric is a figure, named as in the record. The zero Metric is the median of
 // a step, or of each operation, path or phase.
 type Metric struct {
-	// field is empty for whatever a record timed, and only empty for every part of it.
+	// An empty field stands for whatever the record timed. If only is set, it names the one part to read.
 	field, only string
 	statistic   string
 }

@@ -33,12 +33,12 @@ func (v variance) margin(alpha float64) float64 {
 	return math.Sqrt(v.value) * stats.InvCDF(stats.TDist{V: v.freedom})(1-alpha/2)
 }
 
-// A noise is how far a figure strays when nothing has changed.
+// A noise is how much a figure varies when nothing has changed.
 //
-// It is learned from the baseline alone. If the new records had a say, one that
-// was slow enough would widen the interval, and so hide the others' change.
+// It is estimated from the baseline alone. If the new records counted, a very slow one would widen the
+// interval and hide the change in the others.
 type noise struct {
-	// kept are the values that are not wild.
+	// kept are the values that are not outliers.
 	kept []float64
 	// repeats is the variance within a night.
 	repeats variance
@@ -51,7 +51,7 @@ type noise struct {
 
 // learnNoise takes one figure's values, and the number of each one's night.
 func learnNoise(values []float64, nightOf []int) *noise {
-	middle, reach := quantile.MidMedian(values), wildBeyond(tameOverall, values)
+	middle, reach := quantile.MidMedian(values), outlierDistance(minOutlierOverall, values)
 	var numbers []int
 	var nights [][]float64
 	for i, x := range values {
@@ -72,7 +72,7 @@ func learnNoise(values []float64, nightOf []int) *noise {
 	}
 
 	n := &noise{nightMeans: map[int]float64{}}
-	reach = wildBeyond(tameInANight, nights...)
+	reach = outlierDistance(minOutlierInNight, nights...)
 	var squares float64
 	for i, night := range nights {
 		night = within(night, quantile.MidMedian(night), reach)
@@ -90,11 +90,11 @@ func learnNoise(values []float64, nightOf []int) *noise {
 	return n
 }
 
-// moderate lets figures of one kind lend each other what they know of their noise, the more the
-// better they agree on it (Smyth's moderated t, 2004). No figure's own estimate is ever lowered, so
-// that a noisy case among calm ones raises no false alarm.
+// moderate shrinks each figure's variance towards that of the other figures of its kind, more strongly the
+// better they agree (Smyth's moderated t, 2004). It never lowers a variance, so that a noisy case among
+// quiet ones raises no false alarm.
 func moderate(noises []*noise) {
-	const fewest, mostLent, step = 4, 30.0, 0.25
+	const fewest, maxPriorFreedom, step = 4, 30.0, 0.25
 	var logs []float64
 	var chance, known float64
 	for _, n := range noises {
@@ -109,15 +109,15 @@ func moderate(noises []*noise) {
 	}
 	// The prior's degrees of freedom explain whatever spread of the estimates chance does not.
 	excess := stats.Variance(logs) - chance/float64(len(logs))
-	lent := min(mostLent, known/2)
-	for lent > step && trigamma(lent/2) < excess {
-		lent -= step
+	priorFreedom := min(maxPriorFreedom, known/2)
+	for priorFreedom > step && trigamma(priorFreedom/2) < excess {
+		priorFreedom -= step
 	}
-	prior := math.Exp(stats.Mean(logs) + mathext.Digamma(lent/2) - math.Log(lent/2))
+	prior := math.Exp(stats.Mean(logs) + mathext.Digamma(priorFreedom/2) - math.Log(priorFreedom/2))
 	for _, n := range noises {
 		if own := n.repeats; own.freedom > 0 {
-			blended := (lent*prior + own.freedom*own.value) / (lent + own.freedom)
-			n.repeats = variance{max(own.value, blended), own.freedom + lent}
+			blended := (priorFreedom*prior + own.freedom*own.value) / (priorFreedom + own.freedom)
+			n.repeats = variance{max(own.value, blended), own.freedom + priorFreedom}
 		}
 	}
 }
@@ -150,12 +150,13 @@ func poolDrift(noises []*noise) {
 	}
 	count, freedom := float64(len(noises)), float64(len(nightEffects)-1)
 	total := max(0, quantile.MidMedian(drifts))
-	// The median of independent figures strays too, with π/2 times the variance of their mean.
+	// The median of independent figures varies too, with π/2 times the variance of their mean.
 	shared := max(0, stats.Variance(nightEffects)-math.Pi/2*quantile.MidMedian(spreads)/count)
 	// With fewer degrees of freedom than this, the intervals would be too wide for any change to show.
 	const leastFreedom = 4
 	for i, n := range noises {
-		// A figure that drifts far more than the rest keeps what chance cannot explain of that.
+		// A figure that drifts far more than the rest keeps the part of its drift that chance cannot
+		// explain.
 		own := max(total, spreads[i]/3-n.repeats.value*n.meanSize)
 		n.ownDrift = variance{max(0, own-shared), max(leastFreedom, count*freedom/2)}
 		n.sharedDrift = variance{shared, freedom}

@@ -10,7 +10,7 @@ import (
 	"epbench/internal/quantile"
 )
 
-// This file has the estimators that one wild value cannot sway. All work on logarithms.
+// This file has the estimators that are robust to outliers. All work on logarithms.
 
 // normal95 is the quantile of the normal distribution for a two-sided 95% interval.
 const normal95 = 1.96
@@ -36,15 +36,15 @@ func meanVariance(n int) float64 {
 	return 1.15 / float64(n)
 }
 
-// Nothing this close to the median is wild, however well the other values agree.
+// A value this close to the median is never an outlier, however well the other values agree.
 var (
-	tameInANight = math.Log(1.05)
-	tameOverall  = math.Log(1.25)
+	minOutlierInNight = math.Log(1.05)
+	minOutlierOverall = math.Log(1.25)
 )
 
-// wildBeyond is Hampel's identifier: a value is wild if it lies further from the median than
-// this, which is five standard deviations as the median of all such distances estimates them.
-func wildBeyond(tame float64, groups ...[]float64) float64 {
+// outlierDistance is Hampel's identifier. A value is an outlier if it is further from the median than five
+// standard deviations, as estimated from the median absolute deviation.
+func outlierDistance(least float64, groups ...[]float64) float64 {
 	const deviations, normalMAD = 5, 0.6745
 	var distances []float64
 	for _, group := range groups {
@@ -53,15 +53,15 @@ func wildBeyond(tame float64, groups ...[]float64) float64 {
 			distances = append(distances, math.Abs(x-middle))
 		}
 	}
-	return max(tame, deviations*quantile.MidMedian(distances)/normalMAD)
+	return max(least, deviations*quantile.MidMedian(distances)/normalMAD)
 }
 
 func within(values []float64, middle, reach float64) []float64 {
 	return slices.DeleteFunc(slices.Clone(values), func(x float64) bool { return math.Abs(x-middle) > reach })
 }
 
-func withoutWild(values []float64, tame float64) []float64 {
-	return within(values, quantile.MidMedian(values), wildBeyond(tame, values))
+func withoutOutliers(values []float64, least float64) []float64 {
+	return within(values, quantile.MidMedian(values), outlierDistance(least, values))
 }
 
 // rankInterval is Moses's 95% interval for the shift between two samples, the one that goes with the
@@ -93,7 +93,7 @@ func criticalU(m, n int) int {
 	return sort.Search(m*n/2, func(i int) bool { return u.CDF(float64(i+1)) > 0.025 })
 }
 
-// quantiles stands in for a large sample, whose pairs would be too many to sort.
+// quantiles reduces a large sample to 100 quantiles, since its pairs would be too many to sort.
 func quantiles(values []float64) []float64 {
 	const most = 100
 	if len(values) <= most {

@@ -10,41 +10,42 @@ import (
 	"epbench/internal/lists"
 )
 
-// A trait is something in which like nodes agree.
-type trait struct{ name, severity, check, advice string }
+// A property is something that should be the same on all nodes, such as a driver's version.
+type property struct{ name, severity, check, advice string }
 
-// traits leaves out what a node lacks, so that only like parts are compared.
-func (s *site) traits(onRing bool) map[trait]string {
-	parts := map[trait][]string{}
-	has := func(t trait, value string) {
+// properties returns the node's value of each property. Parts that the node lacks are left out, so that
+// only parts of the same kind are compared.
+func (s *survey) properties(onRing bool) map[property]string {
+	parts := map[property][]string{}
+	has := func(p property, value string) {
 		if value != "" {
-			parts[t] = append(parts[t], value)
+			parts[p] = append(parts[p], value)
 		}
 	}
 	for name, version := range s.Drivers {
 		if name != "kernel" {
 			name += " driver"
 		}
-		has(trait{"the " + name, Warning, "driver", "install the same one everywhere"}, version)
+		has(property{"the " + name, Warning, "driver", "install the same version on every node"}, version)
 	}
 	for name, library := range s.Libraries {
 		version := cmp.Or(library.Version, "of no known version")
 		if library.Error != "" {
 			version = "not usable"
 		}
-		has(trait{"the " + name + " library", Warning, "library", "install the same one everywhere, and check the search paths that the launcher passes on"}, version)
+		has(property{"the " + name + " library", Warning, "library", "install the same version on every node, and check the search paths that the launcher passes on"}, version)
 	}
 	for name, version := range s.engineVersions() {
-		has(trait{"the " + name + " engine", Warning, "engine", "install the same build everywhere, and check --python"}, version)
+		has(property{"the " + name + " engine", Warning, "engine", "install the same build everywhere, and check --python"}, version)
 	}
 	const flash = "flash the same version everywhere"
 	models := map[string]int{}
 	for _, gpu := range s.GPUs {
 		models[gpu.Model]++
-		has(trait{"the firmware of each " + gpu.Model, Warning, "firmware", flash}, gpu.Firmware)
-		has(trait{"GPUDirect RDMA", Warning, "gpudirect", "load the same kernel modules everywhere"}, s.gpuDirect())
+		has(property{"the firmware of each " + gpu.Model, Warning, "firmware", flash}, gpu.Firmware)
+		has(property{"GPUDirect RDMA", Warning, "gpudirect", "load the same kernel modules everywhere"}, s.gpuDirect())
 	}
-	gpus := trait{"the set of GPUs", Warning, "gpu", "check nvidia-smi -L, and what the job asked for"}
+	gpus := property{"the set of GPUs", Warning, "gpu", "check nvidia-smi -L, and what the job asked for"}
 	for model, count := range models {
 		has(gpus, fmt.Sprintf("%d × %s", count, model))
 	}
@@ -52,20 +53,20 @@ func (s *site) traits(onRing bool) map[trait]string {
 		has(gpus, "empty")
 	}
 	for _, nic := range s.NICs {
-		has(trait{"the firmware of each " + cmp.Or(nic.Board, nic.Driver, "RDMA") + " NIC", Warning, "firmware", flash}, nic.Firmware)
+		has(property{"the firmware of each " + cmp.Or(nic.Board, nic.Driver, "RDMA") + " NIC", Warning, "firmware", flash}, nic.Firmware)
 		if mtu := nic.mtuClass(); !onRing && nic.GID != nil { // a ring's are compared cable by cable
-			has(trait{"the MTU of " + nic.ID(), Warning, "mtu", "the lower is used, so make them equal"}, mtu)
+			has(property{"the MTU of " + nic.ID(), Warning, "mtu", "RDMA uses the lower MTU, so make them equal"}, mtu)
 		}
 		if nic.carriesRoCE() {
-			has(trait{"the GID index of " + nic.ID(), Info, "gid", "no one index fits all nodes, so pin none"}, fmt.Sprint(nic.GID.Index))
+			has(property{"the GID index of " + nic.ID(), Info, "gid", "no single index fits all nodes, so leave NCCL_IB_GID_INDEX unset"}, fmt.Sprint(nic.GID.Index))
 		}
 	}
-	traits := map[trait]string{}
-	for t, values := range parts {
+	properties := map[property]string{}
+	for p, values := range parts {
 		slices.Sort(values)
-		traits[t] = strings.Join(slices.Compact(values), " and ")
+		properties[p] = strings.Join(slices.Compact(values), " and ")
 	}
-	return traits
+	return properties
 }
 
 // mtuClass is the same for MTUs that RDMA cannot tell apart, as 9000 and 9216.
@@ -79,39 +80,39 @@ func (n NIC) mtuClass() string {
 	return ""
 }
 
-// compare gives a finding to each node that is outside the largest camp.
+// compare adds a finding to each node on which a property differs from its most common value.
 func (c cluster) compare(onRing bool) {
-	values := map[trait]map[*site]string{}
+	values := map[property]map[*survey]string{}
 	for _, s := range c {
-		for t, value := range s.traits(onRing) {
-			if values[t] == nil {
-				values[t] = map[*site]string{}
+		for p, value := range s.properties(onRing) {
+			if values[p] == nil {
+				values[p] = map[*survey]string{}
 			}
-			values[t][s] = value
+			values[p][s] = value
 		}
 	}
-	for _, t := range slices.SortedFunc(maps.Keys(values), func(a, b trait) int { return cmp.Compare(a.name, b.name) }) {
-		c.eachDissenter(func(s *site) string { return values[t][s] }, func(s *site, usual, hosts string) {
-			s.find(t.severity, t.check, "%s is %s here, and %s on %s; %s", t.name, values[t][s], usual, hosts, t.advice)
+	for _, p := range slices.SortedFunc(maps.Keys(values), func(a, b property) int { return cmp.Compare(a.name, b.name) }) {
+		c.eachOutlier(func(s *survey) string { return values[p][s] }, func(s *survey, usual, hosts string) {
+			s.addf(p.severity, p.check, "%s is %s here but %s on %s; %s", p.name, values[p][s], usual, hosts, p.advice)
 		})
 	}
 }
 
 func (c cluster) compareBackends() {
-	c.eachDissenter(func(s *site) string { return string(s.NIXLBackend) }, func(s *site, usual, hosts string) {
-		s.find(Error, "nixl-backend", "this node takes %s, against %s on %s, and mixed backends cannot talk; run on like nodes, or choose with --nixl-backend",
+	c.eachOutlier(func(s *survey) string { return string(s.NIXLBackend) }, func(s *survey, usual, hosts string) {
+		s.addf(Error, "nixl-backend", "NIXL's backend is %s here but %s on %s, and different backends cannot connect; run on nodes with the same NICs, or set --nixl-backend",
 			s.NIXLBackend, usual, hosts)
 	})
 }
 
-// eachDissenter visits the nodes whose value is not the commonest, nor empty.
-func (c cluster) eachDissenter(value func(*site) string, visit func(s *site, usual, hosts string)) {
-	camps := largestGroupsFirst(filter(c, func(s *site) bool { return value(s) != "" }), value)
-	if len(camps) < 2 {
+// eachOutlier visits the nodes whose value differs from the most common one. It ignores empty values.
+func (c cluster) eachOutlier(value func(*survey) string, visit func(s *survey, usual, hosts string)) {
+	groups := largestGroupsFirst(filter(c, func(s *survey) bool { return value(s) != "" }), value)
+	if len(groups) < 2 {
 		return
 	}
-	usual, hosts := value(camps[0][0]), cluster(camps[0]).names()
-	for _, s := range slices.Concat(camps[1:]...) {
+	usual, hosts := value(groups[0][0]), cluster(groups[0]).names()
+	for _, s := range slices.Concat(groups[1:]...) {
 		visit(s, usual, hosts)
 	}
 }
@@ -123,7 +124,7 @@ func largestGroupsFirst[T any, Key comparable](items []T, key func(T) Key) [][]T
 	return groups
 }
 
-// names is short enough for the middle of a message.
+// names lists the hosts, briefly enough for the middle of a message.
 func (c cluster) names() string {
 	var hosts []string
 	for _, s := range c {

@@ -13,8 +13,8 @@ import (
 
 const gpuLabel, nicLabel = "GPU", "RDMA device"
 
-// describe gives what a node has, as "label: facts". Unless it is alone, that
-// leaves out what is never the same on two nodes.
+// describe lists what a node has, as "label: facts". Unless the node is alone, it leaves out UUIDs and
+// addresses, so that similar nodes have the same description.
 func (n Node) describe(alone bool) []string {
 	lines := append(n.Libraries.Lines(), n.describeEngines()...)
 	line := func(label string, facts ...string) {

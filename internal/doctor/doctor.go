@@ -1,5 +1,9 @@
-// Package doctor says what each node of a job has, and what will hurt. It sends
-// no traffic over the devices that it looks at.
+// Package doctor reports each node's hardware and software, and finds the faults that would break or slow
+// a run. It sends no traffic over the devices that it inspects.
+//
+// One rank of each task runs the probes and returns a survey of its node. Task 0 merges the surveys and
+// checks the nodes against each other. The first task of each node then runs the follow-up checks, which
+// need the merged survey.
 package doctor
 
 import (
@@ -26,7 +30,7 @@ type Report struct {
 	Ring []string `json:"ring,omitempty"`
 }
 
-// A Node is what was found on one.
+// A Node is the inventory and the findings of one host.
 type Node struct {
 	Host         string             `json:"host"`
 	Libraries    backends.Libraries `json:"libraries"`
@@ -89,7 +93,7 @@ type Finding struct {
 	Message  string `json:"message"`
 }
 
-func (n *Node) find(severity, check, format string, args ...any) {
+func (n *Node) addf(severity, check, format string, args ...any) {
 	n.add(Finding{severity, check, fmt.Sprintf(format, args...)})
 }
 
@@ -104,7 +108,7 @@ func (n *Node) activeNICs() []NIC { return filter(n.NICs, NIC.Active) }
 // carriesRoCE says whether the port is up, and has an address to connect with.
 func (n NIC) carriesRoCE() bool { return n.Active() && n.LinkLayer == host.Ethernet && n.GID != nil }
 
-// HasError says whether any finding is one.
+// HasError says whether any node has a finding of severity Error.
 func (r Report) HasError() bool {
 	return slices.ContainsFunc(r.Nodes, func(n Node) bool {
 		return slices.ContainsFunc(n.Findings, func(f Finding) bool { return f.Severity == Error })

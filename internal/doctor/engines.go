@@ -7,10 +7,10 @@ import (
 	"epbench/internal/backends"
 )
 
-// readEngines notes the libraries that Python has. A node without any is no worse for it.
-func (s *site) readEngines(b brief) {
-	// A slow import must not pass for a stuck driver, so it gets less time than a look does.
-	installations := backends.ProbePython(b.Python, b.Timeout*3/4)
+// readEngines records which engines' libraries are installed in Python. Having none is not a fault.
+func (s *survey) readEngines(options probeOptions) {
+	// Imports get less time than the whole probe, so that a slow one is not reported as a stuck driver.
+	installations := backends.ProbePython(options.Python, options.Timeout*3/4)
 	s.Engines = backends.Libraries{}
 	for _, name := range slices.Sorted(maps.Keys(installations)) {
 		if found := installations[name]; found.Installed {

@@ -10,42 +10,41 @@ import (
 	"epbench/ring"
 )
 
-// A site is a node, with what is needed to judge it and not shown.
-type site struct {
+// A survey is a Node with the further data that the checks need and the report does not show.
+type survey struct {
 	Node
 	Ports []ring.Port
 	Env   ring.Env
-	// Unfinished says that a check hung, so that what is missing means nothing.
+	// Unfinished says that a probe hung, so missing data is not evidence of missing hardware.
 	Unfinished bool
 
 	tasks  []int
 	routes []route // that it must have
 }
 
-// A cluster has a site for each node, in the order of their first tasks.
-type cluster []*site
+// A cluster has a survey for each node, in the order of their first tasks.
+type cluster []*survey
 
-// Examine looks at every task's node, and returns the report on task 0. A rank
-// does the looking: its limits are those that count, and NIXL cannot start in a
-// process that holds MPI.
+// Examine inspects every task's node, and returns the report on task 0. The probes run in a rank, because
+// a rank's limits are the ones that matter, and NIXL cannot start in a process that has loaded MPI.
 func Examine(task *job.Task, sysfs, python string, timeout time.Duration) (report Report, err error) {
-	input := job.Encode(brief{sysfs, python, backends.FindMPI(task.Launch), task.Launch.DefaultBinding, timeout})
+	input := job.Encode(probeOptions{sysfs, python, backends.FindMPI(task.Launch), task.Launch.DefaultBinding, timeout})
 	results, err := task.Run(job.Run{Ranks: slices.Repeat([]int{1}, task.Count), Inputs: [][]byte{input}, Role: Role})
 	if err != nil {
 		return report, err
 	}
 	var c cluster
-	mine, err := job.Scatter(task, func(func()) ([]errand, error) {
-		if c, err = gather(results.Summaries); err != nil {
+	mine, err := job.Scatter(task, func(func()) ([]followUp, error) {
+		if c, err = mergeByHost(results.Summaries); err != nil {
 			return nil, err
 		}
-		report.Ring = c.judge()
-		return c.errands(task.Count), nil
+		report.Ring = c.check()
+		return c.followUps(task.Count), nil
 	})
 	if err != nil {
 		return report, err
 	}
-	done, err := job.Allgather(task, mine.carryOut(sysfs))
+	done, err := job.Allgather(task, mine.run(sysfs))
 	if err != nil {
 		return report, err
 	}
@@ -55,25 +54,27 @@ func Examine(task *job.Task, sysfs, python string, timeout time.Duration) (repor
 	return report, nil
 }
 
-func gather(summaries [][]byte) (c cluster, err error) {
-	byHost := map[string]*site{}
+func mergeByHost(summaries [][]byte) (c cluster, err error) {
+	byHost := map[string]*survey{}
 	for task, summary := range summaries {
-		s := &site{tasks: []int{task}}
+		s := &survey{tasks: []int{task}}
 		if err := json.Unmarshal(summary, s); err != nil {
 			return nil, err
 		}
 		if known := byHost[s.Host]; known != nil {
 			known.merge(s)
 		} else {
-			byHost[s.Host], c = s, append(c, s)
+			byHost[s.Host] = s
+			c = append(c, s)
 		}
 	}
 	return c, nil
 }
 
-// merge adds another task of the node, which may see other GPUs and other trouble.
-func (s *site) merge(other *site) {
-	s.tasks, s.Unfinished = append(s.tasks, other.tasks...), s.Unfinished || other.Unfinished
+// merge adds the survey of another task on the same node, which may see other GPUs and faults.
+func (s *survey) merge(other *survey) {
+	s.tasks = append(s.tasks, other.tasks...)
+	s.Unfinished = s.Unfinished || other.Unfinished
 	s.CPUs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.CPUs, other.CPUs))))
 	for _, gpu := range other.GPUs {
 		if !slices.ContainsFunc(s.GPUs, func(g GPU) bool { return g.UUID == gpu.UUID }) {
@@ -85,21 +86,21 @@ func (s *site) merge(other *site) {
 	}
 }
 
-// judge finds what takes all of a node's tasks to see, or all nodes. It returns the ring's order.
-func (c cluster) judge() []string {
-	whole := cluster(filter(c, func(s *site) bool { return !s.Unfinished }))
+// check runs the checks that need all of a node's tasks, or all nodes. It returns the ring's order.
+func (c cluster) check() []string {
+	whole := cluster(filter(c, func(s *survey) bool { return !s.Unfinished }))
 	var order []string
 	if len(whole) == len(c) {
-		order = c.judgeRing()
+		order = c.checkRing()
 	}
-	whole.judgeLinks()
-	whole.judgeAddresses()
+	whole.checkLinks()
+	whole.checkAddresses()
 	whole.compareBackends()
 	whole.compare(order != nil)
 	for _, s := range whole {
-		s.judgeCPUs()
-		s.judgeGPUDirect()
-		s.judgeCounters(order != nil)
+		s.checkCPUs()
+		s.checkGPUDirect()
+		s.checkCounters(order != nil)
 	}
 	return order
 }

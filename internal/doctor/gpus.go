@@ -12,7 +12,7 @@ import (
 	verbstransport "epbench/internal/transport/verbs"
 )
 
-func (s *site) readGPUs(b brief) {
+func (s *survey) readGPUs(options probeOptions) {
 	gpus := backends.FindGPUs()
 	for _, gpu := range gpus.Visible {
 		s.GPUs = append(s.GPUs, GPU{
@@ -20,25 +20,25 @@ func (s *site) readGPUs(b brief) {
 			GPUDirect: backends.HasGPUDirect(gpu), DMABuf: gpu.DMABuf,
 		})
 	}
-	s.PeerMem = host.HasPeerMem(b.Sysfs)
-	if version := host.ModuleVersion(b.Sysfs, "nvidia"); version != "" {
+	s.PeerMem = host.HasPeerMem(options.Sysfs)
+	if version := host.ModuleVersion(options.Sysfs, "nvidia"); version != "" {
 		s.Drivers["nvidia"] = version
 	}
 	if gpus.Granted != "" {
-		s.find(Error, "gpu", "GPUs were granted (%s) but cannot be used: %s", gpus.Granted, gpus.WhyNone)
+		s.addf(Error, "gpu", "GPUs were granted (%s) but cannot be used: %s", gpus.Granted, gpus.WhyNone)
 	}
 	if gpus.Emulated {
-		s.find(Warning, "gpu", "the GPUs are emulated; take the stand-ins off LD_LIBRARY_PATH to measure anything")
+		s.addf(Warning, "gpu", "the GPUs are emulated; remove the stand-in driver from LD_LIBRARY_PATH to measure real GPUs")
 	}
 	if len(s.GPUs) > 0 {
 		s.askNVML()
 	}
 }
 
-func (s *site) askNVML() {
+func (s *survey) askNVML() {
 	library, err := nvml.Open()
 	if err != nil {
-		s.find(Warning, "gpu", "the GPUs' firmware and health are unknown: %v", err)
+		s.addf(Warning, "gpu", "the GPUs' firmware and health are unknown: %v", err)
 		return
 	}
 	defer library.Close()
@@ -50,16 +50,16 @@ func (s *site) askNVML() {
 		s.GPUs[i].NVLinkDomain = library.NVLinkDomain(gpu.UUID)
 		health := library.Watch(gpu.UUID).Stop()
 		if health.Lost {
-			s.find(Error, "gpu", "the GPU at %s has fallen off the bus; look for its Xid in dmesg, and reboot the node", gpu.PCIAddress)
+			s.addf(Error, "gpu", "the GPU at %s has fallen off the bus; look for its Xid in dmesg, and reboot the node", gpu.PCIAddress)
 		}
 		if len(health.Reasons) > 0 {
-			s.find(Warning, "gpu", "the GPU at %s has its clocks held down (%s); check its cooling and power, and that no other job is on it",
+			s.addf(Warning, "gpu", "the GPU at %s is throttled (%s); check its cooling and power, and that no other job is on it",
 				gpu.PCIAddress, strings.Join(health.Reasons, ", "))
 		}
 	}
 }
 
-func (s *site) judgeGPUDirect() {
+func (s *survey) checkGPUDirect() {
 	if len(s.activeNICs()) == 0 {
 		return
 	}
@@ -67,9 +67,9 @@ func (s *site) judgeGPUDirect() {
 		_, whyNone := backends.GPUDirectWays(gpu.info(), s.PeerMem)
 		switch {
 		case gpu.Integrated:
-			s.find(Info, "gpudirect", "%s; nothing need be done, as the network is given pinned host memory", whyNone)
+			s.addf(Info, "gpudirect", "%s; no action is needed, as the NIC uses pinned host memory instead", whyNone)
 		case whyNone != "":
-			s.find(Warning, "gpudirect", "%s; until then traffic is staged through the host", whyNone)
+			s.addf(Warning, "gpudirect", "%s; until then traffic is staged through the host", whyNone)
 		}
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"epbench/internal/lists"
 )
 
-// judgeIsolation looks at what sends GPUDirect's traffic by way of the CPU: ACS on the
+// checkIsolation looks at what sends GPUDirect's traffic by way of the CPU: ACS on the
 // switches, and an IOMMU that translates. Without such GPUs neither does any harm.
-func (s *site) judgeIsolation(sysfs string) {
+func (s *survey) checkIsolation(sysfs string) {
 	var gpus, nics []string
 	for _, gpu := range s.GPUs {
 		if gpu.GPUDirect {
@@ -20,11 +20,11 @@ func (s *site) judgeIsolation(sysfs string) {
 	for _, nic := range s.activeNICs() {
 		nics = append(nics, nic.PCI)
 	}
-	s.judgeIOMMU(sysfs, gpus, nics)
-	s.judgeACS(sysfs, gpus, nics)
+	s.checkIOMMU(sysfs, gpus, nics)
+	s.checkACS(sysfs, gpus, nics)
 }
 
-func (s *site) judgeIOMMU(sysfs string, gpus, nics []string) {
+func (s *survey) checkIOMMU(sysfs string, gpus, nics []string) {
 	var translated []string
 	for _, address := range slices.Concat(gpus, nics) {
 		if mode := host.IOMMUMode(sysfs, address); mode == "DMA" || mode == "DMA-FQ" {
@@ -39,12 +39,12 @@ func (s *site) judgeIOMMU(sysfs string, gpus, nics []string) {
 	if gpus != nil && nics != nil && runtime.GOARCH == "amd64" {
 		severity = Warning
 	}
-	s.find(severity, "iommu", "the IOMMU translates the DMA of %s, which can slow or break GPUDirect RDMA; "+
+	s.addf(severity, "iommu", "the IOMMU translates the DMA of %s, which can slow or break GPUDirect RDMA; "+
 		"on x86 outside a virtual machine, boot with iommu=pt", lists.JoinFew(translated, ", ", 4))
 }
 
-func (s *site) judgeACS(sysfs string, gpus, nics []string) {
-	const advice = "unless the node runs virtual machines, turn ACS off in the BIOS or with setpci"
+func (s *survey) checkACS(sysfs string, gpus, nics []string) {
+	const advice = "turn ACS off in the BIOS or with setpci, unless the node runs virtual machines"
 	var redirecting, harmful []string
 	unread := map[string]bool{}
 	for _, address := range slices.Concat(gpus, nics) {
@@ -70,10 +70,10 @@ func (s *site) judgeACS(sysfs string, gpus, nics []string) {
 	}
 	switch {
 	case harmful != nil:
-		s.find(Warning, "acs", "PCIe ACS sends traffic between the GPU at %s and the NIC on its switch through the CPU, "+
+		s.addf(Warning, "acs", "PCIe ACS sends traffic between the GPU at %s and the NIC on its switch through the CPU, "+
 			"which slows or breaks GPUDirect RDMA; %s", lists.JoinFew(harmful, ", ", 4), advice)
 	case redirecting != nil:
-		s.find(Info, "acs", "PCIe ACS redirects peer-to-peer traffic at %s, though not between a GPU and a NIC that this job has; "+
-			"for GPUDirect through those ports, and %s", lists.JoinFew(redirecting, ", ", 4), advice)
+		s.addf(Info, "acs", "PCIe ACS redirects peer-to-peer traffic at %s, but not between this job's GPUs and NICs; "+
+			"to use GPUDirect through those ports, %s", lists.JoinFew(redirecting, ", ", 4), advice)
 	}
 }

@@ -11,18 +11,18 @@ import (
 )
 
 // startNIXL starts the backend, since a plugin can be there and still not load.
-func (s *site) startNIXL(b brief) {
-	s.NIXLBackend, s.NIXLEvidence = nixl.ChooseBackend(b.Sysfs)
+func (s *survey) startNIXL(options probeOptions) {
+	s.NIXLBackend, s.NIXLEvidence = nixl.ChooseBackend(options.Sysfs)
 	library, err := nixl.Open()
 	if err != nil {
-		s.find(Info, "nixl", "--transport=auto will pass over NIXL: %v", err)
+		s.addf(Info, "nixl", "--transport=auto will skip NIXL: %v", err)
 		return
 	}
 	if why := backends.WhyUCXAvoidsRDMA(); why != "" && len(s.activeNICs()) > 0 {
-		s.find(Warning, "rdma", "NIXL cannot use the RDMA ports: %s", why)
+		s.addf(Warning, "rdma", "NIXL cannot use the RDMA ports: %s", why)
 	}
 	if err := s.tryAgent(library); err != nil {
-		s.find(Warning, "nixl", "%v", err)
+		s.addf(Warning, "nixl", "%v", err)
 	}
 	if s.NIXLBackend == nixl.UCX {
 		s.checkUCXModules()
@@ -30,7 +30,7 @@ func (s *site) startNIXL(b brief) {
 }
 
 // tryAgent starts an agent as a rank would, and gives it memory on the first GPU, if there is one.
-func (s *site) tryAgent(library *nixl.Library) (err error) {
+func (s *survey) tryAgent(library *nixl.Library) (err error) {
 	steering := backends.Steering{Backend: s.NIXLBackend, OnGPU: len(s.GPUs) > 0}
 	if err := (backends.Paths{Inside: backends.NIXL}).Steer(steering); err != nil {
 		return err
@@ -43,7 +43,7 @@ func (s *site) tryAgent(library *nixl.Library) (err error) {
 			buffer, errOpen = gpu.Alloc(1<<20, gpudevice.Network)
 		}
 		if errOpen != nil {
-			s.find(Warning, "gpu", "NIXL could not be tried on GPU memory: %v", errOpen)
+			s.addf(Warning, "gpu", "NIXL could not be tried on GPU memory: %v", errOpen)
 		}
 	}
 	agent, err := library.NewAgent(nixl.Config{Backend: s.NIXLBackend})
@@ -61,7 +61,7 @@ func (s *site) tryAgent(library *nixl.Library) (err error) {
 }
 
 // checkUCXModules names the modules that this node's hardware calls for and that do not load.
-func (s *site) checkUCXModules() {
+func (s *survey) checkUCXModules() {
 	hasGPUs := len(s.GPUs) > 0
 	hasNICs := len(s.activeNICs()) > 0
 	for _, module := range []struct {
@@ -78,7 +78,7 @@ func (s *site) checkUCXModules() {
 			continue
 		}
 		if err := backends.LoadUCXModule(module.name); err != nil {
-			s.find(module.severity, "ucx-module", "UCX's %s does not load (%v), so %s", module.name, err, module.cost)
+			s.addf(module.severity, "ucx-module", "UCX's %s does not load (%v), so %s", module.name, err, module.cost)
 		}
 	}
 }

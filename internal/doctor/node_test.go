@@ -29,11 +29,11 @@ func TestFaultsOfOneNode(t *testing.T) {
 	const slow, half = "current_link_speed=2.5 GT/s PCIe", "current_link_width=8"
 	for name, c := range map[string]struct{ files, settings, want []string }{
 		"idle GPU":   {files: []string{gpuCard + slow}},
-		"narrow GPU": {[]string{gpuCard + half}, nil, []string{`a warning \(pcie\): the link of the GPU at 0000:13:00.0 runs at 32 GT/s x8, and is capable of 32 GT/s x16`}},
+		"narrow GPU": {[]string{gpuCard + half}, nil, []string{`a warning \(pcie\): the link of the GPU at 0000:13:00.0 runs at 32 GT/s x8 but is capable of 32 GT/s x16`}},
 		"slow NIC":   {[]string{nicCard + slow}, nil, []string{`a warning \(pcie\): the link of mlx5_0 runs at 2.5 GT/s x16`}},
 		"switch":     {[]string{upstream + slow}, nil, []string{`a warning \(pcie\): the link of the switch at 0000:11:00.0`}},
 		"half a slot": {
-			[]string{nicCard + half, nicSlot + "max_link_width=8"}, nil, []string{`a warning \(pcie\): mlx5_0 is capable of 32 GT/s x16, and its slot of only 32 GT/s x8`},
+			[]string{nicCard + half, nicSlot + "max_link_width=8"}, nil, []string{`a warning \(pcie\): mlx5_0 is capable of 32 GT/s x16, but its slot supports only 32 GT/s x8`},
 		},
 		"older server":     {files: []string{upstream + "current_link_speed=16.0 GT/s PCIe", rootPort + "max_link_speed=16 GT/s"}},
 		"hypervisor":       {files: []string{nicSlot + "max_link_width=1"}},
@@ -44,11 +44,11 @@ func TestFaultsOfOneNode(t *testing.T) {
 		"no manager":       {[]string{port + "state=2: INIT"}, nil, []string{`a warning \(link\): .*no subnet manager`}},
 		"small MTU":        {[]string{"class/net/made0/mtu=1500"}, nil, []string{`a info \(mtu\): the MTU of made0 \(1500\)`}},
 		"no address":       {[]string{port + "gids/3=::"}, nil, []string{`a warning \(gid\): mlx5_0 has only a link-local GID.*give made0 an IP`}},
-		"no GID":           {[]string{port + "gids/3=::", port + "gids/1=::"}, nil, []string{`a warning \(gid\): a port is up and idle: .*give made0 one`}},
+		"no GID":           {[]string{port + "gids/3=::", port + "gids/1=::"}, nil, []string{`a warning \(gid\): a port is up but cannot be used: .*give made0 one`}},
 		"flapping":         {[]string{"class/net/made0/carrier_changes=31"}, nil, []string{`a warning \(counters\): mlx5_0 has counted 31 carrier_changes`}},
 		"damage":           {[]string{port + "counters/symbol_error=65535"}, nil, []string{`a warning \(counters\): mlx5_0 has counted 65535 symbol_error`}},
 		"congestion":       {[]string{port + "hw_counters/np_cnp_sent=9"}, nil, []string{`a info \(counters\): .*\(np_cnp_sent\)`}},
-		"pin on nothing":   {nil, []string{"NCCL_IB_GID_INDEX=5"}, []string{`a error \(gid\): GID index 5 is pinned, and there mlx5_0 has nothing; its RoCE v2 address is at 3`}},
+		"pin on nothing":   {nil, []string{"NCCL_IB_GID_INDEX=5"}, []string{`a error \(gid\): GID index 5 is pinned, but at that index mlx5_0 has nothing; its RoCE v2 address is at 3`}},
 		"pin on v1":        {nil, []string{"B12X_ROCE_GID_INDEX=2"}, []string{`a error \(gid\): .*RoCE v1`}},
 		"pin on IPv6":      {nil, []string{"B12X_ROCE_GID_INDEX=1"}, []string{`a error \(gid\): .*link-local`}},
 		"pin on a word":    {nil, []string{"B12X_ROCE_GID_INDEX=three"}, []string{`a error \(gid\): .*"three"`}},
@@ -98,26 +98,26 @@ func TestOddFilesAreFindings(t *testing.T) {
 
 func TestLockLimit(t *testing.T) {
 	small, middling, privileged := healthy("small"), healthy("middling"), healthy("root")
-	small.judgeLockLimit(8<<20, false)
-	middling.judgeLockLimit(1<<30, false)
-	privileged.judgeLockLimit(8<<20, true)
+	small.checkLockLimit(8<<20, false)
+	middling.checkLockLimit(1<<30, false)
+	privileged.checkLockLimit(8<<20, true)
 	wantFindings(t, cluster{small, middling, privileged}, `small error \(memlock\): .* is 8.0 MiB`, `middling warning .* is 1.0 GiB`, `root warning .*privileged`)
 }
 
 func TestHangKeepsWhatWasFound(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
-	text, err := survey(newSite("a"), brief{Timeout: 200 * time.Millisecond}, []look{
-		{"first", func(s *site, _ brief) { s.find(Info, "first", "seen") }},
-		{"asking", func(s *site, _ brief) { s.find(Info, "half", "done"); <-release }},
-		{"last", func(s *site, _ brief) { s.find(Info, "last", "seen") }},
+	text, err := runProbes(newSurvey("a"), probeOptions{Timeout: 200 * time.Millisecond}, []probe{
+		{"first", func(s *survey, _ probeOptions) { s.addf(Info, "first", "seen") }},
+		{"asking", func(s *survey, _ probeOptions) { s.addf(Info, "half", "done"); <-release }},
+		{"last", func(s *survey, _ probeOptions) { s.addf(Info, "last", "seen") }},
 	}, func() error { return nil })
-	var hung site
+	var hung survey
 	if err != nil || json.Unmarshal(text, &hung) != nil {
 		t.Fatal(err, string(text))
 	}
 	c := append(switched(2), &hung)
-	c.judge() // what it lacks is not held against it
+	c.check() // what it lacks is not held against it
 	wantFindings(t, c, `a info \(first\)`, `a error \(hang\): asking took more than 200ms`)
 	var out strings.Builder
 	if err := c.report().Write(&out); err != nil || !strings.Contains(out.String(), "1 error on a;") {

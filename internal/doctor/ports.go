@@ -13,28 +13,28 @@ import (
 	"epbench/ring"
 )
 
-func (s *site) readNICs(b brief) {
-	nics, err := host.NICs(b.Sysfs)
+func (s *survey) readNICs(options probeOptions) {
+	nics, err := host.NICs(options.Sysfs)
 	switch {
 	case err != nil:
-		s.find(Warning, "rdma", "%v", err)
+		s.addf(Warning, "rdma", "%v", err)
 	case len(nics) == 0:
-		s.find(Info, "rdma", "there is no RDMA device, so traffic between nodes goes over TCP; if the node has a NIC, load its RDMA driver, such as mlx5_ib")
+		s.addf(Info, "rdma", "there is no RDMA device, so traffic between nodes goes over TCP; if the node has a NIC, load its RDMA driver, such as mlx5_ib")
 	}
 	s.Env = ring.ReadEnv(os.Getenv)
-	s.Ports, _ = host.RingPorts(b.Sysfs) // fails only as NICs does
+	s.Ports, _ = host.RingPorts(options.Sysfs) // fails only as NICs does
 	for _, port := range nics {
-		nic := NIC{NIC: port, Counters: troubles(host.ReadCounters(b.Sysfs, port))}
-		nic.Firmware, nic.Board = host.Firmware(b.Sysfs, port)
+		nic := NIC{NIC: port, Counters: nonzeroFaultCounters(host.ReadCounters(options.Sysfs, port))}
+		nic.Firmware, nic.Board = host.Firmware(options.Sysfs, port)
 		if at := slices.IndexFunc(s.Ports, func(p ring.Port) bool { return p.Device == port.ID() }); at >= 0 {
 			nic.MTU = s.Ports[at].MTU
 		}
 		s.NICs = append(s.NICs, nic)
 	}
-	s.readGIDs(b.Sysfs)
+	s.readGIDs(options.Sysfs)
 }
 
-func troubles(all host.Counters) host.Counters {
+func nonzeroFaultCounters(all host.Counters) host.Counters {
 	kept := all.Errors()
 	maps.Copy(kept, all.Congestion())
 	maps.DeleteFunc(kept, func(_ string, count uint64) bool { return count == 0 })
@@ -42,7 +42,7 @@ func troubles(all host.Counters) host.Counters {
 }
 
 // chosen returns the devices that the environment lets libraries use.
-func (s *site) chosen() []string {
+func (s *survey) chosen() []string {
 	var present []string
 	for _, nic := range s.NICs {
 		present = append(present, nic.Name)
@@ -50,16 +50,16 @@ func (s *site) chosen() []string {
 	chosen := s.Env.Devices(present)
 	for _, name := range chosen {
 		if !slices.Contains(present, name) {
-			s.find(Warning, "rdma", "B12X_ROCE_HCA or NCCL_IB_HCA names %.40q, and the node has no such device; correct the list", name)
+			s.addf(Warning, "rdma", "B12X_ROCE_HCA or NCCL_IB_HCA names %.40q, and the node has no such device; correct the list", name)
 		}
 	}
 	return chosen
 }
 
-func (s *site) readGIDs(sysfs string) {
+func (s *survey) readGIDs(sysfs string) {
 	pin, pinned, err := s.Env.GID()
 	if err != nil {
-		s.find(Error, "gid", "%v", err)
+		s.addf(Error, "gid", "%v", err)
 	}
 	chosen := s.chosen()
 	addressed := slices.ContainsFunc(s.activeNICs(), func(nic NIC) bool {
@@ -77,12 +77,12 @@ func (s *site) readGIDs(sysfs string) {
 		switch {
 		case nic.LinkLayer != host.Ethernet || !s.meantForRoCE(nic) || !slices.Contains(chosen, nic.Name):
 		case err != nil && !addressed && hasLinkLocalGID(sysfs, nic):
-			s.find(Warning, "gid", "%s has only a link-local GID, which no router forwards; unless all nodes share one Ethernet segment, give %s an IP address",
+			s.addf(Warning, "gid", "%s has only a link-local GID, which no router forwards; unless all nodes share one Ethernet segment, give %s an IP address",
 				nic.ID(), cmp.Or(nic.Netdev, "its netdev"))
 		case err != nil:
-			s.find(Warning, "gid", "a port is up and idle: %v", err)
+			s.addf(Warning, "gid", "a port is up but cannot be used: %v", err)
 		case pinned && pin != gid.Index:
-			s.judgePin(sysfs, nic, pin, gid)
+			s.checkPin(sysfs, nic, pin, gid)
 		}
 	}
 }
@@ -92,8 +92,8 @@ func hasLinkLocalGID(sysfs string, nic NIC) bool {
 	return found
 }
 
-// judgePin allows a second address, such as a VLAN's.
-func (s *site) judgePin(sysfs string, nic NIC, pin int, right host.GID) {
+// checkPin checks the entry at a pinned GID index. Any RoCE v2 address will do, such as a VLAN's.
+func (s *survey) checkPin(sysfs string, nic NIC, pin int, right host.GID) {
 	severity, holds := Error, ""
 	switch gid, err := host.GIDAt(sysfs, nic.NIC, pin); {
 	case err != nil:
@@ -107,26 +107,26 @@ func (s *site) judgePin(sysfs string, nic NIC, pin int, right host.GID) {
 	default:
 		return
 	}
-	s.find(severity, "gid", "GID index %d is pinned, and there %s has %s; its RoCE v2 address is at %d, but indices move, so unset B12X_ROCE_GID_INDEX and NCCL_IB_GID_INDEX",
+	s.addf(severity, "gid", "GID index %d is pinned, but at that index %s has %s; its RoCE v2 address is at %d, and indices can change, so unset B12X_ROCE_GID_INDEX and NCCL_IB_GID_INDEX",
 		pin, nic.ID(), holds, right.Index)
 }
 
-// openPorts shows what sysfs cannot: that there is a provider for each device,
-// and leave to use it. The devices of another tree are not this machine's.
-func (s *site) openPorts(b brief) {
-	if filepath.Clean(b.Sysfs) != "/sys" {
+// openPorts checks what sysfs cannot show: that each device has a verbs provider, and that this process
+// may open it. It is skipped for another sysfs tree, whose devices are not this machine's.
+func (s *survey) openPorts(options probeOptions) {
+	if filepath.Clean(options.Sysfs) != "/sys" {
 		return
 	}
 	for i, nic := range s.NICs {
 		if nic.GID == nil {
 			continue
 		}
-		port, err := verbs.Open(b.Sysfs, nic.ID(), verbs.GIDChoice{})
+		port, err := verbs.Open(options.Sysfs, nic.ID(), verbs.GIDChoice{})
 		if err == nil {
 			s.NICs[i].RDMAMTU, err = port.MTU, port.Close()
 		}
 		if err != nil {
-			s.find(Warning, "verbs", "%v", err)
+			s.addf(Warning, "verbs", "%v", err)
 		}
 	}
 }

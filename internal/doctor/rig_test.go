@@ -36,8 +36,8 @@ func wantFindings(t *testing.T, c cluster, patterns ...string) {
 }
 
 // healthy has two GPUs and no NIC yet.
-func healthy(name string) *site {
-	s := newSite(name)
+func healthy(name string) *survey {
+	s := newSurvey(name)
 	s.tasks, s.CPUs, s.NIXLBackend = []int{0}, []int{0, 1, 2, 3}, "UCX"
 	s.Drivers["nvidia"], s.Libraries = "580.95.05", backends.Libraries{"nixl": {Version: "1.5.1"}}
 	for i := range 2 {
@@ -49,7 +49,7 @@ func healthy(name string) *site {
 }
 
 // plug adds an active RoCE port, or with no address one that is down.
-func (s *site) plug(device, pci, ipv4 string) {
+func (s *survey) plug(device, pci, ipv4 string) {
 	nic := NIC{NIC: host.NIC{Name: device, PCI: pci, Port: 1, State: "DOWN", LinkLayer: host.Ethernet, Rate: 200, Netdev: "e-" + device}}
 	nic.Firmware, nic.Board, nic.MTU = "28.43", "MT_1", 9000
 	if address, _, found := strings.Cut(ipv4, "/"); found {
@@ -155,16 +155,16 @@ func (s tree) gid(index int, address, kind string) {
 }
 
 // examine does all that reads sysfs, on a node "a" with the first GPU.
-func (s tree) examine(settings ...string) *site {
+func (s tree) examine(settings ...string) *survey {
 	for _, setting := range append([]string{"B12X_ROCE_HCA=", "NCCL_IB_HCA=", "B12X_ROCE_GID_INDEX=", "NCCL_IB_GID_INDEX="}, settings...) {
 		name, value, _ := strings.Cut(setting, "=")
 		s.t.Setenv(name, value)
 	}
-	node, b := healthy("a"), brief{Sysfs: s.root}
+	node, b := healthy("a"), probeOptions{Sysfs: s.root}
 	node.GPUs = node.GPUs[:1]
 	node.readNICs(b)
 	node.readPCIe(b)
-	cluster{node}.judge()
-	node.finish(cluster{node}.errands(1)[0].carryOut(s.root))
+	cluster{node}.check()
+	node.finish(cluster{node}.followUps(1)[0].run(s.root))
 	return node
 }

@@ -21,7 +21,7 @@ func TestHealthyRing(t *testing.T) {
 	for _, env := range []ring.Env{{}, {Ring: "1", Maps: fittingMaps}} {
 		c := sparks(4, ringOfFour)
 		c.with(env)
-		if order := strings.Join(c.judge(), " "); order != "n0 n1 n2 n3" {
+		if order := strings.Join(c.check(), " "); order != "n0 n1 n2 n3" {
 			t.Errorf("the ring is %q", order)
 		}
 		wantFindings(t, c)
@@ -37,7 +37,7 @@ func TestHealthyRing(t *testing.T) {
 }
 
 func TestFaultsOfARing(t *testing.T) {
-	swap := func(s *site, a, b int) { s.Ports[a].IPv4, s.Ports[b].IPv4 = s.Ports[b].IPv4, s.Ports[a].IPv4 }
+	swap := func(s *survey, a, b int) { s.Ports[a].IPv4, s.Ports[b].IPv4 = s.Ports[b].IPv4, s.Ports[a].IPv4 }
 	for want, spoil := range map[string]func(cluster){
 		`n[0-2] error \(ring\): n1 is swapped in one domain only`: func(c cluster) { swap(c[1], 2, 3) },
 		`n[12] error \(ring\): .*a link across domains`:           func(c cluster) { swap(c[1], 0, 2) },
@@ -69,7 +69,7 @@ func TestFaultsOfARing(t *testing.T) {
 	} {
 		c := sparks(4, ringOfFour)
 		spoil(c)
-		c.judge()
+		c.check()
 		wantFindings(t, c, want)
 	}
 }
@@ -87,11 +87,11 @@ func TestSparksWithOneCable(t *testing.T) {
 	pair, apart, onSwitch, asking := cabled(2, 1), cabled(2, 2), cabled(4, 1), cabled(4, 1)
 	asking.with(ring.Env{Ring: "1"})
 	for _, c := range []cluster{pair, apart, onSwitch, asking} {
-		c.judge()
+		c.check()
 	}
 	wantFindings(t, pair, spare)
 	wantFindings(t, apart, spare, `n. warning \(ring\): .*no partner`)
-	wantFindings(t, onSwitch, spare, `n. info \(ring\): the fabric is taken to be switched`)
+	wantFindings(t, onSwitch, spare, `n. info \(ring\): the fabric is assumed to be switched`)
 	wantFindings(t, asking, spare, `n. error \(ring\): .*as on a switch`)
 }
 
@@ -103,6 +103,6 @@ func TestServersWithASparksPCIAddressesAreNotHeldToARing(t *testing.T) {
 	for _, s := range c {
 		s.GPUs = healthy(s.Host).GPUs
 	}
-	c.judge()
-	wantFindings(t, c, `n. info \(ring\): the fabric is taken to be switched`)
+	c.check()
+	wantFindings(t, c, `n. info \(ring\): the fabric is assumed to be switched`)
 }

@@ -11,11 +11,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// mostOfAKind bounds the groups of nodes, and the findings of one check, that
-// are shown where there are several nodes.
+// mostOfAKind limits how many groups of nodes, and how many findings of one check, are printed.
 const mostOfAKind = 8
 
-// A section is some lines that hold for some hosts.
+// A section is a heading that names some hosts, and the lines that apply to them.
 type section struct {
 	heading string
 	lines   []string
@@ -43,7 +42,7 @@ func (r Report) Write(w io.Writer) error {
 	return err
 }
 
-// printable keeps a device's or a library's words from steering the terminal.
+// printable removes control characters, which text from a device or a library could hold.
 func printable(line string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -98,7 +97,7 @@ type shared struct {
 	nodes []Node
 }
 
-// distinctFindings has the gravest first, and then those of the most nodes.
+// distinctFindings lists each finding once: the most severe first, and then the most widespread.
 func (r Report) distinctFindings() (distinct []shared) {
 	var all []shared
 	for i, n := range r.Nodes {
@@ -109,7 +108,7 @@ func (r Report) distinctFindings() (distinct []shared) {
 	for _, same := range largestGroupsFirst(all, func(s shared) Finding { return s.Finding }) {
 		distinct = append(distinct, shared{same[0].Finding, nodesOf(same)})
 	}
-	slices.SortStableFunc(distinct, func(a, b shared) int { return cmp.Compare(a.gravity(), b.gravity()) })
+	slices.SortStableFunc(distinct, func(a, b shared) int { return cmp.Compare(a.severityRank(), b.severityRank()) })
 	return distinct
 }
 
@@ -118,7 +117,8 @@ func nodesOf(findings []shared) (nodes []Node) {
 	for _, f := range findings {
 		for _, n := range f.nodes {
 			if !seen[n.Host] {
-				seen[n.Host], nodes = true, append(nodes, n)
+				seen[n.Host] = true
+				nodes = append(nodes, n)
 			}
 		}
 	}
@@ -131,12 +131,13 @@ func (r Report) findings() (sections []section) {
 		heading := "Findings on " + hostsOf(nodes)
 		at := slices.IndexFunc(sections, func(s section) bool { return s.heading == heading })
 		if at < 0 {
-			at, sections = len(sections), append(sections, section{heading: heading})
+			at = len(sections)
+			sections = append(sections, section{heading: heading})
 		}
 		sections[at].lines = append(sections[at].lines, f.String())
 	}
 	kinds := largestGroupsFirst(r.distinctFindings(), func(s shared) Finding { return Finding{Severity: s.Severity, Check: s.Check} })
-	slices.SortStableFunc(kinds, func(a, b []shared) int { return cmp.Compare(a[0].gravity(), b[0].gravity()) })
+	slices.SortStableFunc(kinds, func(a, b []shared) int { return cmp.Compare(a[0].severityRank(), b[0].severityRank()) })
 	for _, kind := range kinds {
 		for i, f := range kind {
 			if i == mostOfAKind {

@@ -1,6 +1,5 @@
-// Package etcd does what NIXL leaves undone: it reports an etcd that does not
-// answer, and removes the keys of ranks that died. It speaks to the JSON
-// gateway that etcd serves beside gRPC.
+// Package etcd checks that etcd answers, and removes the keys of ranks that died. NIXL does neither. The
+// package uses the JSON gateway that etcd serves beside gRPC.
 package etcd
 
 import (
@@ -83,7 +82,7 @@ func post(address string, body []byte, limit time.Duration) error {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("it replies %q, not as etcd 3.4 or later would", response.Status)
+		return fmt.Errorf("it replied %q; etcd 3.4 or later is needed", response.Status)
 	}
 	return nil
 }

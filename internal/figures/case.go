@@ -40,7 +40,9 @@ func Group(records []*report.Record) (cases []*Case) {
 			}
 			if c == nil {
 				c = &Case{Settings: append(asked, ranOn...)}
-				cases, byIdentity[identity], byRequest[askedKey] = append(cases, c), c, append(byRequest[askedKey], c)
+				cases = append(cases, c)
+				byIdentity[identity] = c
+				byRequest[askedKey] = append(byRequest[askedKey], c)
 			}
 			if r.Case != "" && !failed && !slices.Contains(byFlags[r.Case], c) {
 				byFlags[r.Case] = append(byFlags[r.Case], c)
@@ -76,7 +78,7 @@ func alignVariables(cases []*Case) {
 	}
 }
 
-// firstThatFits passes over cases that what a failed record does know rules out.
+// firstThatFits returns the first case that agrees with all that a failed record knows of its hardware.
 func firstThatFits(cases []*Case, failed *report.Record) *Case {
 	known := append(platform(failed), Setting{"nodes", strconv.Itoa(failed.World.Nodes)})
 	for _, c := range cases {
@@ -148,7 +150,8 @@ func Spell(settings []Setting, names []string) string {
 	return strings.Join(words, " ")
 }
 
-// name looks for differences within a mode, as modes differ in much that goes without saying.
+// name sets each case's Name and Label. It compares cases only within a mode, since different modes differ
+// in many settings that would add nothing to a name.
 func name(cases []*Case) {
 	byMode := map[string][]*Case{}
 	for _, c := range cases {
@@ -176,7 +179,7 @@ func name(cases []*Case) {
 	}
 }
 
-// Split parts records into those whose figures can be trusted, and the rest.
+// Split separates the records whose status is ok from the rest.
 func Split(records []*report.Record) (good, bad []*report.Record) {
 	for _, r := range records {
 		if r.Status == report.StatusOK {

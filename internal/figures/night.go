@@ -7,7 +7,7 @@ import (
 	"epbench/report"
 )
 
-// LongestNight is short of a day, so that no night takes in the next.
+// LongestNight is less than a day, so that a night never includes the next night's runs.
 const LongestNight = 20 * time.Hour
 
 // Span gives the times of the earliest and the latest record.
@@ -23,9 +23,9 @@ func Span(records []*report.Record) (first, last time.Time) {
 	return first, last
 }
 
-// Nights sorts records into sittings, the earliest first. Runs that follow one
-// another are one night, until there is a long pause or one of its cases is
-// measured afresh: by another Slurm job, or by a run with repeats of its own.
+// Nights groups records by the occasion on which they were measured, the earliest first. Consecutive runs
+// are one night until there is a long pause, or until one of its cases is measured again by another Slurm
+// job or by a run with repeats of its own.
 func Nights(records []*report.Record) (nights [][]*report.Record) {
 	const longestPause = 6 * time.Hour
 	var start, end time.Time
@@ -42,7 +42,9 @@ func Nights(records []*report.Record) (nights [][]*report.Record) {
 			return measured && (repeats || earlierJob != job)
 		})
 		if nights == nil || again || first.Sub(end) > longestPause || first.Sub(start) > LongestNight {
-			nights, start, end, jobOf = append(nights, nil), first, last, map[string]string{}
+			nights = append(nights, nil)
+			start, end = first, last
+			jobOf = map[string]string{}
 		}
 		for _, key := range cases {
 			jobOf[key] = job
@@ -60,7 +62,8 @@ func runs(records []*report.Record) (runs [][]*report.Record) {
 	index := map[string]int{}
 	for _, r := range slices.SortedStableFunc(slices.Values(records), byTime) {
 		if _, seen := index[r.Run]; !seen || r.Run == "" {
-			index[r.Run], runs = len(runs), append(runs, nil)
+			index[r.Run] = len(runs)
+			runs = append(runs, nil)
 		}
 		runs[index[r.Run]] = append(runs[index[r.Run]], r)
 	}

@@ -53,7 +53,8 @@ func Parts(r *report.Record) (parts []Part) {
 	for i, p := range r.Paths {
 		part := Part{Name: fmt.Sprintf("%d->%d %s %s", p.From, p.To, p.Device, Size(p.Size)), Field: "latency_us", Path: &r.Paths[i]}
 		// Both ways round a ring may start at one device.
-		if seen[part.Name]++; seen[part.Name] > 1 {
+		seen[part.Name]++
+		if seen[part.Name] > 1 {
 			part.Name += fmt.Sprintf(" #%d", seen[part.Name])
 		}
 		if p.Status == report.StatusOK {
@@ -114,7 +115,8 @@ func Typical(records []*report.Record) (typical []Part) {
 			if p.Micros == nil {
 				continue
 			}
-			if samples[p.Name] = append(samples[p.Name], p); len(samples[p.Name]) == 1 {
+			samples[p.Name] = append(samples[p.Name], p)
+			if len(samples[p.Name]) == 1 {
 				typical = append(typical, Part{Name: p.Name, Field: p.Field})
 			}
 		}
@@ -130,7 +132,7 @@ func Typical(records []*report.Record) (typical []Part) {
 	return typical
 }
 
-// medianOfKnown passes over zeros, which is how a null in a stored record reads.
+// medianOfKnown ignores zeros, because a null in a stored record is read as zero.
 func medianOfKnown(parts []Part, figure func(Part) float64) float64 {
 	var known []float64
 	for _, p := range parts {

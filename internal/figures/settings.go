@@ -118,7 +118,7 @@ func platform(r *report.Record) []Setting {
 	return []Setting{
 		{"nixl_backend", r.System.NIXLBackend}, {"cpu", r.System.CPU},
 		{"gpu", strings.Join(OfGPUs(r, func(g *report.GPU) string { return g.Model }), "+")},
-		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(slices.ContainsFunc(r.Degraded, partsCases))},
+		{"emulated", flag(r.System.Emulated)}, {"degraded", flag(slices.ContainsFunc(r.Degraded, splitsCase))},
 	}
 }
 
@@ -128,10 +128,10 @@ const LostTime = "of the time to other processes"
 // NeedlessStaging is in the reason of a record that is degraded because it went through host memory.
 const NeedlessStaging = "although the hardware has GPUDirect"
 
-// partsCases says whether a reason makes a case of its own. Lost time comes and goes between
-// the repeats of one case. Staging is a circumstance, so that a night which falls to it is
-// judged slower, and so that baselines which were staged without the mark still match.
-func partsCases(reason string) bool {
+// splitsCase says whether a reason for being degraded puts the record in a separate case. Lost CPU time
+// does not, because it varies between the repeats of one case. Staging does not, so that a run which falls
+// back to it is judged slower, and so that older baselines without the mark still match.
+func splitsCase(reason string) bool {
 	return !strings.Contains(reason, LostTime) && !strings.Contains(reason, NeedlessStaging)
 }
 
@@ -143,7 +143,8 @@ func Contended(r *report.Record) bool {
 // Circumstances are what may differ between two records of one case, and might
 // explain a change. A name comes once for each of its values.
 func Circumstances(r *report.Record) []Setting {
-	// Records with no count of queue pairs had one on each path.
+	// Older records have no count of queue pairs, and used one on each path. This is not in impliedValues,
+	// because an absent queue_pairs in the configuration means one for each link of a bond.
 	system := r.System
 	if system.QueuePairs == 1 {
 		system.QueuePairs = 0
@@ -225,7 +226,8 @@ func Hosts(records ...*report.Record) (hosts []string) {
 	for _, r := range records {
 		for _, rank := range r.Ranks {
 			if !seen[rank.Host] {
-				seen[rank.Host], hosts = true, append(hosts, rank.Host)
+				seen[rank.Host] = true
+				hosts = append(hosts, rank.Host)
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"epbench/report"
 )
 
-// Failure says why the last record that went wrong did, and is empty if none did.
+// Failure returns the error of the last failed record, or "" if none failed.
 func Failure(records []*report.Record) string {
 	var count int
 	var why string
@@ -26,7 +26,7 @@ func Failure(records []*report.Record) string {
 	return why
 }
 
-// Trouble is the records' Failure, or else the limits that the last to miss any missed.
+// Trouble returns the records' Failure, or else the limits missed by the last record that missed any.
 func Trouble(records []*report.Record) string {
 	return cmp.Or(Failure(records), strings.Join(LastBad(records).Missed, "; "))
 }
@@ -83,7 +83,7 @@ func Mixed(records []*report.Record) string {
 	return strings.Join(differing, ", ")
 }
 
-// MixedCases says once, for each way in which they do, that cases pool records which are Mixed.
+// MixedCases warns of cases whose records are Mixed, once for each kind of difference.
 func MixedCases(cases []*Case) (warnings []string) {
 	var kinds []string
 	names := map[string][]string{}
@@ -108,7 +108,8 @@ func Doubts(records []*report.Record) (doubts []string) {
 	add := func(label string, texts []string) {
 		for _, text := range texts {
 			if !seen[text] {
-				seen[text], doubts = true, append(doubts, label+text)
+				seen[text] = true
+				doubts = append(doubts, label+text)
 			}
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"epbench/ring"
 )
 
-// overNetwork names the transport or the engine's own library whose traffic goes through
-// RDMA NICs, if there is one. Gloo knows only TCP.
+// overNetwork names the transport, or the engine's own library, whose traffic goes through RDMA NICs. It
+// is empty if there is none. Gloo uses only TCP.
 func overNetwork(r *placement.Resolved) string {
 	carriers := r.Carriers()
 	for _, name := range []string{carriers.Between, carriers.Inside} {
@@ -26,8 +26,8 @@ func overNetwork(r *placement.Resolved) string {
 	return ""
 }
 
-// readClass notes the site's traffic class and service level. A library copes with a
-// value that cannot be read, so that fails only verbs.
+// readClass records the site's traffic class and service level. An invalid value is an error under verbs,
+// and only a warning under the libraries, which ignore it.
 func (e *Endpoint) readClass() error {
 	resolved := &e.assignment.Resolved
 	carrier := overNetwork(resolved)
@@ -59,7 +59,7 @@ func (e *Endpoint) exportSite() error {
 	variables := e.site.ForNCCL()
 	if resolved.Backend == nixl.UCX {
 		maps.Copy(variables, e.site.ForUCX())
-		// NCCL passes over the index on InfiniBand, where UCX would fail on it.
+		// NCCL ignores the GID index on InfiniBand, but UCX would fail on it.
 		nics, _ := host.NICs(e.assignment.Rank.Sysfs)
 		fabric := host.Fabric(nics)
 		onInfiniBand := slices.ContainsFunc(nics, func(n host.NIC) bool { return n.Active() && n.LinkLayer == host.InfiniBand })

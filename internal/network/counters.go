@@ -8,15 +8,15 @@ import (
 	"epbench/report"
 )
 
-// countersLifespan is longer than the kernel keeps a reading of hw_counters for.
-const countersLifespan = 15 * time.Millisecond
+// countersCacheTime is a little longer than the kernel caches hw_counters.
+const countersCacheTime = 15 * time.Millisecond
 
 // A PortCount is what a node's RDMA ports carried over some of a run.
 type PortCount struct {
 	Ports []report.Port
 	// Steps is 0 where the traffic was not that of whole steps.
 	Steps int
-	// Software says that a device played by the kernel carried some of it.
+	// Software says that a software RDMA device, such as soft-RoCE, carried some of it.
 	Software bool
 }
 
@@ -34,8 +34,8 @@ func (e *Endpoint) countsForNode() bool {
 	return false
 }
 
-// Count does some work, and notes what the node's RDMA ports carried meanwhile. If a
-// part of that work is itself counted, the part's count is the one that is kept.
+// Count runs work, and records what the node's RDMA ports carried meanwhile. If calls are nested, the
+// inner count is kept.
 func (e *Endpoint) Count(steps int, work func() error) error {
 	if !e.countsForNode() {
 		return work()
@@ -48,7 +48,7 @@ func (e *Endpoint) Count(steps int, work func() error) error {
 		return err
 	}
 	if len(nics) > 0 {
-		time.Sleep(countersLifespan - time.Since(began))
+		time.Sleep(countersCacheTime - time.Since(began))
 	}
 	count := &PortCount{Steps: steps}
 	for i, after := range e.readCounters(nics) {

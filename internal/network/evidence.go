@@ -14,8 +14,9 @@ func networkTransport(p *placement.Placement) string {
 	return cmp.Or(p.Resolved.Paths.Between, p.Resolved.Paths.Inside, p.Engine.Name)
 }
 
-// trialShare of a trial's rows must show on the RDMA ports. It is low because the counting
-// rank may miss a part of the only step, and above 0 because the launcher's MPI counts too.
+// trialShare is the share of a trial's bytes that the RDMA ports must count. It is low because the
+// counting rank may miss part of the only step, and above 0 because the ports also count the launcher's
+// MPI traffic.
 const trialShare = 0.25
 
 // WhyPortsIdled is empty unless the counters show that a trial's rows did not go by RDMA.

@@ -14,11 +14,11 @@ import (
 	"epbench/report"
 )
 
-// leastShare of the rows that left a node must show on its RDMA ports. Headers
-// put the true figure above 1, and warm-up steps' routings may put it a little below.
+// leastShare is the share of a node's off-node bytes that its RDMA ports must count. Headers put the true
+// figure above 1, and the routings of warm-up steps may put it a little below.
 const leastShare = 0.8
 
-// A nodeTraffic sets what a node's RDMA ports carried beside what its ranks' rows came to.
+// A nodeTraffic is the bytes that a node's RDMA ports counted, and the bytes of its ranks' rows.
 type nodeTraffic struct {
 	*placement.Node
 	count                *PortCount
@@ -31,7 +31,7 @@ type RankTraffic struct {
 	OffRank, OffNode float64
 }
 
-// Judge adds what the NICs' counters show to the record, and holds that to --require.
+// Judge adds the NICs' counters to the record, and fails it if they do not satisfy --require.
 func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 	reviewFabric(p, r, ranks)
 	for _, s := range ranks {
@@ -50,14 +50,14 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 
 	transport := networkTransport(p)
 	whyNot, idle := whyNotRDMA(nodes, transport, leastShare)
-	if transport == backends.Verbs { // which knows no other way
+	if transport == backends.Verbs { // which can use nothing but RDMA
 		whyNot = ""
 		idle = false
 	}
 	if hosts := nvlinkedHosts(r); hosts != "" {
 		switch {
 		case transport == backends.NCCL && idle:
-			whyNot = hosts + " share an NVLink domain, which NCCL prefers to the NICs; NCCL_MNNVL_ENABLE=0 keeps it off"
+			whyNot = hosts + " share an NVLink domain, which NCCL prefers to the NICs; set NCCL_MNNVL_ENABLE=0 to use the NICs"
 		case transport != backends.NCCL && p.Engine.UsesFabric:
 			r.Warnings = append(r.Warnings, fmt.Sprintf(
 				"%s share an NVLink domain, which %s does not use between nodes; --transport=nccl does", hosts, transport))
@@ -75,7 +75,7 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 	}
 }
 
-// trafficByNode leaves out a node none of whose ranks lasted, or took steps.
+// trafficByNode omits nodes on which no rank survived or took steps.
 func trafficByNode(p *placement.Placement, ranks []RankTraffic) (nodes []nodeTraffic) {
 	for _, members := range p.RanksByNode() {
 		node := nodeTraffic{Node: p.Node(members[0])}
@@ -101,13 +101,13 @@ func trafficByNode(p *placement.Placement, ranks []RankTraffic) (nodes []nodeTra
 
 func recordPorts(p *placement.Placement, r *report.Record, nodes []nodeTraffic) {
 	var sent float64
-	var troubles []string
+	var faults []string
 	for _, node := range nodes {
 		for _, port := range node.count.Ports {
 			port.Host = node.Name
 			r.Ports = append(r.Ports, port)
-			if len(port.Errors) > 0 && !p.Resolved.Elastic { // where writes to the dead are meant to fail
-				troubles = append(troubles, port.Trouble())
+			if len(port.Errors) > 0 && !p.Resolved.Elastic { // where writes to killed ranks are expected to fail
+				faults = append(faults, port.Trouble())
 			}
 		}
 		sent += node.sent
@@ -116,8 +116,8 @@ func recordPorts(p *placement.Placement, r *report.Record, nodes []nodeTraffic) 
 			r.Degraded = lists.AppendNew(r.Degraded, placement.SoftRDMANote)
 		}
 	}
-	if len(troubles) > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("error counters rose on %d of %d RDMA ports, such as %s", len(troubles), len(r.Ports), troubles[0]))
+	if len(faults) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("error counters rose on %d of %d RDMA ports, such as %s", len(faults), len(r.Ports), faults[0]))
 	}
 	// A checked step has both halves, whatever the mode.
 	sameSteps := p.Asked.Verify != config.VerifyEach || p.Asked.Mode == config.ModeE2E
@@ -126,8 +126,8 @@ func recordPorts(p *placement.Placement, r *report.Record, nodes []nodeTraffic) 
 	}
 }
 
-// whyNotRDMA is empty if the counters show that the traffic went by RDMA. Idle
-// says that they show less than a share of it, on ports that were up.
+// whyNotRDMA is empty if the counters show that the traffic used RDMA. Idle says that the ports were up,
+// but counted less than the given share of it.
 func whyNotRDMA(nodes []nodeTraffic, transport string, share float64) (whyNot string, idle bool) {
 	var sent, rows float64
 	for _, n := range nodes {
@@ -144,17 +144,17 @@ func whyNotRDMA(nodes []nodeTraffic, transport string, share float64) (whyNot st
 	short := slices.IndexFunc(nodes, func(n nodeTraffic) bool {
 		return n.sent+n.received < share*n.rows || n.count.Steps == 0 && n.sent == 0
 	})
-	const advice = "; %s probably took TCP, so check its settings and that it was built with RDMA"
+	const advice = "; %s probably used TCP, so check its settings and that it was built with RDMA"
 	switch {
 	case nodes == nil:
-		return "no rank lasted to read the RDMA ports' counters", false
+		return "no rank survived to read the RDMA ports' counters", false
 	case short >= 0 && nodes[short].sent+nodes[short].received == 0:
 		return fmt.Sprintf("the RDMA ports of %s are up and carried nothing"+advice, nodes[short].Name, transport), true
 	case short >= 0:
 		n := nodes[short]
-		return fmt.Sprintf("the RDMA ports of %s carried %s, and its rows came to %s"+advice, n.Name, inBytes(n.sent+n.received), inBytes(n.rows), transport), true
+		return fmt.Sprintf("the RDMA ports of %s carried only %s, but its ranks exchanged %s with other nodes"+advice, n.Name, inBytes(n.sent+n.received), inBytes(n.rows), transport), true
 	case sent < share*rows:
-		return fmt.Sprintf("the RDMA ports sent %s, and the rows came to %s"+advice, inBytes(sent), inBytes(rows), transport), true
+		return fmt.Sprintf("the RDMA ports sent only %s, but the ranks sent %s to other nodes"+advice, inBytes(sent), inBytes(rows), transport), true
 	}
 	return "", false
 }

@@ -1,6 +1,6 @@
-// Package network is a run's use of the NICs. On a rank it chooses them, steers the
-// transports to them and reads their counters. On task 0 it judges from those counters
-// whether the traffic went the way that was asked for.
+// Package network manages a run's use of the NICs. On a rank it chooses them, configures the transports to
+// use them and reads their counters. On task 0 it checks from those counters that the traffic took the
+// requested path.
 package network
 
 import (
@@ -37,7 +37,7 @@ type Report struct {
 	Count *PortCount
 }
 
-// An Endpoint is one rank's way to the network.
+// An Endpoint holds one rank's network settings, and opens its transports.
 type Endpoint struct {
 	Report Report
 	Verbs  verbstransport.Options

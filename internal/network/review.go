@@ -26,7 +26,7 @@ func reviewFabric(p *placement.Placement, r *report.Record, ranks []RankTraffic)
 		r.System.QueuePairs = max(r.System.QueuePairs, rank.Verbs.QueuePairs)
 	}
 	if p.Asked.QueuePairs != 0 && r.Config.QueuePairs == 0 {
-		r.Warnings = append(r.Warnings, "--queue-pairs has no effect unless verbs carries traffic, nor with --mode=ring")
+		r.Warnings = append(r.Warnings, "--queue-pairs has no effect unless verbs carries traffic, and none with --mode=ring")
 	}
 	// The ring mode has a verdict on each port.
 	if overNetwork(&p.Resolved) == "" || p.Resolved.Ring != nil {
@@ -49,7 +49,7 @@ func reviewFabric(p *placement.Placement, r *report.Record, ranks []RankTraffic)
 			continue
 		}
 		node := p.Node(members[0])
-		if text := sharedBesideIdle(node, members, ranks); text != "" {
+		if text := sharedWhileIdle(node, members, ranks); text != "" {
 			shared = append(shared, text)
 		}
 		if text := unevenPorts(node, members, ranks, r.Imbalance); text != "" && p.Asked.Mode != config.ModeControl {
@@ -87,8 +87,9 @@ func otherClasses(p *placement.Placement, ranks []RankTraffic) (examples []strin
 	return examples
 }
 
-// downPorts leaves out those that seem to be spare: the second port of a card that is in
-// use, or one of another kind than the fabric, unless a node with more ports up uses its namesake.
+// downPorts lists the ports that are down, except those that seem to be spare: the second port of a card
+// that is in use, or a port of another kind than the fabric's. Those are listed too if a node with more
+// active ports uses the port of that name.
 func downPorts(p *placement.Placement) (examples []string) {
 	mostUpWith := map[string]int{} // the most active ports of any node on which this one is active
 	for _, node := range p.Cluster.Tasks {
@@ -124,8 +125,8 @@ func card(nic host.NIC) string {
 	return slot
 }
 
-// sharedBesideIdle goes by the NICs that the ranks were given, and is empty where the libraries chose.
-func sharedBesideIdle(node *placement.Node, members []int, ranks []RankTraffic) string {
+// sharedWhileIdle goes by the NICs that the ranks were given, and is empty where the libraries chose.
+func sharedWhileIdle(node *placement.Node, members []int, ranks []RankTraffic) string {
 	users := map[string][]int{}
 	var busiest string
 	for _, rank := range members {
@@ -148,10 +149,10 @@ func sharedBesideIdle(node *placement.Node, members []int, ranks []RankTraffic) 
 	return fmt.Sprintf("on %s, ranks %s share %s, and none has %s", node.Name, job.Ranges(users[busiest]), busiest, strings.Join(idle, " or "))
 }
 
-// unevenPorts goes by the counters, where the libraries chose the NICs. It is empty unless the
-// busiest port carried half as much again as it would with the ranks dealt out evenly.
+// unevenPorts checks the counters where the libraries chose the NICs. It is empty unless the busiest port
+// carried over 1.5 times what it would with the ranks spread evenly.
 func unevenPorts(node *placement.Node, members []int, ranks []RankTraffic, imbalance float64) string {
-	// Under enough, the bytes may be no more than a library's greetings.
+	// Fewer bytes than enough may be only a library's connection set-up.
 	const tolerance, enough = 1.5, 64 << 10
 	var count *PortCount
 	var rows, mostRows float64
@@ -193,5 +194,5 @@ func unevenPorts(node *placement.Node, members []int, ranks []RankTraffic, imbal
 	if share <= tolerance*skew*fairShare {
 		return ""
 	}
-	return fmt.Sprintf("%s of %s had %.0f%% of the bytes of %d ports", busiest, node.Name, 100*share, ports)
+	return fmt.Sprintf("%s of %s carried %.0f%% of the bytes on %d ports", busiest, node.Name, 100*share, ports)
 }

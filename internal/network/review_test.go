@@ -65,7 +65,7 @@ func TestWarningsOfAFabricThatIsPartlyUsed(t *testing.T) {
 		{"the only NIC", reviewed("10.0", "10.0", 1, given("mlx5_0", "mlx5_0")), ""},
 		{"one of two NICs", reviewed(two, two, 1, given("mlx5_0", "mlx5_0")), "on a, ranks 0-1 share mlx5_0, and none has mlx5_1"},
 		{"even counters", reviewed(two, two, 1, carried(60, 40)), ""},
-		{"uneven counters", reviewed(two, two, 1, carried(10, 90)), "mlx5_1 of a had 90% of the bytes of 2 ports; --discover-nics"},
+		{"uneven counters", reviewed(two, two, 1, carried(10, 90)), "mlx5_1 of a carried 90% of the bytes on 2 ports; --discover-nics"},
 		{"a hot rank", reviewed(two, two, 1.8, carried(10, 90)), ""},
 		{"another class", reviewed(two, two, 1, func(ranks []RankTraffic) { ranks[2].TrafficClass = new(106) }), "106 and unset on b"},
 	} {

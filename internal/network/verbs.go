@@ -20,8 +20,8 @@ func (e *Endpoint) steerVerbs() error {
 	if !e.assignment.Resolved.Paths.Uses(backends.Verbs) {
 		return nil
 	}
-	// A dead link is to be named as such before the job's own deadline passes, and
-	// InfiniBand's rules let a NIC wait up to four times as long as it is asked to.
+	// A dead link must be reported before the job's own timeout, and InfiniBand allows a NIC to wait up to
+	// four times as long as it is asked to.
 	route := verbs.Route{Patience: min(e.assignment.Asked.Timeout/4, 30*time.Second)}
 	route.TrafficClass = uint8(*cmp.Or(e.Report.TrafficClass, new(0)))
 	route.ServiceLevel = uint8(*cmp.Or(e.Report.ServiceLevel, new(0)))
@@ -64,8 +64,8 @@ func (e *Endpoint) followRing() {
 	e.use(host.Pairing{NICs: slices.Compact(devices), Distance: "by the ring's paths"})
 }
 
-// followSwitch stripes over the rank's NICs: those that --nic dealt it, or else
-// the nearest that the site allows and that have an address.
+// followSwitch stripes over the rank's NICs: its share of --nic, or else the nearest ones that the site
+// allows and that have an address.
 func (e *Endpoint) followSwitch(settings ring.Env) error {
 	place := &e.assignment.Rank
 	if e.assignment.Asked.NICs == nil {

@@ -120,7 +120,7 @@ func TestOtherVerdicts(t *testing.T) {
 
 	figurestest.Slow(week[1][:4], 1, 3)
 	b.open(judged(week))
-	b.expect(`texts('h1')`, "Pass with 1 of 4 cases unclear", `hue(styles('.word', 'color')[0])`, "amber", `texts('#changes .said')[0].includes('repeats a side')`, "true")
+	b.expect(`texts('h1')`, "Pass with 1 of 4 cases unclear", `hue(styles('.word', 'color')[0])`, "amber", `texts('#changes .said')[0].includes('repeats on each side')`, "true")
 
 	noisy := nights(2, 8, 2)
 	for tokens := 1; tokens < 8; tokens++ {

@@ -37,7 +37,7 @@ var fromFiles = []string{TrafficClass.nccl, ServiceLevel.nccl, PKeyIndex.nccl, "
 
 // A Site holds the settings as they were when it was read.
 type Site struct {
-	// Warnings name the files and lines that were passed over.
+	// Warnings name the files and lines that were ignored.
 	Warnings []string
 
 	values map[string]string
@@ -96,12 +96,12 @@ func (s *Site) readFile(path string) error {
 	return nil
 }
 
-// warnIfMisspelt names a line such as "export NCCL_IB_TC=106", which NCCL passes over without a word.
+// warnIfMisspelt warns of a line such as "export NCCL_IB_TC=106", which NCCL silently ignores.
 func (s *Site) warnIfMisspelt(path, line string) {
 	words := strings.FieldsFunc(strings.ToUpper(line), func(r rune) bool { return r != '_' && (r < 'A' || r > 'Z') })
 	meant := slices.ContainsFunc(words, func(word string) bool { return slices.Contains(fromFiles, word) })
 	if meant && len(s.Warnings) < len(fromFiles) {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("%s has the line %.60q, which NCCL and epbench pass over; write NAME=VALUE, with no spaces",
+		s.Warnings = append(s.Warnings, fmt.Sprintf("%s has the line %.60q, which NCCL and epbench ignore; write NAME=VALUE, with no spaces",
 			path, strings.TrimSpace(line)))
 	}
 }

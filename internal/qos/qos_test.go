@@ -18,7 +18,7 @@ func TestSettingsReachBothLibraries(t *testing.T) {
 		{"NCCL_IB_TC=-1 UCX_IB_SL=auto", "NCCL_IB_TC=96", "", "map[] map[] []"},
 		{"UCX_IB_SL=5", "", "", "map[NCCL_IB_SL:5] map[UCX_IB_SL:5] []"},
 		{"UCX_IB_SL=5", "NCCL_IB_SL=3", "", "map[NCCL_IB_SL:3] map[UCX_IB_SL:5] [NCCL_IB_SL is 3 and UCX_IB_SL is 5"},
-		{"", "export NCCL_IB_TC=96", "", `own has the line "export NCCL_IB_TC=96", which NCCL and epbench pass over`},
+		{"", "export NCCL_IB_TC=96", "", `own has the line "export NCCL_IB_TC=96", which NCCL and epbench ignore`},
 		{"", "NCCL_IB_TC = 96", "", `own has the line "NCCL_IB_TC = 96"`},
 		{"", "", "NCCL_IB_TC=256", `system is "256", and must be a whole number from 0 to 255`},
 	} {

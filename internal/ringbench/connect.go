@@ -17,8 +17,8 @@ import (
 const (
 	signalStride = 128
 	inlineBytes  = 220 // as perftest's latency tests have it
-	// emulatedPatience allows for a device that shares its core.
-	emulatedPatience = 2 * time.Second
+	// emulatedRetryTimeout is longer, because a software device shares its core with the rank.
+	emulatedRetryTimeout = 2 * time.Second
 )
 
 // An end is this rank's side of a lane.
@@ -35,14 +35,14 @@ type end struct {
 	overdue    bool
 }
 
-// A greeting is what the other end needs in order to write to an end.
-type greeting struct {
+// An endAddress is what a peer needs in order to write to an end.
+type endAddress struct {
 	Address       verbs.Address
 	Signal, Slots verbs.Place
 }
 
-// A station is an open port, with what all of its lanes share.
-type station struct {
+// An openPort is a port with the resources that all of its lanes share.
+type openPort struct {
 	port            *verbs.Port
 	payload, signal *verbs.Memory
 }
@@ -71,7 +71,7 @@ func (e *end) close() {
 	}
 }
 
-// connect brings up every lane that can be. Only what would spoil them all is an error.
+// connect connects every lane that it can. It returns an error only for a fault that affects all lanes.
 func (m *meter) connect() (err error) {
 	if m.payload, err = hostmem.Alloc(m.slotSize()); err != nil {
 		return err
@@ -79,7 +79,7 @@ func (m *meter) connect() (err error) {
 	if m.signals, err = hostmem.Alloc(int64(len(m.lanes)) * signalStride); err != nil {
 		return err
 	}
-	mine, stations := map[int]greeting{}, map[int]station{}
+	mine, openPorts := map[int]endAddress{}, map[int]openPort{}
 	for i, n := range m.lanes {
 		e := &end{lane: i, near: n.From(), far: n.To()}
 		if e.far.Rank == m.rank {
@@ -93,19 +93,19 @@ func (m *meter) connect() (err error) {
 			m.fail(e, Failure{Down, fmt.Sprintf("the link %v is down", n.Path[down])})
 			continue
 		}
-		if mine[i], err = m.open(e, stations); errors.Is(err, verbs.ErrPortDown) {
+		if mine[i], err = m.open(e, openPorts); errors.Is(err, verbs.ErrPortDown) {
 			m.fail(e, Failure{Down, err.Error()})
 			delete(mine, i)
 		} else if err != nil {
 			return err
 		}
 	}
-	greetings, err := gather(m.group, mine)
+	addresses, err := gather(m.group, mine)
 	if err != nil {
 		return err
 	}
 	for _, e := range living(m.ends) {
-		if peer, came := greetings[e.far.Rank][e.lane]; came {
+		if peer, came := addresses[e.far.Rank][e.lane]; came {
 			m.join(e, peer)
 		}
 		if err := m.group.Working(); err != nil {
@@ -115,13 +115,13 @@ func (m *meter) connect() (err error) {
 	return nil
 }
 
-func (m *meter) open(e *end, stations map[int]station) (g greeting, err error) {
-	s, known := stations[e.near.HCA()]
+func (m *meter) open(e *end, openPorts map[int]openPort) (g endAddress, err error) {
+	s, known := openPorts[e.near.HCA()]
 	if !known {
 		if s, err = m.openStation(e.near); err != nil {
 			return g, err
 		}
-		stations[e.near.HCA()] = s
+		openPorts[e.near.HCA()] = s
 	}
 	region, err := hostmem.Alloc(2 * m.slotSize())
 	if err != nil {
@@ -135,10 +135,10 @@ func (m *meter) open(e *end, stations map[int]station) (g greeting, err error) {
 		return g, err
 	}
 	e.source, e.slots = s.payload.Local(0), region.Bytes()
-	return greeting{e.queue.Address(), s.signal.Remote(int64(e.lane) * signalStride), slots.Remote(0)}, m.group.Working()
+	return endAddress{e.queue.Address(), s.signal.Remote(int64(e.lane) * signalStride), slots.Remote(0)}, m.group.Working()
 }
 
-func (m *meter) openStation(port ring.End) (s station, err error) {
+func (m *meter) openStation(port ring.End) (s openPort, err error) {
 	if s.port, err = verbs.Open(m.Sysfs, port.Device, verbs.GIDChoice{Index: m.GIDIndex, Addr: port.Addr()}); err != nil {
 		return s, err
 	}
@@ -157,12 +157,12 @@ func (m *meter) register(port *verbs.Port, region *device.Region, ordered bool) 
 	return memory, nil
 }
 
-func (m *meter) join(e *end, peer greeting) {
-	// The shortest patience, as perftest has it: it is also what a lost packet may cost.
+func (m *meter) join(e *end, peer endAddress) {
+	// The retry timeout is the shortest, as in perftest, because it is also what a lost packet costs.
 	route := m.Route
 	route.FlowLabel, route.LinkMTU, route.Patience = m.lanes[e.lane].FlowLabel(), m.lanes[e.lane].MTU(), 0
 	if m.Emulated {
-		route.Patience = emulatedPatience
+		route.Patience = emulatedRetryTimeout
 	}
 	switch err := e.queue.Connect(peer.Address, route); {
 	case errors.Is(err, host.ErrNoRoute):
@@ -174,9 +174,9 @@ func (m *meter) join(e *end, peer greeting) {
 	}
 }
 
-// meet is a barrier, after which both ends of a lane agree on whether it lives.
-// It says whether all do.
-func (m *meter) meet() (whole bool, err error) {
+// syncLanes is a barrier, after which both ends of each lane agree on whether it has failed. It says
+// whether all lanes work.
+func (m *meter) syncLanes() (whole bool, err error) {
 	failures, err := gather(m.group, m.outcome.Failures)
 	if err != nil {
 		return false, err

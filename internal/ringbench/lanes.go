@@ -1,5 +1,5 @@
-// Package ringbench times every path of a switchless ring over verbs, and says
-// which cable, plug or relay is to blame for those that fail or lag.
+// Package ringbench times every path of a switchless ring over verbs, and names the cable, port or relay
+// that is at fault when a path fails or is slow.
 package ringbench
 
 import (
@@ -41,7 +41,7 @@ type Layout struct {
 	LeftOut int
 }
 
-// Lay works out the ring. Its errors are the user's to mend.
+// Lay works out the ring and its lanes. Its errors describe faults in the user's cabling or settings.
 func (s Setup) Lay() (*Layout, error) {
 	plan, err := ring.New(s.Inventory)
 	if err != nil {

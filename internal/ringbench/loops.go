@@ -30,7 +30,7 @@ func cPlace(p verbs.Place) C.verbs_place {
 	return C.verbs_place{address: C.uint64_t(p.Address), key: C.uint32_t(p.Key)}
 }
 
-func newFlow(queue *verbs.Queue, arrived []byte, peer greeting) flow {
+func newFlow(queue *verbs.Queue, arrived []byte, peer endAddress) flow {
 	c := (*C.ring_flow)(C.calloc(1, C.sizeof_ring_flow))
 	c.queue, c.arrived = (*C.verbs_queue)(queue.C()), (*C.uint64_t)(unsafe.Pointer(&arrived[0]))
 	c.message.signal, c.message.to, c.pulse = cPlace(peer.Signal), cPlace(peer.Slots), cPlace(peer.Signal.Add(signalStride/2))
@@ -94,7 +94,7 @@ func (m *meter) drive(run *C.ring_run, ends []*end, loop func(slice C.int64_t) C
 	run.flows, run.count, run.delay, run.yields = &flows[0], C.int(len(flows)), C.int64_t(m.Delay), C.bool(m.Emulated)
 
 	for before := run.progress; !loop(C.int64_t(min(longestSlice, m.Timeout/16))); before = run.progress {
-		if err := m.attend(ends, run.progress != before); err != nil {
+		if err := m.checkProgress(ends, run.progress != before); err != nil {
 			return err
 		}
 	}
@@ -108,9 +108,9 @@ func (m *meter) drive(run *C.ring_run, ends []*end, loop func(slice C.int64_t) C
 	return m.group.Working()
 }
 
-// attend tells a dead lane, which fails alone, from a silent rank, whose NIC
-// still answers and which is for the job to name.
-func (m *meter) attend(ends []*end, progressed bool) error {
+// checkProgress distinguishes a failed lane from an unresponsive rank, whose NIC still answers. The lane
+// fails alone, and the rank is left for the job to report.
+func (m *meter) checkProgress(ends []*end, progressed bool) error {
 	failing := false
 	for _, e := range ends {
 		queue := e.flow.c.queue

@@ -82,7 +82,7 @@ func (l *Layout) Measure(group Group, local Local) (_ Outcome, allReduce [][]tim
 func (m *meter) eachLaneAlone() error {
 	shown := 0
 	for i := range m.lanes {
-		if _, err := m.meet(); err != nil {
+		if _, err := m.syncLanes(); err != nil {
 			return err
 		}
 		if mine := slices.IndexFunc(m.ends, func(e *end) bool { return e.lane == i }); mine >= 0 {
@@ -125,8 +125,8 @@ func (m *meter) alone(e *end, size int) (err error) {
 // streams returns the rate of each burst that each end sent.
 func (m *meter) streams(r *round, ends []*end, sends, receives bool) (map[*end][]float64, error) {
 	rates := map[*end][]float64{}
-	// A rate is the median of some bursts, so that one hiccup does not set it. An
-	// emulator's is not worth the time.
+	// A rate is the median of several bursts, so that one stall does not set it. On an emulated device the
+	// extra bursts are not worth their time.
 	bursts := 3
 	if m.Emulated {
 		bursts = 1
@@ -148,7 +148,7 @@ func (m *meter) streams(r *round, ends []*end, sends, receives bool) (map[*end][
 
 // allLanes runs them all at once, and then the all-reduce if every rank can reach every other.
 func (m *meter) allLanes() (allReduce [][]time.Duration, err error) {
-	if _, err := m.meet(); err != nil {
+	if _, err := m.syncLanes(); err != nil {
 		return nil, err
 	}
 	for size := range m.Sizes {
@@ -160,7 +160,7 @@ func (m *meter) allLanes() (allReduce [][]time.Duration, err error) {
 			m.outcome.Figures[e.lane][size].AllAtOnce = bursts
 		}
 	}
-	whole, err := m.meet()
+	whole, err := m.syncLanes()
 	if err != nil {
 		return nil, err
 	}
@@ -173,11 +173,11 @@ func (m *meter) allLanes() (allReduce [][]time.Duration, err error) {
 		}
 		allReduce = append(allReduce, times[m.Warmup:])
 	}
-	// A last word on every lane, in case one died after its turn.
+	// Every lane is checked once more, in case one failed after its turn.
 	if err := m.lineUp(m.ends); err != nil {
 		return nil, err
 	}
-	_, err = m.meet()
+	_, err = m.syncLanes()
 	return allReduce, err
 }
 

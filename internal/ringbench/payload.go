@@ -45,7 +45,7 @@ func (m *meter) checked(r *round, ends []*end, receives bool, partOf func(*end) 
 		payload[len(payload)/2] ^= 1
 		m.Corrupt = false
 	}
-	// Where only neighbours meet, word takes this long to go round.
+	// Where only neighbours synchronise, it takes this many steps for all ranks to have done so.
 	meetings := 1
 	if r.stage < 0 && m.LeftOut > 0 {
 		meetings = len(m.Plan.Hosts) / 2

@@ -10,31 +10,31 @@ import (
 	"epbench/ring"
 )
 
-// relays blames forwarding for the longer lanes' troubles that no link explains.
-func (t *trial) relays() []report.Relay {
-	order := make([]int, len(t.lanes))
+// relays attributes to forwarding those faults of multi-hop lanes that no link explains.
+func (res *results) relays() []report.Relay {
+	order := make([]int, len(res.lanes))
 	for i := range order {
 		order[i] = i
 	}
 	// A short lane names its relay exactly, which then explains longer ones.
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(t.lanes[a].Hops(), t.lanes[b].Hops()) })
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(res.lanes[a].Hops(), res.lanes[b].Hops()) })
 	relays := []report.Relay{}
 	for _, i := range order {
-		relay, atFault := t.judgeRelay(i)
+		relay, atFault := res.judgeRelay(i)
 		explains := func(known report.Relay) bool {
 			return known.Verdict == relay.Verdict && !slices.ContainsFunc(known.Hosts, func(h string) bool { return !slices.Contains(relay.Hosts, h) })
 		}
-		if atFault && (t.failures[i].Cause == NoRoute || !slices.ContainsFunc(relays, explains)) {
+		if atFault && (res.failures[i].Cause == NoRoute || !slices.ContainsFunc(relays, explains)) {
 			relays = append(relays, relay)
 		}
 	}
 	return relays
 }
 
-func (t *trial) judgeRelay(lane int) (relay report.Relay, atFault bool) {
-	n, failure := t.lanes[lane], t.failures[lane]
+func (res *results) judgeRelay(lane int) (relay report.Relay, atFault bool) {
+	n, failure := res.lanes[lane], res.failures[lane]
 	anyLink := func(holds func(ring.Link) bool) bool { return slices.ContainsFunc(n.Path, holds) }
-	broken := anyLink(func(link ring.Link) bool { return t.failures[t.direct(link)].Cause != 0 || t.dropped(link) })
+	broken := anyLink(func(link ring.Link) bool { return res.failures[res.direct(link)].Cause != 0 || res.dropped(link) })
 	relay.Hosts = n.relays()
 	hosts, path := strings.Join(relay.Hosts, " or "), fmt.Sprintf("the path from %v to %v", n.From(), n.To())
 	switch {
@@ -42,7 +42,7 @@ func (t *trial) judgeRelay(lane int) (relay report.Relay, atFault bool) {
 		return relay, false
 	case failure.Cause == NoRoute:
 		lacking := n.To()
-		if t.outcomes[n.From().Rank].Failures[lane].Cause == NoRoute {
+		if res.outcomes[n.From().Rank].Failures[lane].Cause == NoRoute {
 			lacking = n.From()
 		}
 		relay.Hosts, relay.Verdict = []string{lacking.Host}, report.VerdictForwarding
@@ -51,10 +51,10 @@ func (t *trial) judgeRelay(lane int) (relay report.Relay, atFault bool) {
 		relay.Verdict, relay.Message = report.VerdictWrong, fmt.Sprintf("the path through %s delivered %s", hosts, failure.Text)
 	case failure.Cause != 0:
 		relay.Verdict = report.VerdictForwarding
-		relay.Message = fmt.Sprintf("forwarding fails on %s: %s is dead, though each of its links works; epbench ring plan lists the routes and rules that it needs", hosts, path)
-	case t.lags[lane] != "" && !anyLink(func(link ring.Link) bool { return t.lags[t.direct(link)] != "" }):
+		relay.Message = fmt.Sprintf("forwarding fails on %s: %s passes no traffic, though each of its links works; epbench ring plan lists the routes and rules that it needs", hosts, path)
+	case res.lags[lane] != "" && !anyLink(func(link ring.Link) bool { return res.lags[res.direct(link)] != "" }):
 		relay.Verdict = report.VerdictSlow
-		relay.Message = fmt.Sprintf("forwarding is slow on %s: %s; if out_of_sequence or packet_seq_err moved, its queue overflows", hosts, t.lags[lane])
+		relay.Message = fmt.Sprintf("forwarding is slow on %s: %s; if out_of_sequence or packet_seq_err rose, the relay's queue is overflowing", hosts, res.lags[lane])
 	default:
 		return relay, false
 	}

@@ -13,15 +13,15 @@ var bestToWorst = []string{
 	report.VerdictFailed, report.VerdictMiswired, report.VerdictDown,
 }
 
-func (t *trial) cables() (cables []report.Cable) {
-	for _, links := range t.Plan.Cables {
+func (res *results) cables() (cables []report.Cable) {
+	for _, links := range res.Plan.Cables {
 		cable := report.Cable{From: links[0].From.Host, To: links[0].To.Host, Verdict: report.VerdictOK}
 		for _, link := range links {
 			judged := report.CableLink{Domain: link.From.Domain, FromPort: link.From.Netdev, ToPort: link.To.Netdev}
-			judged.Verdict, judged.Message = t.judge(link)
-			for i, n := range t.lanes {
+			judged.Verdict, judged.Message = res.judge(link)
+			for i, n := range res.lanes {
 				if n.crosses(link) {
-					if judged.Paths += 2; t.failures[i].Cause != 0 {
+					if judged.Paths += 2; res.failures[i].Cause != 0 {
 						judged.Failed += 2
 					}
 				}
@@ -36,49 +36,50 @@ func (t *trial) cables() (cables []report.Cable) {
 	return cables
 }
 
-func (t *trial) seen(port ring.End) Port { return t.outcomes[port.Rank].Ports[port.HCA()] }
+func (res *results) seen(port ring.End) Port { return res.outcomes[port.Rank].Ports[port.HCA()] }
 
 // dropped says whether a link lost its carrier during the run.
-func (t *trial) dropped(link ring.Link) bool {
-	return slices.ContainsFunc([]Port{t.seen(link.From), t.seen(link.To)}, func(p Port) bool {
+func (res *results) dropped(link ring.Link) bool {
+	return slices.ContainsFunc([]Port{res.seen(link.From), res.seen(link.To)}, func(p Port) bool {
 		return p.Down || p.Moved["carrier_changes"] > 0 || p.Moved["link_downed"] > 0
 	})
 }
 
 // silent says whether a link has had a carrier throughout, and yet passes no writes.
-func (t *trial) silent(link ring.Link) bool {
-	return t.failures[t.direct(link)].Cause == Silent && !t.dropped(link)
+func (res *results) silent(link ring.Link) bool {
+	return res.failures[res.direct(link)].Cause == Silent && !res.dropped(link)
 }
 
-// judge goes by the lane that crosses the link alone. Longer ones could fail for other reasons.
-func (t *trial) judge(link ring.Link) (verdict, message string) {
-	lane := t.direct(link)
+// judge gives a link its verdict from the lane that crosses only that link. Longer lanes could fail for
+// other reasons.
+func (res *results) judge(link ring.Link) (verdict, message string) {
+	lane := res.direct(link)
 	say := func(verdict, format string, args ...any) (string, string) {
 		return verdict, fmt.Sprintf("the link %v %s", link, fmt.Sprintf(format, args...))
 	}
-	switch failure := t.failures[lane]; {
+	switch failure := res.failures[lane]; {
 	case failure.Cause == Damaged:
 		return say(report.VerdictWrong, "delivered %s", failure.Text)
 	case failure.Cause == Down:
 		return say(report.VerdictDown, "is down; reseat its cable, or replace it")
-	case t.dropped(link) && t.failsAcross(link):
+	case res.dropped(link) && res.failsAcross(link):
 		return say(report.VerdictDown, "went down during the run; reseat its cable, or replace it")
-	case t.dropped(link):
+	case res.dropped(link):
 		return say(report.VerdictUnstable, "lost its carrier during the run; reseat its cable")
-	case t.silent(link):
-		verdict, why := t.judgeSilence(link)
+	case res.silent(link):
+		verdict, why := res.judgeSilence(link)
 		return say(verdict, "%s", why)
 	case failure.Cause != 0:
 		return say(report.VerdictFailed, "cannot be used: %s", failure.Text)
-	case t.lags[lane] != "":
-		return say(report.VerdictSlow, "is slow: %s; reseat its cable, and restart both hosts if that does not help", t.lags[lane])
+	case res.lags[lane] != "":
+		return say(report.VerdictSlow, "is slow: %s; reseat its cable, and restart both hosts if that does not help", res.lags[lane])
 	}
 	return report.VerdictOK, ""
 }
 
-func (t *trial) failsAcross(link ring.Link) bool {
-	for i, n := range t.lanes {
-		if t.failures[i].Cause != 0 && n.crosses(link) {
+func (res *results) failsAcross(link ring.Link) bool {
+	for i, n := range res.lanes {
+		if res.failures[i].Cause != 0 && n.crosses(link) {
 			return true
 		}
 	}
@@ -86,11 +87,11 @@ func (t *trial) failsAcross(link ring.Link) bool {
 }
 
 // judgeSilence tells plugs in the wrong ports from a link that is at fault itself.
-func (t *trial) judgeSilence(link ring.Link) (verdict, why string) {
+func (res *results) judgeSilence(link ring.Link) (verdict, why string) {
 	var moves []string
 	heard := false
 	for _, way := range []ring.Link{link, {From: link.To, To: link.From}} {
-		other, found := t.portOf(t.seen(way.From).Hears)
+		other, found := res.portOf(res.seen(way.From).Hears)
 		if heard = heard || found; found && other != way.To {
 			// Of the two ends, the better advice is the one that stays on one host.
 			move := fmt.Sprintf("the cable from %v ends at %v; move that plug to %v", way.From, other, way.To)
@@ -103,15 +104,15 @@ func (t *trial) judgeSilence(link ring.Link) (verdict, why string) {
 	switch {
 	case moves != nil:
 		return report.VerdictMiswired, mismatch + ": " + moves[0]
-	case !heard && t.silentCables() > 1: // a plug in the wrong port takes another's place
+	case !heard && res.silentCables() > 1: // a plug in the wrong port takes another's place
 		return report.VerdictMiswired, "probably " + mismatch + ", as it and another have a carrier and yet pass nothing; follow the cables by hand"
 	}
-	return report.VerdictFailed, fmt.Sprintf("has a carrier but passes no writes (%s); check both ends' MTU and filters, and then the cable", t.failures[t.direct(link)].Text)
+	return report.VerdictFailed, fmt.Sprintf("has a carrier but passes no writes (%s); check both ends' MTU and filters, and then the cable", res.failures[res.direct(link)].Text)
 }
 
-func (t *trial) portOf(plug *Plug) (ring.End, bool) {
+func (res *results) portOf(plug *Plug) (ring.End, bool) {
 	if plug != nil {
-		for _, port := range t.ports(plug.Rank) {
+		for _, port := range res.ports(plug.Rank) {
 			if port.HCA() == plug.HCA {
 				return port, true
 			}
@@ -121,9 +122,9 @@ func (t *trial) portOf(plug *Plug) (ring.End, bool) {
 }
 
 // silentCables counts those that are silent in every domain.
-func (t *trial) silentCables() (count int) {
-	for _, links := range t.Plan.Cables {
-		if !slices.ContainsFunc(links, func(link ring.Link) bool { return !t.silent(link) }) {
+func (res *results) silentCables() (count int) {
+	for _, links := range res.Plan.Cables {
+		if !slices.ContainsFunc(links, func(link ring.Link) bool { return !res.silent(link) }) {
 			count++
 		}
 	}

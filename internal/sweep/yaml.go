@@ -20,7 +20,7 @@ type document struct {
 	open   []*yaml.Node // the mappings that are being merged into
 }
 
-// mostVisits stops a small file from costing much, as aliases multiply nodes.
+// mostVisits bounds the work of parsing, since aliases can expand a small file enormously.
 const mostVisits = 500_000
 
 var errTooManyValues = fmt.Errorf("it has more than the limit of %d values, counting each use of an alias", mostVisits)
@@ -60,7 +60,7 @@ func (d *document) resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-// items takes anything but a list for a list of one.
+// items returns a list's items. Any other node counts as a list of one.
 func (d *document) items(node *yaml.Node) []*yaml.Node {
 	if list := d.resolve(node); list.Kind == yaml.SequenceNode {
 		return list.Content
@@ -107,7 +107,8 @@ func (d *document) pairs(node *yaml.Node, expected string) (pairs []pair, err er
 			return nil, fmt.Errorf("line %d: %.80s is already set on line %d", p.line, p.key, first)
 		}
 		if both[0].Tag != "!!merge" {
-			pairs, lines[p.key] = append(pairs, p), p.line
+			pairs = append(pairs, p)
+			lines[p.key] = p.line
 			continue
 		}
 		for _, item := range d.items(p.value) {
@@ -120,7 +121,8 @@ func (d *document) pairs(node *yaml.Node, expected string) (pairs []pair, err er
 	}
 	for _, p := range merged {
 		if _, own := lines[p.key]; !own {
-			pairs, lines[p.key] = append(pairs, p), p.line
+			pairs = append(pairs, p)
+			lines[p.key] = p.line
 		}
 	}
 	return pairs, nil

@@ -225,7 +225,7 @@ esac
 	nodes := c.behind("env", withoutNIXL, "CUDA_VISIBLE_DEVICES=").examine(t, 0, "--python="+python, "--sysfs="+makeSysfs(t))
 	equal(t, "findings on a", strings.Contains(findingsOf(nodes[0]), "engine"), false)
 	for i, here := range []string{"1.2.1", "not usable", "not installed"} {
-		matches(t, findingsOf(nodes[2+i]), "warning engine: the deepep engine is "+here+" here, and 2.1.0 on a,b")
+		matches(t, findingsOf(nodes[2+i]), "warning engine: the deepep engine is "+here+" here but 2.1.0 on a,b")
 	}
 	matches(t, nodes[3].Engines["deepep"].Error, "undefined symbol.*install deep_ep")
 }

@@ -76,7 +76,7 @@ func TestDoctorFindsMixedBackends(t *testing.T) {
 	t.Parallel()
 	c := onTwoNodes(t, "NIXL_PLUGIN_DIR=/missing").withEach("EPBENCH_SYSFS", makeSysfs(t), makeSysfs(t, efaHost...))
 	b := only(t, slices.DeleteFunc(c.examine(t, 1), func(n doctor.Node) bool { return n.Host != "b" }))
-	matches(t, findingsOf(b), `error nixl-backend: this node takes LIBFABRIC, against UCX on a`)
+	matches(t, findingsOf(b), `error nixl-backend: NIXL's backend is LIBFABRIC here but UCX on a`)
 }
 
 // A scheduler gives each task of a node its own GPUs, and any of them may be bad.
@@ -97,8 +97,8 @@ func TestDoctorPairsAndComparesGPUs(t *testing.T) {
 	equal(t, "NICs", fmt.Sprint(a.GPUs[0].Pairing.NICs, a.GPUs[1].Pairing.NICs), "[mlx5_0] [mlx5_1]")
 	equal(t, "driver", a.Drivers["nvidia"], "580.95.05")
 	matches(t, b, `error gpu: the GPU at 0000:43:00.0 has fallen off the bus`)
-	matches(t, b, `warning gpu: the GPU at 0000:1b:00.0 has its clocks held down \(thermal\)`)
-	matches(t, b, `warning firmware: .* is 96.00.74.00.01 here, and 96.00.99.00.01 on a;`)
+	matches(t, b, `warning gpu: the GPU at 0000:1b:00.0 is throttled \(thermal\)`)
+	matches(t, b, `warning firmware: .* is 96.00.74.00.01 here but 96.00.99.00.01 on a;`)
 	matches(t, b, `warning gpudirect: the driver offers no GPUDirect RDMA`)
 }
 

@@ -16,14 +16,16 @@ import (
 const (
 	// Messages of fullSize and more should fill a link.
 	fullSize = 64 << 10
-	// leastShare is of a port's rate. A Spark's PCIe lets one domain reach 55%.
+	// leastShare is the share of a port's rate that a healthy link reaches. A DGX Spark's PCIe limits one
+	// domain to 55%.
 	leastShare = 0.4
-	// leastTwoWay is over the rate one way. A Spark has 1.9, and is degraded under 1.7.
+	// leastTwoWay is the least ratio of bidirectional to one-way bandwidth. A healthy DGX Spark has 1.9,
+	// and a degraded one under 1.7.
 	leastTwoWay = 1.7
 )
 
-// A trial is the layout with what every rank saw of it.
-type trial struct {
+// results are the layout and what every rank measured on it.
+type results struct {
 	*Layout
 	outcomes []Outcome
 	failures []Failure // by lane
@@ -32,32 +34,32 @@ type trial struct {
 
 // Fill adds the paths and the verdicts to a record that has its ranks.
 func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.Duration) {
-	t := &trial{Layout: l, outcomes: outcomes, failures: make([]Failure, len(l.lanes)), lags: make([]string, len(l.lanes))}
+	res := &results{Layout: l, outcomes: outcomes, failures: make([]Failure, len(l.lanes)), lags: make([]string, len(l.lanes))}
 	var laneOf []int // by path
 	for i, n := range l.lanes {
-		t.failures[i] = slices.MaxFunc([]Failure{outcomes[n.From().Rank].Failures[i], outcomes[n.To().Rank].Failures[i]},
+		res.failures[i] = slices.MaxFunc([]Failure{outcomes[n.From().Rank].Failures[i], outcomes[n.To().Rank].Failures[i]},
 			func(a, b Failure) int { return cmp.Compare(a.Cause, b.Cause) })
 		for size := range l.Sizes {
-			r.Paths, laneOf = append(r.Paths, t.path(i, size, false), t.path(i, size, true)), append(laneOf, i, i)
+			r.Paths, laneOf = append(r.Paths, res.path(i, size, false), res.path(i, size, true)), append(laneOf, i, i)
 		}
 	}
 	r.MarkOutliers()
 	for i, lane := range laneOf {
 		p := &r.Paths[i]
 		if p.Status == report.StatusOK && p.Size >= fullSize && !l.Emulated {
-			p.Outlier = cmp.Or(p.Outlier, t.shortfall(lane, p))
+			p.Outlier = cmp.Or(p.Outlier, res.shortfall(lane, p))
 		}
 		if p.Outlier != "" {
-			t.lags[lane] = fmt.Sprintf("from %s at %d bytes, %s", l.Plan.Hosts[p.From], p.Size, p.Outlier)
+			res.lags[lane] = fmt.Sprintf("from %s at %d bytes, %s", l.Plan.Hosts[p.From], p.Size, p.Outlier)
 		}
 	}
 	slices.SortStableFunc(r.Paths, func(a, b report.Path) int {
 		return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
 	})
 
-	r.Ring = &report.Ring{Order: l.Plan.RingOrder(), Flipped: l.Plan.Flipped(), Cables: t.cables(), Relays: t.relays()}
-	r.Ports = t.counters()
-	failed := 2 * len(slices.DeleteFunc(slices.Clone(t.failures), func(f Failure) bool { return f.Cause == 0 }))
+	r.Ring = &report.Ring{Order: l.Plan.RingOrder(), Flipped: l.Plan.Flipped(), Cables: res.cables(), Relays: res.relays()}
+	r.Ports = res.counters()
+	failed := 2 * len(slices.DeleteFunc(slices.Clone(res.failures), func(f Failure) bool { return f.Cause == 0 }))
 	for i, size := range l.Sizes {
 		load := report.RingLoad{Size: size}
 		for _, p := range r.Paths {
@@ -70,13 +72,13 @@ func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.D
 		}
 		r.Ring.Loads = append(r.Ring.Loads, load)
 	}
-	t.conclude(r, failed)
+	res.conclude(r, failed)
 }
 
 // figures returns those of a lane's two directions.
-func (t *trial) figures(lane, size int) (out, back Figures) {
-	n := t.lanes[lane]
-	return t.outcomes[n.From().Rank].Figures[lane][size], t.outcomes[n.To().Rank].Figures[lane][size]
+func (res *results) figures(lane, size int) (out, back Figures) {
+	n := res.lanes[lane]
+	return res.outcomes[n.From().Rank].Figures[lane][size], res.outcomes[n.To().Rank].Figures[lane][size]
 }
 
 // twoWay sums the directions, burst by burst.
@@ -87,15 +89,15 @@ func twoWay(out, back Figures) (sums []float64) {
 	return sums
 }
 
-func (t *trial) path(lane, size int, reversed bool) report.Path {
-	n := t.lanes[lane]
+func (res *results) path(lane, size int, reversed bool) report.Path {
+	n := res.lanes[lane]
 	from, to, via := n.From(), n.To(), n.relays()
-	out, back := t.figures(lane, size)
+	out, back := res.figures(lane, size)
 	if reversed {
 		from, to, out, back = to, from, back, out
 		slices.Reverse(via)
 	}
-	p := report.Path{From: from.Rank, To: to.Rank, Hops: n.Hops(), Device: from.Device, Size: t.Sizes[size], Status: cmp.Or(t.failures[lane].Text, report.StatusOK)}
+	p := report.Path{From: from.Rank, To: to.Rank, Hops: n.Hops(), Device: from.Device, Size: res.Sizes[size], Status: cmp.Or(res.failures[lane].Text, report.StatusOK)}
 	p.RemoteDevice, p.Via = to.Device, strings.Join(via, ",")
 	if p.Status == report.StatusOK {
 		p.LatencyMicros, p.GbitPerSecond, p.PeakGbitPerSecond = out.Latency, quantile.Median(out.OneWay), slices.Max(out.OneWay)
@@ -104,23 +106,23 @@ func (t *trial) path(lane, size int, reversed bool) report.Path {
 	return p
 }
 
-// shortfall catches what fellows cannot: a ring that is slow all round, and a
-// path that is slow only when both directions run. It judges the best burst.
-func (t *trial) shortfall(lane int, p *report.Path) string {
-	rate := slices.MinFunc(t.lanes[lane].Path, func(a, b ring.Link) int { return cmp.Compare(a.From.Rate, b.From.Rate) }).From.Rate
+// shortfall finds what comparing paths with each other cannot: a ring that is slow everywhere, and a path
+// that is slow only when both directions run. It uses the best burst.
+func (res *results) shortfall(lane int, p *report.Path) string {
+	rate := slices.MinFunc(res.lanes[lane].Path, func(a, b ring.Link) int { return cmp.Compare(a.From.Rate, b.From.Rate) }).From.Rate
 	if p.PeakGbitPerSecond < leastShare*rate {
-		return fmt.Sprintf("bandwidth is %.1f Gbit/s, on a link of %g", p.GbitPerSecond, rate)
+		return fmt.Sprintf("bandwidth is %.1f Gbit/s, on a link rated %g", p.GbitPerSecond, rate)
 	}
-	out, back := t.figures(lane, slices.Index(t.Sizes, p.Size))
+	out, back := res.figures(lane, slices.Index(res.Sizes, p.Size))
 	if oneWay := (quantile.Median(out.OneWay) + quantile.Median(back.OneWay)) / 2; slices.Max(twoWay(out, back)) < leastTwoWay*oneWay {
-		return fmt.Sprintf("both ways at once give %.1f Gbit/s, against %.1f one way", p.TwoWayGbitPerSecond, oneWay)
+		return fmt.Sprintf("bidirectional bandwidth is %.1f Gbit/s, against %.1f one way", p.TwoWayGbitPerSecond, oneWay)
 	}
 	return ""
 }
 
-func (t *trial) counters() (all []report.Port) {
-	for rank, outcome := range t.outcomes {
-		for _, port := range t.ports(rank) {
+func (res *results) counters() (all []report.Port) {
+	for rank, outcome := range res.outcomes {
+		for _, port := range res.ports(rank) {
 			moved := outcome.Ports[port.HCA()].Moved
 			all = append(all, report.Port{
 				Host: port.Host, Device: port.Device, Sent: moved.SentBytes(), Received: moved.ReceivedBytes(),
@@ -132,7 +134,7 @@ func (t *trial) counters() (all []report.Port) {
 }
 
 // conclude turns the verdicts into the record's error and warnings.
-func (t *trial) conclude(r *report.Record, failed int) {
+func (res *results) conclude(r *report.Record, failed int) {
 	var faults []string
 	say := func(verdict, message string) {
 		switch verdict {
@@ -151,7 +153,7 @@ func (t *trial) conclude(r *report.Record, failed int) {
 	for _, relay := range r.Ring.Relays {
 		say(relay.Verdict, relay.Message)
 	}
-	for _, outcome := range t.outcomes {
+	for _, outcome := range res.outcomes {
 		r.Verified.Checked += outcome.Checked
 		r.Verified.Wrong += outcome.Wrong
 	}
@@ -160,7 +162,7 @@ func (t *trial) conclude(r *report.Record, failed int) {
 	}
 	const mostFaults = 4
 	faults = lists.Shorten(faults, mostFaults, "%d more faults are in the verdicts")
-	r.Status, r.Error = report.StatusFailed, fmt.Sprintf("%d of %d paths failed: %s", failed, 2*len(t.lanes), strings.Join(faults, ". "))
+	r.Status, r.Error = report.StatusFailed, fmt.Sprintf("%d of %d paths failed: %s", failed, 2*len(res.lanes), strings.Join(faults, ". "))
 	if r.Verified.Wrong > 0 {
 		r.Status = report.StatusWrong
 	}

@@ -30,7 +30,7 @@ func (p Part) Explain() string {
 	}
 	text := fmt.Sprintf("%s went from %s to %s, %s", p.Figure(), p.Value(p.Old), p.Value(p.New), p.Signed())
 	if p.ThresholdOnly {
-		return text + "; with one record a side, the threshold alone decides"
+		return text + "; with one record on each side, the threshold alone decides"
 	}
 	evidence := p.Samples() + " records"
 	if p.Pairs > 0 {
@@ -38,25 +38,25 @@ func (p Part) Explain() string {
 	}
 	text += fmt.Sprintf(" (%s, from %s)", p.Range(), evidence)
 	if p.Verdict == Unclear {
-		text += "; " + p.remedy()
+		text += "; " + p.advice()
 	}
 	return text
 }
 
-func (c Change) remedy() string {
+func (c Change) advice() string {
 	if c.RepeatsNeeded >= config.MaxRepeat {
 		return "no number of repeats is likely to settle it, as the change is too near the threshold or the drift between nights"
 	}
-	return fmt.Sprintf("about %d repeats a side would settle it", c.RepeatsNeeded)
+	return fmt.Sprintf("about %d repeats on each side would settle it", c.RepeatsNeeded)
 }
 
-// Remark is what a row of the case's figures leaves unsaid, if anything.
+// Remark is the explanation to print beside the case's figures, if they need one.
 func (c *Case) Remark() string {
 	switch c.Verdict {
 	case Failed, Missing:
 		return c.Reason
 	case Unclear:
-		return c.remedy()
+		return c.advice()
 	}
 	return ""
 }
@@ -88,7 +88,7 @@ func (r *Result) Headline() string {
 
 // Notes say how the verdicts were reached, and what weakens them.
 func (r *Result) Notes() (notes []string) {
-	var untested, lopsided, unpaired, again, otherMetric int
+	var untested, singleBaseline, unpaired, again, otherMetric int
 	for _, c := range r.Cases {
 		switch {
 		case c.Percent == nil:
@@ -96,7 +96,7 @@ func (r *Result) Notes() (notes []string) {
 		case c.ThresholdOnly:
 			untested++
 		case c.OldSamples == 1:
-			lopsided++
+			singleBaseline++
 		case r.By != "" && c.Pairs == 0:
 			unpaired++
 		case c.riskShare() < 1:
@@ -116,10 +116,10 @@ func (r *Result) Notes() (notes []string) {
 			}
 		}
 		notes = append(notes, fmt.Sprintf("slower means worse by over %.4g%% and significant (%s, allowing for %s); "+
-			"the intervals are simultaneous, at 95%%", 100*r.Threshold, method, allowed))
+			"the intervals are 95%% simultaneous confidence intervals", 100*r.Threshold, method, allowed))
 	}
 	if slices.ContainsFunc(r.Cases, func(c *Case) bool { return c.Pairs > 0 }) {
-		notes = append(notes, "a new figure is the old one moved by the pairs' change, so it can differ from the arm's own, which charts show")
+		notes = append(notes, "new is old plus the paired change, so it can differ from that arm's own figure in the charts")
 	}
 	if warning := r.SelfWarning(); warning != "" {
 		notes = append(notes, warning)
@@ -129,11 +129,11 @@ func (r *Result) Notes() (notes []string) {
 			notes = append(notes, fmt.Sprintf("in %s %s", lists.Count(cases, "case"), text))
 		}
 	}
-	note(untested, fmt.Sprintf("there is one record a side, so the threshold alone (%.4g%%) decides and noise can pass for a change; measure with --repeat=6", 100*r.Threshold))
-	note(lopsided, "the baseline is a single record, which shows no noise, so the new records need only all be past the threshold")
-	note(unpaired, "too few records have a partner of the same run and repeat, so the arms are not judged as pairs")
+	note(untested, fmt.Sprintf("there is one record on each side, so the threshold alone (%.4g%%) decides and noise can look like a change; measure with --repeat=6", 100*r.Threshold))
+	note(singleBaseline, "the baseline is a single record, so its noise is unknown; a change counts if all new records are past the threshold")
+	note(unpaired, "too few records can be paired by run and repeat, so the test is unpaired")
 	note(again, "the sweep measured more repeats to settle the verdict, which the test allows for")
-	note(otherMetric, "the records lack the figure of --metric, so their medians are judged")
+	note(otherMetric, "the records do not have the --metric, so their medians are compared instead")
 	note(r.leftOut, "the baseline holds only failures, or degraded records beside healthy ones; those are left out")
 	if first, last := figures.Span(r.New); r.By == "" && last.Sub(first) > figures.LongestNight {
 		notes = append(notes, fmt.Sprintf("the new records run from %s to %s and are judged together, which can hide a change in the last of them",

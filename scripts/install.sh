@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs epbench with its shell completion, manual, batch scripts and GPU check.
+# Installs epbench with its shell completion, manual, batch scripts, dashboard and GPU check.
 #
 #   scripts/install.sh PREFIX [BINARY]
 set -euo pipefail
@@ -22,4 +22,4 @@ completion fish fish/vendor_completions.d/epbench.fish
 
 mkdir -p "$prefix/share/epbench/scripts"
 cp -r "$root/README.md" "$root/docs" "$prefix/share/epbench"
-cp -r "$root/scripts/batch" "$root/scripts/gpu-check.sh" "$prefix/share/epbench/scripts"
+cp -r "$root/scripts/batch" "$root/scripts/monitoring" "$root/scripts/gpu-check.sh" "$prefix/share/epbench/scripts"

@@ -72,17 +72,26 @@ shells() { from_apt zsh fish; }
 
 browser() { from_apt chromium; }
 
-# Installing it instead would start a service on this machine.
-etcd_server() {
-	[[ ! -x build/etcd/usr/bin/etcd ]] || return 0
-	rm -rf build/etcd
-	mkdir -p build/etcd
+# unpack_server NAME PACKAGE... unpacks Debian's packages into build/NAME, unless the program NAME is there.
+# Installing them instead would start a service on this machine.
+unpack_server() {
+	local name=$1 archive
+	shift
+	[[ ! -x build/$name/usr/bin/$name ]] || return 0
+	rm -rf "build/$name"
+	mkdir -p "build/$name"
 	(
-		cd build/etcd &&
-			{ apt-get -qq download etcd-server || { update_once && apt-get -qq download etcd-server; }; } &&
-			dpkg --extract etcd-server*.deb . && rm etcd-server*.deb
-	) || skip etcd "Debian's etcd-server could not be unpacked"
+		cd "build/$name" || exit
+		apt-get -qq download "$@" || { update_once && apt-get -qq download "$@"; } || exit
+		for archive in *.deb; do
+			dpkg --extract "$archive" . && rm "$archive" || exit
+		done
+	) || skip "$name" "Debian's $* could not be unpacked"
 }
+
+etcd_server() { unpack_server etcd etcd-server; }
+prometheus_server() { unpack_server prometheus prometheus prometheus-node-exporter; }
+pandas() { conda_install pandas python=3.12 pandas=3.0.6 || skip pandas "it could not be installed"; }
 
 nixl_wheel() {
 	python3 -m pip --version >/dev/null 2>&1 || from_apt python3-pip
@@ -134,6 +143,8 @@ openmpi5
 static_libraries
 shells
 etcd_server
+prometheus_server
+pandas
 browser
 nixl_wheel
 pytorch

@@ -95,8 +95,10 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 	forward := &gauge{name: "epbench_forward_seconds", help: "Time in dispatch and combine over all of a model's MoE layers."}
 	straggler := &gauge{name: "epbench_straggler_rank", help: "The rank that the others waited for in the last record, or -1."}
 	info := &gauge{name: "epbench_case_info", help: "Always 1, with the model's name and the labels of the case's records."}
+	health := newHealthGauges()
 	for _, c := range figures.Present(records) {
 		labels, last := labelsOf(c), c.Records[len(c.Records)-1]
+		health.set(labels, c.Records)
 		ok.set(labels, zeroOrOne(figures.Trouble(c.Records) == ""))
 		if about := infoLabels(c.Records); about != "" {
 			info.set(labels+about, 1)
@@ -122,7 +124,8 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 			}
 		}
 	}
-	return writeGauges(w, ok, count, when, latency, bandwidth, straggler, info, forward)
+	return writeGauges(w, ok, count, when, latency, bandwidth, straggler, info, forward,
+		&health.suspect, &health.stalled, &health.stallRank, &health.limit)
 }
 
 // writeComparisonAsPrometheus gives the new records' gauges too, so that pinning a baseline ends no series.

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"epbench/internal/figures/figurestest"
+	"epbench/report"
 )
 
 // scrape reads a file with Prometheus's own parser, and holds it to the textfile
@@ -64,6 +65,29 @@ func TestPrometheus(t *testing.T) {
 		{verdicts("epbench_compare_case_failed", "tokens=1"), 1},
 		{verdicts("epbench_compare_case_failed", "tokens=2"), 0},
 		{math.Round(100 * verdicts("epbench_compare_ratio", "tokens=1")), 150},
+	} {
+		if test.got != test.want {
+			t.Errorf("check %d: got %v, want %v", i, test.got, test.want)
+		}
+	}
+}
+
+func TestPrometheusSumsUpTheHealthOfRepeats(t *testing.T) {
+	often, once := figurestest.Steps(1, 10, 10, 10, 10), figurestest.Steps(2, 10, 10, 10, 10)
+	for i, r := range slices.Concat(often[:3], once[:1]) {
+		r.Suspects = []report.Suspect{{Host: "n1", Device: "mlx5_0"}, {Host: "n1", Device: "mlx5_1"}}
+		r.Unstable = &report.Unstable{Steps: 1, Share: 0.25 * float64(1+i), Rank: new(1)}
+		r.Limit = &report.Limit{Share: 0.25 * float64(1+i), By: report.LimitNIC}
+	}
+	value := scrape(t, slices.Concat(often, once, figurestest.Steps(3, 10)))
+	for i, test := range []struct{ got, want float64 }{
+		{value("epbench_suspect_ratio", "tokens=1", "host=n1"), 0.75},
+		{value("epbench_suspect_ratio", "tokens=2", "host=n1"), 0.25},
+		{value("epbench_stalled_time_ratio", "tokens=1"), 0.375},
+		{value("epbench_stalled_time_ratio", "tokens=2"), 0},
+		{value("epbench_stall_rank", "tokens=1"), 1},
+		{value("epbench_stall_rank", "tokens=3"), -1},
+		{value("epbench_link_limit_ratio", "tokens=1", "by=nic"), 0.5},
 	} {
 		if test.got != test.want {
 			t.Errorf("check %d: got %v, want %v", i, test.got, test.want)

@@ -49,7 +49,7 @@ func recordSchema(t *testing.T) *jsonschema.Schema {
 	}
 	loosen(s, "")
 	s.Schema, s.Title = "https://json-schema.org/draft/2020-12/schema", fmt.Sprint("An epbench record, schema ", Schema)
-	s.Description = "One measurement of one case. figures.md says what each field means. Later versions may add fields."
+	s.Description = "One measurement of one case. measurements.md says what each field means. Later versions may add fields."
 	s.Defs = map[string]*jsonschema.Schema{"summary": summary}
 	s.Properties["schema"].Const = new(any(Schema))
 	s.Properties["status"].Enum = []any{StatusOK, StatusWrong, StatusFailed}

@@ -11,7 +11,7 @@ import (
 	"epbench/report"
 )
 
-// simulated is what a job costs task 0 and one rank. See docs/scale.md.
+// simulated is what a job costs task 0 and one rank. See docs/performance.md.
 type simulated struct{ TaskBytes, RankBytes, TaskSeconds, RankSeconds float64 }
 
 // simulate runs the rig of the bench package's tests.

@@ -35,12 +35,8 @@ func (m *measurement) run(audience Audience) *report.Record {
 	p := m.placement
 	run := newRun(p, m.forSelftest)
 	if p.Cluster.Task.Reports() {
-		if p.Urgent != "" {
-			urgentWarning.Do(func() { fmt.Fprintln(os.Stderr, "epbench: warning:", p.Urgent) })
-		}
-		samples, _ := p.Asked.Samples()
 		var done func()
-		run.Watch, done = audience.Progress(p.Asked.Mode, p.Asked.Warmup+samples)
+		run.Watch, done = m.announce(audience)
 		defer done()
 	}
 	p.Cluster.ReleaseFiles()
@@ -69,6 +65,39 @@ func (m *measurement) run(audience Audience) *report.Record {
 		record.Warnings = append(record.Warnings, err.Error())
 	}
 	return record
+}
+
+// An Announcer is an Audience that hears of each measurement before its ranks start.
+type Announcer interface {
+	Announce(Start)
+}
+
+// A Start describes a measurement whose ranks are about to start.
+type Start struct {
+	// Planned is its record, with no figures yet.
+	Planned *report.Record
+	// Urgent is a warning that should not wait, since its cause may make the measurement very slow.
+	Urgent string
+	// InTask says that this process will take the timed steps itself, so any work that it does meanwhile disturbs them.
+	InTask bool
+}
+
+// announce tells the audience what is coming, and returns its functions for progress.
+func (m *measurement) announce(audience Audience) (update func(taken uint64), done func()) {
+	p := m.placement
+	if announcer, ok := audience.(Announcer); ok {
+		planned := m.newRecord()
+		for rank, place := range p.Ranks {
+			if p.OnGPU() {
+				planned.Ranks[rank].GPUInfo = &report.GPU{Model: place.GPU.Name}
+			}
+		}
+		announcer.Announce(Start{Planned: planned, Urgent: p.Urgent, InTask: p.Resolved.Paths.InTask()})
+	} else if p.Urgent != "" {
+		urgentWarning.Do(func() { fmt.Fprintln(os.Stderr, "epbench: warning:", p.Urgent) })
+	}
+	samples, _ := p.Asked.Samples()
+	return audience.Progress(p.Asked.Mode, p.Asked.Warmup+samples)
 }
 
 func (m *measurement) launch(run job.Run) (results, error) {

@@ -12,28 +12,64 @@ func gpuLine(r *Record) string {
 	if r.System.Emulated {
 		line += " (emulated)"
 	}
-	var kinds []string
-	var legend string
-	for _, rank := range r.Ranks {
-		if g := rank.GPUInfo; g != nil {
-			kinds = append(kinds, g.Model+", driver "+cmp.Or(g.Driver, "unknown"))
-			if strings.Contains(g.describe(true), "?") {
-				legend = "; ? marks what NVML cannot tell"
-			}
-		}
-	}
-	slices.Sort(kinds)
-	return strings.TrimSuffix(line+": "+strings.Join(slices.Compact(kinds), "; "), ": ") + legend
+	models := distinctOfGPUs(r, func(g *GPU) string { return g.Model })
+	return strings.TrimSuffix(line+": "+strings.Join(models, "; "), ": ")
 }
 
-// describe follows a GPU's UUID in the header.
-func (g *GPU) describe(withClocks bool) string {
-	text := " at " + g.PCIAddress
-	if withClocks {
-		text += fmt.Sprintf(", SM %s/%s MHz, memory %s MHz", known(g.SMClockMHz), known(g.MaxSMClockMHz), known(g.MemoryClockMHz))
+// driverLines also explain the marks in the lines of the ranks, which follow.
+func driverLines(r *Record) []string {
+	drivers := distinctOfGPUs(r, func(g *GPU) string { return cmp.Or(g.Driver, "unknown") })
+	if drivers == nil {
+		return nil
 	}
+	line := "GPU driver " + strings.Join(drivers, ", ")
+	descriptions := distinctOfGPUs(r, func(g *GPU) string { return describeGPUs([]*GPU{g}, true) })
+	if strings.Contains(strings.Join(descriptions, ""), "?") {
+		line += "; ? marks what NVML cannot tell"
+	}
+	return []string{line}
+}
+
+func distinctOfGPUs(r *Record, fact func(*GPU) string) (values []string) {
+	for _, rank := range r.Ranks {
+		if rank.GPUInfo != nil {
+			values = append(values, fact(rank.GPUInfo))
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
+}
+
+// describeGPUs is for GPUs of the same health.
+func describeGPUs(gpus []*GPU, withClocks bool) string {
+	if !withClocks {
+		return gpus[0].health()
+	}
+	return fmt.Sprintf(", SM %s/%s MHz, memory %s MHz%s",
+		clockRange(gpus, func(g *GPU) *int { return g.SMClockMHz }),
+		clockRange(gpus, func(g *GPU) *int { return g.MaxSMClockMHz }),
+		clockRange(gpus, func(g *GPU) *int { return g.MemoryClockMHz }), gpus[0].health())
+}
+
+// clockRange gives the lowest and the highest of a clock, as "1890-1935".
+func clockRange(gpus []*GPU, clock func(*GPU) *int) string {
+	var values []int
+	for _, g := range gpus {
+		if clock(g) == nil {
+			return "?"
+		}
+		values = append(values, *clock(g))
+	}
+	lowest, highest := slices.Min(values), slices.Max(values)
+	if lowest == highest {
+		return fmt.Sprint(lowest)
+	}
+	return fmt.Sprintf("%d-%d", lowest, highest)
+}
+
+func (g *GPU) health() (text string) {
 	if g.NVLinkDomain != "" {
-		text += ", NVLink domain " + g.NVLinkDomain
+		text = ", NVLink domain " + g.NVLinkDomain
 	}
 	throttling := "?"
 	if g.Throttled != nil {

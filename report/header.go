@@ -11,62 +11,74 @@ import (
 	"epbench/internal/lists"
 )
 
-// mostRanksListed keeps the header of a large job short. The record has them all.
-const mostRanksListed = 16
-
 // Heading is the part of a table's header that holds for any case of a job, with
 // the record's warnings.
 func Heading(r *Record) string {
-	lines := append([]string{titleLine(r)}, jobLines(r)...)
-	for _, warning := range r.Warnings {
-		lines = append(lines, "warning: "+warning)
-	}
-	return comment(lines...)
+	lines := append([]string{titleLine(r), worldLine(r, true), deviceLine(r), pathLine(r)}, stagingLines(r)...)
+	return comment(append(lines, labelled("warning: ", r.Warnings)...)...)
+}
+
+// header gives the table's first lines, and notes that they have been written.
+func (t *Table) header(r *Record) []string {
+	return append([]string{titleLine(r)}, t.newFacts(t.summaryLines(r))...)
 }
 
 func titleLine(r *Record) string {
 	return fmt.Sprintf("epbench %s (%s), %s", r.Version, r.Commit, r.Time.Format("2006-01-02 15:04:05 MST"))
 }
 
-func jobLines(r *Record) []string {
-	lines := []string{worldLine(r), deviceLine(r), pathLine(r)}
-	if s := r.System; s.Staged != "" {
-		lines = append(lines, fmt.Sprintf("%s is staged through pinned host memory: %s", s.Staged, s.WhyStaged))
-	}
-	return lines
+// summaryLines say what runs where, as far as that is the same for every case.
+func (t *Table) summaryLines(r *Record) []string {
+	shared, _ := t.jobLines(r)
+	return append(shared, t.stepsLine(r))
 }
 
-// headerLines say what ran where.
-func headerLines(r *Record, withClocks bool) []string {
-	s, lines := r.System, jobLines(r)
+// jobLines separates the lines that hold for every case from those that depend on a varying setting.
+func (t *Table) jobLines(r *Record) (shared, own []string) {
+	add := func(line string, varies bool) {
+		if varies {
+			own = append(own, line)
+		} else {
+			shared = append(shared, line)
+		}
+	}
+	add(worldLine(r, !t.varies("ranks")), t.varies("nodes"))
+	add(deviceLine(r), t.varies("device"))
+	add(pathLine(r), t.varies("ranks", "nodes", "device", "engine", "transport", "nvlink_backend", "nixl_backend"))
+	return shared, own
+}
+
+// detailLines give the rest of a case's set-up, much of which is known only once its ranks have run.
+func (t *Table) detailLines(r *Record) []string {
+	_, lines := t.jobLines(r)
+	s := r.System
+	lines = append(lines, stagingLines(r)...)
 	if s.GPUDirect != "" {
-		lines = append(lines, "the network is given device memory, which the drivers offer to NICs by "+s.GPUDirect)
+		lines = append(lines, "GPUDirect RDMA: NICs reach GPU memory through "+s.GPUDirect)
 	}
 	if s.NIXLBackend != "" {
 		lines = append(lines, nixlLine(r))
 	}
-	lines = append(lines, verbsLines(r)...)
-	lines = append(lines, engineLines(r)...)
-	lines = append(append(lines, stepsLine(r)), workloadLines(r.Config)...)
-	lines = append(lines, namedLines(r)...)
+	lines = slices.Concat(lines, verbsLines(r), engineLines(r), t.workloadLines(r.Config), t.namedLines(r), driverLines(r))
 	for _, name := range slices.Sorted(maps.Keys(s.Libraries)) {
 		lines = append(lines, fmt.Sprintf("%s library: %s, %s", name, s.Libraries[name].Version, s.Libraries[name].Path))
 	}
-	if line := settingsLine(s.Settings); line != "" {
-		lines = append(lines, line)
-	}
-	for _, rank := range r.Ranks[:min(len(r.Ranks), mostRanksListed)] {
-		lines = append(lines, rankLine(rank, withClocks))
-	}
-	if more := len(r.Ranks) - mostRanksListed; more > 0 {
-		lines = append(lines, fmt.Sprintf("  and %d more, which --format=json lists", more))
-	}
-	return lines
+	return lists.AppendNew(lines, t.settingsLine(s.Settings))
 }
 
-func worldLine(r *Record) string {
+func stagingLines(r *Record) []string {
+	if r.System.Staged == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s is staged through pinned host memory: %s", r.System.Staged, r.System.WhyStaged)}
+}
+
+func worldLine(r *Record, withRanks bool) string {
 	w := r.World
-	line := fmt.Sprintf("%s in %s on %s, launcher %s", lists.Count(w.Ranks, "rank"), lists.Count(w.Tasks, "task"), lists.Count(w.Nodes, "node"), w.Launcher)
+	line := fmt.Sprintf("%s on %s, launcher %s", lists.Count(w.Tasks, "task"), lists.Count(w.Nodes, "node"), w.Launcher)
+	if withRanks {
+		line = lists.Count(w.Ranks, "rank") + " in " + line
+	}
 	if w.Tasks > 1 {
 		line += ", joined over " + strings.ToUpper(w.Join)
 	}
@@ -110,46 +122,57 @@ func nixlLine(r *Record) string {
 	return fmt.Sprintf("NIXL: %s, metadata through %s, backend %s: %s", writes, route, r.System.NIXLBackend, r.System.NIXLEvidence)
 }
 
-func stepsLine(r *Record) string {
+// stepsLine gives the settings that have no column.
+func (t *Table) stepsLine(r *Record) string {
 	c := r.Config
-	line := fmt.Sprintf("%s after %d to warm up, protocol %s, routing %s, drop %g, sync %s, cache %s, verify %s",
-		lists.Count(c.Iters, "step"), c.Warmup, c.Protocol, c.Routing, c.Drop, c.Sync, c.Cache, c.Verify)
-	if r.Mode == pairsMode || r.Mode == ringMode {
-		line = pairsStepsLine(c)
-	}
-	if c.Test != "" {
-		line = fmt.Sprintf("%s after %d to warm up, test %s, verify %s", lists.Count(c.Rounds, "round"), c.Warmup, c.Test, c.Verify)
-	}
-	if c.Mask != nil {
-		line += ", masked ranks " + rankList(c.Mask)
-	}
-	if c.Inject != "" {
-		line += ", inject " + c.Inject
-	}
-	return line
-}
-
-// settingsLine leaves out what epbench sets only to fit libraries into its process.
-func settingsLine(settings map[string]string) (line string) {
-	plumbing := []string{"UCX_ERROR_SIGNALS", "UCX_DEBUG_SIGNO", "UCX_LOG_FILE", "UCX_MODULE_DIR", "NIXL_ETCD_NAMESPACE"}
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if !slices.Contains(plumbing, name) {
-			line = cmp.Or(line, "settings:") + " " + name + "=" + settings[name]
+	var parts []string
+	// add leaves out a setting that varies, or that follows from one that does.
+	add := func(text string, names ...string) {
+		if !t.varies(names...) {
+			parts = append(parts, text)
 		}
 	}
-	return line
+	addIfSet := func(name, value string) {
+		if value != "" {
+			add(name+" "+value, name)
+		}
+	}
+	count := func(n int, noun, name string) {
+		add(lists.Count(n, "timed "+noun), name)
+		add(fmt.Sprint("warmup ", c.Warmup), "warmup")
+	}
+	addIfSet("engine", c.Engine)
+	switch {
+	case c.Test != "":
+		count(c.Rounds, "round", "rounds")
+		addIfSet("test", c.Test)
+	case r.Mode == pairsMode || r.Mode == ringMode:
+		count(c.Iters, "message", "iters")
+		addIfSet("sizes", spellSizes(c.Sizes))
+	default:
+		addIfSet("model", c.Model)
+		count(c.Iters, "step", "iters")
+		addIfSet("protocol", c.Protocol)
+		addIfSet("routing", c.Routing)
+		add(fmt.Sprintf("drop %g", c.Drop), "drop", "model")
+		addIfSet("sync", c.Sync)
+		addIfSet("cache", c.Cache)
+	}
+	addIfSet("verify", c.Verify)
+	if c.Mask != nil {
+		add("masked ranks "+rankList(c.Mask), "mask")
+	}
+	addIfSet("inject", c.Inject)
+	return strings.Join(parts, ", ")
 }
 
-func rankLine(rank Rank, withClocks bool) string {
-	line := fmt.Sprintf("  rank %2d on %s, CPUs %s", rank.Rank, rank.Host, rank.CPUs)
-	if rank.GPU != "" {
-		line += ", " + rank.GPU
-	}
-	if rank.GPUInfo != nil {
-		line += rank.GPUInfo.describe(withClocks)
-	}
-	if rank.NICs != nil {
-		line += fmt.Sprintf(", NIC %s (%s)", strings.Join(rank.NICs, " "), rank.NICDistance)
+// settingsLine leaves out the variables that have a column, and those that epbench sets only to fit libraries into its process.
+func (t *Table) settingsLine(settings map[string]string) (line string) {
+	internal := []string{"UCX_ERROR_SIGNALS", "UCX_DEBUG_SIGNO", "UCX_LOG_FILE", "UCX_MODULE_DIR", "NIXL_ETCD_NAMESPACE"}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if !slices.Contains(internal, name) && !t.varies("env."+name) {
+			line = cmp.Or(line, "settings:") + " " + name + "=" + settings[name]
+		}
 	}
 	return line
 }

@@ -124,7 +124,7 @@ func narrow(value float64) string {
 	case value < 1:
 		return fmt.Sprintf("%.3f", value)
 	case value >= 99_999:
-		return fmt.Sprintf("%.0fk", value/1000)
+		return strings.Replace(fmt.Sprintf("%.1e", value), "e+0", "e", 1)
 	}
 	return short(value)
 }
@@ -148,10 +148,10 @@ func standoutLines(r *Record) (lines []string) {
 
 func spellSize(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
-func pairsStepsLine(c Config) string {
-	var sizes []string
-	for _, size := range c.Sizes {
-		sizes = append(sizes, spellSize(size))
+func spellSizes(sizes []int64) string {
+	var words []string
+	for _, size := range sizes {
+		words = append(words, spellSize(size))
 	}
-	return fmt.Sprintf("%s of %s after %d to warm up, verify %s", lists.Count(c.Iters, "message"), strings.Join(sizes, ", "), c.Warmup, c.Verify)
+	return strings.Join(words, " / ")
 }

@@ -1,178 +1,159 @@
 package report
 
 import (
-	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 )
 
-// A Table writes records for people, a row each as they come. Every other line
-// starts with "#". The header is repeated only when it would say something else.
+// firstRowLine is the line by which a table's first row should have come.
+const firstRowLine = 12
+
+// A Table writes records for people: one header, and then a row for each record as it comes.
+// Every line that is not a row starts with "#". Whatever a record adds to the header, or
+// changes in it, is written below that record's row.
 type Table struct {
-	w      io.Writer
-	header string
-	titles string
-	notes  []string // already written under this header
+	// Varying are the settings that differ between the records. Each has a column, and the header leaves it out.
+	Varying []Column
+	// Verbose gives each rank a line of its own.
+	Verbose bool
+
+	w io.Writer
+	// headerLines and rows count what has been written.
+	headerLines, rows int
+	titles            string
+	resultWidth       int
+
+	// run is the latest record's, and runs counts its changes.
+	run  string
+	runs int
+	// lastRun says in which of those runs each line about the set-up last held.
+	lastRun map[string]int
+	// placements are the ranks as last described, by their number.
+	placements map[int]string
+	// notes are the warnings that this run has had.
+	notes map[string]bool
 }
 
 // NewTable returns a table that writes to w.
-func NewTable(w io.Writer) *Table { return &Table{w: w} }
-
-// A column has a title in two lines, and a cell for each record.
-type column struct {
-	group, title string
-	width        int
-	cell         func(*Record) any
+func NewTable(w io.Writer) *Table {
+	return &Table{w: w, lastRun: map[string]int{}, placements: map[int]string{}, notes: map[string]bool{}}
 }
 
-var caseColumns = []column{
-	{"", "mode", 10, func(r *Record) any { return r.Mode }},
-	{"", "tokens", 7, func(r *Record) any { return tokensCell(r.Config) }},
-	{"", "hidden", 7, func(r *Record) any { return r.Config.Hidden }},
-	{"", "topk", 5, func(r *Record) any { return r.Config.TopK }},
-	{"", "experts", 8, func(r *Record) any { return r.Config.Experts }},
-	{"", "dtype", 9, func(r *Record) any { return r.Config.DType }},
-	{"", "transport", 10, func(r *Record) any { return r.Config.Transport }},
-}
-
-var stepColumns = []column{
-	{"step", "p50 us", 10, func(r *Record) any { return median(r, r.StepMicros) }},
-	{"step", "p99 us", 10, func(r *Record) any { return pick(r, r.StepMicros, func(s *Summary) float64 { return s.P99 }) }},
-	{"dispatch", "p50 us", 10, func(r *Record) any { return median(r, r.DispatchMicros) }},
-	{"combine", "p50 us", 10, func(r *Record) any { return median(r, r.CombineMicros) }},
-	{"logical", "GB/s", 9, rate(func(t *Traffic) float64 { return t.Logical })},
-	{"off-rank", "GB/s", 9, rate(func(t *Traffic) float64 { return t.OffRank })},
-	{"off-node", "GB/s", 9, rate(func(t *Traffic) float64 { return t.OffNode })},
-}
-
-var controlColumns = func() (columns []column) {
-	for _, operation := range []string{"init", "connect", "disconnect", "reconnect", "destroy"} {
-		columns = append(columns,
-			column{operation, "p50 ms", 11, func(r *Record) any { return median(r, r.ControlMillis[operation]) }},
-			column{"", "p99 ms", 8, func(r *Record) any {
-				return pick(r, r.ControlMillis[operation], func(s *Summary) float64 { return s.P99 })
-			}})
+// Begin writes the header and the first warnings before anything is measured, from a record that has no
+// figures yet. It does nothing once there is a header. It returns the warnings that must wait for the row.
+func (t *Table) Begin(planned *Record) (deferred string, err error) {
+	if t.headerLines > 0 {
+		return "", nil
 	}
-	return columns
-}()
-
-func columnsOf(r *Record) []column {
-	if r.Config.Plan != "" {
-		return slices.Concat(caseColumns, elasticColumns)
-	}
-	if r.Mode == ringMode {
-		return ringColumns
-	}
-	if r.Mode == pairsMode {
-		return pairsColumns
-	}
-	if r.Config.Test != "" {
-		return slices.Concat(caseColumns, controlColumns)
-	}
-	return slices.Concat(caseColumns, stepColumns)
-}
-
-// figure shows a number only if the case's data was right.
-func figure(value func(*Record) float64) func(*Record) any {
-	return func(r *Record) any {
-		if r.Status != StatusOK {
-			return "-"
-		}
-		v := value(r)
-		if v >= 100 {
-			return fmt.Sprintf("%.1f", v)
-		}
-		if v > 0 && v < 0.1 {
-			return fmt.Sprintf("%.2g", v)
-		}
-		return fmt.Sprintf("%.2f", v)
-	}
-}
-
-func median(r *Record, s *Summary) any { return pick(r, s, func(s *Summary) float64 { return s.P50 }) }
-
-// pick shows a figure of a summary that the mode may not have.
-func pick(r *Record, s *Summary, value func(*Summary) float64) any {
-	if s == nil {
-		return "-"
-	}
-	return figure(func(*Record) float64 { return value(s) })(r)
-}
-
-// rate shows a bandwidth, which a stored record may lack.
-func rate(value func(*Traffic) float64) func(*Record) any {
-	return func(r *Record) any {
-		if r.GBPerSecond == nil {
-			return "-"
-		}
-		return figure(func(*Record) float64 { return value(r.GBPerSecond) })(r)
-	}
-}
-
-func tokensCell(c Config) any {
-	if c.TokensByRank != nil {
-		return fmt.Sprintf("%d..%d", slices.Min(c.TokensByRank), c.Tokens)
-	}
-	return c.Tokens
-}
-
-func verdict(r *Record) string {
-	if r.Status != StatusOK {
-		return strings.ToUpper(r.Status)
-	}
-	words := "verified"
-	if r.Verified.Checked == 0 {
-		words = "unverified"
-	}
-	if r.System.Emulated {
-		words += ",emulated"
-	}
-	if len(r.Degraded) > 0 {
-		words += ",degraded"
-	}
-	return words
-}
-
-// lastColumns are the result and, unless it is the built-in one, the engine. Scripts count on the places of the others.
-func lastColumns(r *Record) (titles, cells string) {
-	if r.Config.Engine == "" {
-		return "result", verdict(r)
-	}
-	const layout = "%-17s  %s"
-	printable := strings.Trim(strconv.Quote(r.Config.Engine), `"`)
-	return fmt.Sprintf(layout, "result", "engine"), fmt.Sprintf(layout, verdict(r), printable)
+	lines := t.header(planned)
+	// The titles take two lines, and the row and a sentence on suspects one each.
+	room := firstRowLine - len(lines) - 4
+	notes := noteLines(planned)
+	early := notes[:min(len(notes), room)]
+	lines = append(lines, t.newNotes(early)...)
+	t.headerLines = len(lines)
+	_, err = io.WriteString(t.w, comment(lines...))
+	return comment(notes[len(early):]...), err
 }
 
 // Write adds a record's row, and whatever must be said with it.
 func (t *Table) Write(r *Record) error {
-	var out, groups, titles, row strings.Builder
-	for _, c := range columnsOf(r) {
-		fmt.Fprintf(&groups, " %*s", c.width-1, c.group)
-		fmt.Fprintf(&titles, " %*s", c.width-1, c.title)
-		fmt.Fprintf(&row, " %*v", c.width-1, c.cell(r))
+	var above, setUp []string
+	if t.headerLines == 0 {
+		above = t.header(r)
+		t.headerLines = len(above)
 	}
-	// Clocks wander, and that alone is not worth another header.
-	if gist := comment(headerLines(r, false)...); gist != t.header {
-		t.header, t.titles, t.notes = gist, "", nil
-		out.WriteString(comment(titleLine(r)))
-		out.WriteString(comment(headerLines(r, true)...))
+	t.enterRun(r.Run)
+	// A case that failed may not know its set-up.
+	if r.Status != StatusFailed || t.rows == 0 {
+		setUp = slices.Concat(t.newFacts(t.summaryLines(r)), t.newFacts(t.detailLines(r)), t.newPlacement(r))
 	}
-	lastTitles, lastCells := lastColumns(r)
-	if text := "#\n#" + groups.String()[1:] + "\n#" + titles.String()[1:] + "  " + lastTitles + "\n"; text != t.titles {
-		t.titles = text
-		out.WriteString(text)
+	suspects := suspectLines(r)
+	if t.rows == 0 {
+		t.resultWidth = t.widestResult(r)
+		if t.belongsInHeader(len(setUp) + len(suspects)) {
+			above, setUp = append(above, setUp...), nil
+		}
 	}
-	fmt.Fprintf(&out, "%s  %s\n", row.String(), lastCells)
-	out.WriteString(comment(hookLines(r)...))
-	out.WriteString(comment(loadLines(r)...))
-	out.WriteString(comment(kernelLines(r)...) + comment(portLines(r)...))
-	out.WriteString(comment(phaseLines(r)...))
-	out.WriteString(comment(diagnosisLines(r)...))
-	out.WriteString(comment(pairsLines(r)...))
-	out.WriteString(comment(ringLines(r)...))
-	out.WriteString(t.newNotes("degraded: ", r.Degraded) + t.newNotes("warning: ", r.Warnings))
+
+	var out strings.Builder
+	titles, row := t.layOut(r)
+	if t.rows > 0 && (titles != t.titles || suspects != nil) {
+		out.WriteString("#\n")
+	}
+	out.WriteString(comment(append(above, suspects...)...))
+	if titles != t.titles {
+		t.titles = titles
+		out.WriteString(titles)
+	}
+	out.WriteString(row)
+	out.WriteString(comment(slices.Concat(resultLines(r), t.newNotes(noteLines(r)), setUp)...))
+	t.rows++
 	_, err := io.WriteString(t.w, out.String())
 	return err
+}
+
+// resultLines explain a row's figures.
+func resultLines(r *Record) []string {
+	return slices.Concat(hookLines(r), loadLines(r), kernelLines(r), portLines(r), phaseLines(r), diagnosisLines(r), pairsLines(r), ringLines(r))
+}
+
+// belongsInHeader says whether this many lines about the first record's set-up go above its row. They must hold
+// for every row. Where there is one case they must also leave its row in sight, or else they end the table.
+func (t *Table) belongsInHeader(lines int) bool {
+	const titlesAndRow = 3
+	return !t.setUpVaries() && (t.Verbose || len(t.Varying) > 0 || t.headerLines+lines+titlesAndRow <= firstRowLine)
+}
+
+// widestResult leaves room for the results of later rows, which are not known yet.
+func (t *Table) widestResult(first *Record) int {
+	widest := *first
+	if len(t.Varying) > 0 {
+		widest.Status, widest.Degraded = StatusOK, []string{"any reason"}
+	}
+	return max(len("result"), len(verdict(&widest)), len(verdict(first)))
+}
+
+func (t *Table) varies(names ...string) bool {
+	return slices.ContainsFunc(t.Varying, func(c Column) bool { return slices.Contains(names, c.Name) })
+}
+
+// setUpVaries says whether the cases may differ in their ranks, paths or libraries, and not only in their work.
+func (t *Table) setUpVaries() bool {
+	work := []string{
+		"mode", "tokens", "tokens_by_rank", "hidden", "topk", "experts", "dtype", "protocol", "model", "routing", "drop",
+		"expert_map", "redundant_experts", "mask", "warmup", "iters", "sync", "verify", "cache", "seed", "inject", "repeat",
+	}
+	return slices.ContainsFunc(t.Varying, func(c Column) bool { return !slices.Contains(work, c.Name) })
+}
+
+// enterRun lets each run of stored records have its own warnings.
+func (t *Table) enterRun(run string) {
+	if t.rows > 0 && run != t.run {
+		t.runs++
+		clear(t.notes)
+	}
+	t.run = run
+}
+
+// newFacts gives the lines that have held neither in this run nor in the one before.
+func (t *Table) newFacts(lines []string) (fresh []string) {
+	for _, line := range lines {
+		if run, known := t.lastRun[line]; !known || run < t.runs-1 {
+			fresh = append(fresh, line)
+		}
+		t.lastRun[line] = t.runs
+	}
+	return fresh
+}
+
+// newPlacement describes the ranks if they have changed. GPU clocks always do, so they do not count.
+func (t *Table) newPlacement(r *Record) []string {
+	placement := strings.Join(rankLines(r.Ranks, t.Verbose, false), "\n")
+	if t.placements[len(r.Ranks)] == placement {
+		return nil
+	}
+	t.placements[len(r.Ranks)] = placement
+	return rankLines(r.Ranks, t.Verbose, true)
 }

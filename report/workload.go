@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,33 +9,38 @@ import (
 	"epbench/internal/lists"
 )
 
-// workloadLines say what the routing's name does not.
-func workloadLines(c Config) (lines []string) {
-	if c.Model != "" {
-		lines = append(lines, "model "+c.Model)
+// workloadLines say what the routing's name does not. They name the model or the routing if that varies.
+func (t *Table) workloadLines(c Config) (lines []string) {
+	var subject string
+	if t.varies("model") && c.Model != "" {
+		subject = "model " + c.Model + ": "
+	} else if t.varies("routing") {
+		subject = "routing " + c.Routing + ": "
+	}
+	if c.Drop > 0 && t.varies("model") && !t.varies("drop") {
+		lines = append(lines, fmt.Sprintf("%sdrop %g", subject, c.Drop))
 	}
 	if c.Groups > 0 {
-		lines = append(lines, fmt.Sprintf("a token picks within %d of %s of experts", c.GroupsChosen, lists.Count(c.Groups, "group")))
+		lines = append(lines, fmt.Sprintf("%sa token picks within %d of %s of experts", subject, c.GroupsChosen, lists.Count(c.Groups, "group")))
 	}
 	if c.TraceDigest != "" {
-		lines = append(lines, "trace "+c.TraceDigest)
+		lines = append(lines, subject+"trace digest "+c.TraceDigest)
 	}
 	return lines
 }
 
-// namedLines give the variables that were set for a case's ranks, and the user's labels.
-func namedLines(r *Record) []string {
-	return append(valuesLine("env:", r.Config.Env), valuesLine("labels:", r.Labels)...)
-}
-
-func valuesLine(line string, values map[string]string) []string {
-	if len(values) == 0 {
-		return nil
+// namedLines give the variables that were set for a case's ranks, and the user's labels, but for those that have a column.
+func (t *Table) namedLines(r *Record) (lines []string) {
+	list := func(title, prefix string, values map[string]string) (line string) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			if !t.varies(prefix + name) {
+				line = cmp.Or(line, title) + " " + name + "=" + values[name]
+			}
+		}
+		return line
 	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		line += " " + name + "=" + values[name]
-	}
-	return []string{line}
+	lines = lists.AppendNew(lines, list("env:", "env.", r.Config.Env))
+	return lists.AppendNew(lines, list("labels:", "label.", r.Labels))
 }
 
 // loadLines follow a record's row. The imbalance is only for a routing that was chosen for its skew, or a map.

@@ -11,8 +11,10 @@ import (
 
 	"epbench/bench"
 	"epbench/internal/config"
+	"epbench/internal/figures"
 	"epbench/internal/formats"
 	"epbench/internal/job"
+	"epbench/report"
 )
 
 // measure is epbench with no command.
@@ -69,6 +71,7 @@ func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error)
 	var past history
 	m.agreed = []any{m.cases, m.gate != nil}
 	setEnvForMPI(m.cases)
+	m.out.table.Varying = m.columns()
 	m.check = func(task *job.Task) (err error) {
 		if task.Reports() {
 			past, err = m.prepare()
@@ -103,6 +106,17 @@ func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error)
 		m.out.sawMiss = m.out.sawMiss || red
 		return m.out.exitCode()
 	}, m.request)
+}
+
+// columns are the settings that vary between the rows of the table.
+func (m *measuring) columns() []report.Column {
+	cases := slices.Clone(m.cases)
+	if m.gate != nil { // It may repeat any case.
+		for i := range cases {
+			cases[i].Repeat = max(cases[i].Repeat, m.gate.maxRepeat)
+		}
+	}
+	return figures.ColumnsOfCases(cases)
 }
 
 // prepare checks the outputs, and reads the run's earlier records and the baseline.

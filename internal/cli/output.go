@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"epbench/internal/console"
 	"epbench/internal/formats"
@@ -35,13 +32,29 @@ func outputFlags() []cli.Flag {
 			Usage: "also write this file, as " + formats.Extensions() + "; .jsonl is appended to, the rest replaced; may repeat"},
 		&cli.StringFlag{Name: "run-id", Usage: "the name of this run in its records", DefaultText: "the time and some random letters"},
 		&cli.StringSliceFlag{Name: "label", Usage: "KEY=VALUE to keep in every record, with no part in matching cases; may repeat", KeepSpace: true},
+		verboseFlag(),
+		&cli.StringFlag{Name: "progress", DefaultText: defaultProgress,
+			Usage: "report progress on standard error once a case has run this long: seconds, a duration such as 500ms, or 0 for never"},
 	}
+}
+
+func verboseFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "verbose", Usage: "list every rank in the table, instead of one line for ranks that are alike", DisableDefaultText: true}
+}
+
+// newTable leaves it to the caller to say which settings vary.
+func newTable(c *cli.Context, w io.Writer) (table *report.Table, err error) {
+	table = report.NewTable(w)
+	table.Verbose, err = read(c, "verbose", "false", onOrOff)
+	return table, err
 }
 
 // An output is where records go. It is the audience of a run.
 type output struct {
 	format, run string
 	print       func(*report.Record) error
+	table       *report.Table
+	progress    progress
 	files       []setting
 	whole       wholeFiles
 	labels      map[string]string
@@ -61,7 +74,13 @@ func newOutput(c *cli.Context, stdout io.Writer) (o *output, err error) {
 	if o.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, formatCSV)); err != nil {
 		return nil, err
 	}
-	o.print = recordPrinter(o.format, stdout)
+	if o.table, err = newTable(c, stdout); err != nil {
+		return nil, err
+	}
+	o.print = recordPrinter(o.format, stdout, o.table)
+	if o.progress.delay, err = read(c, "progress", defaultProgress, duration(0)); err != nil {
+		return nil, err
+	}
 	if o.labels, err = readLabels(c); err != nil {
 		return nil, err
 	}
@@ -142,16 +161,4 @@ func (o *output) exitCode() int {
 		return exitRegressed
 	}
 	return exitOK
-}
-
-// Progress draws a bar if standard error is a terminal.
-func (o *output) Progress(title string, steps int) (update func(uint64), done func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return nil, func() {}
-	}
-	bar := progressbar.NewOptions(steps,
-		progressbar.OptionSetWriter(console.Stderr), progressbar.OptionSetDescription(title),
-		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionSetRenderBlankState(true))
-	// Drawing is a courtesy, and its errors do not matter.
-	return func(taken uint64) { _ = bar.Set(int(taken)) }, func() { _ = bar.Clear() }
 }

@@ -23,7 +23,8 @@ func (p *program) reportCommand() *cli.Command {
 			"With --baseline the report is of the last night's verdicts, and the nights before give the page its trends.",
 		Flags: append(judgingFlags("write this file, as "+formats.Extensions()),
 			&cli.StringFlag{Name: "baseline", Usage: "judge the last night against this file or folder, as compare does"},
-			&cli.StringFlag{Name: "run-id", Usage: "report on this run alone; earlier ones only give the page its trends"}),
+			&cli.StringFlag{Name: "run-id", Usage: "report on this run alone; earlier ones only give the page its trends"},
+			verboseFlag()),
 	}
 }
 
@@ -55,6 +56,10 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	table, err := newTable(c, p.stdout)
+	if err != nil {
+		return nil, err
+	}
 	records, err := readSomeRecords(paths)
 	if err != nil {
 		return nil, err
@@ -69,7 +74,13 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	}
 	if baseline.source == fromDefault {
 		printWarnings(figures.MixedCases(figures.Present(records)))
-		return func() error { return p.convert(j, selection{paths, run.value, records, earlier}, prints) }, nil
+		return func() error {
+			err := convert(j, selection{paths, run.value, records, earlier})
+			if prints {
+				err = errors.Join(err, p.printRecords(j.format, table, records))
+			}
+			return err
+		}, nil
 	}
 	before, err := readBaseline(baseline.value)
 	if err != nil {
@@ -95,7 +106,7 @@ type selection struct {
 	records, earlier []*report.Record
 }
 
-func (p *program) convert(j judging, s selection, prints bool) (err error) {
+func convert(j judging, s selection) (err error) {
 	for _, file := range j.files {
 		switch {
 		case formats.IsStore(file.value):
@@ -108,19 +119,23 @@ func (p *program) convert(j judging, s selection, prints bool) (err error) {
 			err = errors.Join(err, formats.Write(file.value, s.records))
 		}
 	}
-	if !prints {
-		return err
+	return err
+}
+
+func (p *program) printRecords(format string, table *report.Table, records []*report.Record) error {
+	if format == formatTable {
+		table.Varying = figures.ColumnsOfRecords(records)
 	}
-	printRecord := recordPrinter(j.format, p.stdout)
-	for _, r := range s.records {
-		if failure := printRecord(r); failure != nil {
-			return errors.Join(err, failure)
+	printRecord := recordPrinter(format, p.stdout, table)
+	for _, r := range records {
+		if err := printRecord(r); err != nil {
+			return err
 		}
 	}
-	if j.format == formatTable {
-		return errors.Join(err, formats.WriteEnginesAsTable(p.stdout, s.records))
+	if format == formatTable {
+		return formats.WriteEnginesAsTable(p.stdout, records)
 	}
-	return err
+	return nil
 }
 
 // mergeInto appends the records that a store lacks. Twice stored, one would pass for two samples.

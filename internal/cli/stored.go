@@ -99,12 +99,12 @@ func isDumped(path, dump string) bool {
 	return isWithin(path, dump) && strings.HasPrefix(filepath.Base(filepath.Dir(destinationOf(path))), "rank")
 }
 
-func recordPrinter(format string, w io.Writer) func(*report.Record) error {
+func recordPrinter(format string, w io.Writer, table *report.Table) func(*report.Record) error {
 	switch format {
 	case formatJSON:
 		return func(r *report.Record) error { return report.WriteJSON(w, r) }
 	case formatCSV:
 		return formats.NewCSV(w).Write
 	}
-	return report.NewTable(w).Write
+	return table.Write
 }

@@ -17,12 +17,17 @@ func Brief(numbers []int) string { return Shorten(Spell(numbers)) }
 // Shorten ends each long list that Spell put in a text with "and 248 more".
 func Shorten(text string) string {
 	return longList.ReplaceAllStringFunc(text, func(list string) string {
-		runs, more := strings.Split(list, ","), 0
-		for _, run := range runs[mostRuns:] {
-			var first, last int
-			_, _ = fmt.Sscanf(run, "%d-%d", &first, &last) // a lone number leaves last at 0
-			more += max(last-first, 0) + 1
-		}
-		return fmt.Sprintf("%s and %d more", strings.Join(runs[:mostRuns], ","), more)
+		runs := strings.Split(list, ",")
+		return fmt.Sprintf("%s and %d more", strings.Join(runs[:mostRuns], ","), Count(strings.Join(runs[mostRuns:], ",")))
 	})
+}
+
+// Count says how many numbers are in a list that Spell made.
+func Count(list string) (count int) {
+	for run := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
+		var first, last int
+		_, _ = fmt.Sscanf(run, "%d-%d", &first, &last) // A lone number leaves last at 0.
+		count += max(last-first, 0) + 1
+	}
+	return count
 }

@@ -138,7 +138,7 @@ func TestTheTemplateRunsBesideOtherEngines(t *testing.T) {
 	matches(t, r.System.Libraries["adapter"].Version, "^sha256:[0-9a-f]{16}$")
 
 	matches(t, j.stdout(), `(?m)^# engine file:\S+: example 1, checked by the bounded rule\n# clock: host; it covers sorting`)
-	matches(t, j.stdout(), `(?m)^ +e2e .* gloo .* verified\S* +file:\S+mine.py$`)
+	matches(t, j.stdout(), `(?m)^ +e2e .* gloo .* verified\S* +[\d.]+ +file:\S+mine.py$`)
 	const grid = `# case +builtin.* file:\S+.*\n# e2e tokens=9 +[\d.]+ .s +[\d.]+ .s \([\d.]+x\)\n`
 	matches(t, j.stdout(), grid)
 	matches(t, c.run(t, "report --format=table", filepath.Join(j.dir, "r.jsonl")).wantExit(0).stdout(), grid)

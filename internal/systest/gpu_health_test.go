@@ -16,7 +16,7 @@ import (
 func watchedGPUs(t *testing.T, faults string, settings ...string) (string, report.Record) {
 	t.Helper()
 	settings = append(settings, "CUDA_VISIBLE_DEVICES=5,2", "FAKE_NVML_SICK_GPU=2", "FAKE_GPU_FAULTS="+faults)
-	table, r := alone.onGPUs(t, settings...).tableAndRecord(t, small, brief)
+	table, r := alone.onGPUs(t, settings...).tableAndRecord(t, small, brief, "--verbose")
 	wantGPUs(t, r, "52")
 	return table, r
 }
@@ -42,7 +42,8 @@ func healthOf(rank report.Rank) string {
 func TestHealthyGPUs(t *testing.T) {
 	t.Parallel()
 	table, r := watchedGPUs(t, "")
-	matches(t, table, `(?m)^# device cuda \(emulated\): Emulated GPU, driver 580\.95\.05$`)
+	matches(t, table, `(?m)^# device cuda \(emulated\): Emulated GPU$`)
+	matches(t, table, `(?m)^# GPU driver 580\.95\.05$`)
 	// The stand-in's clocks differ from GPU to GPU.
 	for i, clocks := range []string{"SM 1890/1980 MHz, memory 2529 MHz", "SM 1935/1980 MHz, memory 2574 MHz"} {
 		rank, g := r.Ranks[i], r.Ranks[i].GPUInfo

@@ -85,7 +85,7 @@ func TestGPUForEachRank(t *testing.T) {
 			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES="+test.visible).tableAndRecord(t, small, brief, test.flags)
 			wantGPUs(t, r, test.want)
 			equal(t, "the mark of a shared GPU", saysGPUsAreShared(r), test.shared)
-			matches(t, table, `(?m)verified,emulated,degraded$`)
+			matches(t, table, ` verified,emulated,degraded `)
 			matches(t, table, `(?s)scatter kernel .* GB/s.*reduce kernel .* GB/s`)
 			equal(t, "having both kernels set beside a copy", strings.Count(table, "device-to-device copy") == 2, len(test.want) == 1)
 			if len(test.want) > 1 {

@@ -75,13 +75,13 @@ func TestTinyDevShm(t *testing.T) {
 	checkFigures(t, only(t, tiny.measure(t, brief, "--tokens=32")))
 }
 
-func TestProgressBar(t *testing.T) {
+func TestProgress(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
 	const slowSteps = "--warmup=0 --iters=20 --inject=delay:0:40ms"
 	parallel(t, "terminal", func(t *testing.T) {
 		screen, terminal := openTerminal(t)
-		r := only(t, command{stderr: terminal}.measure(t, small, slowSteps))
+		r := only(t, command{stderr: terminal}.measure(t, small, slowSteps, "--progress=10"))
 		check(t, terminal.Close())
 		shown, _ := io.ReadAll(screen) // it ends with EIO
 		matches(t, string(shown), `e2e.*\( ?[1-9]\d*/20\)`)
@@ -91,7 +91,20 @@ func TestProgressBar(t *testing.T) {
 		}
 	})
 	parallel(t, "file", func(t *testing.T) {
-		equal(t, "standard error", alone.run(t, small, slowSteps).wantExit(0).stderr(), "")
+		j := alone.run(t, small, slowSteps, "--progress=100ms").wantExit(0)
+		matches(t, j.stderr(), `\A# epbench .*\n(# .*\n)*# warning: --iters=20 .*\n(# .*\n)*# e2e: (starting|\d+ of 20 steps).* so far\n`)
+		equal(t, "lines on standard output", strings.Count(j.stdout(), "\n"), 1)
+		for _, rank := range only(t, j.records()).Ranks {
+			equal(t, "allocations", rank.Allocations, 0)
+		}
+	})
+	parallel(t, "short", func(t *testing.T) {
+		equal(t, "standard error", alone.run(t, small, brief, "--progress=1h").wantExit(0).stderr(), "")
+	})
+	parallel(t, "the header comes before any step", func(t *testing.T) {
+		j := alone.start(t, small, brief, noTimeout, "--format=table --inject=hang:0")
+		j.until("the header", func() bool { return strings.Contains(j.stdout(), "\n# warning: --iters=") })
+		equal(t, "having a row", strings.Contains(j.stdout(), " e2e "), false)
 	})
 }
 

@@ -87,7 +87,7 @@ func TestNICPairing(t *testing.T) {
 		{"one for all", "1,0", "--nic=beta --discover-nics", "[beta]", "=beta:1"},
 	} {
 		parallel(t, test.name, func(t *testing.T) {
-			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES="+test.visible).tableAndRecord(t, small, brief, sysfs, "--transport=nccl", test.flags)
+			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES="+test.visible).tableAndRecord(t, small, brief, sysfs, "--transport=nccl --verbose", test.flags)
 			equal(t, "the ranks' NICs", nicsByRank(r), "["+test.nics+" "+test.nics+"]")
 			matches(t, table, `rank  0 .*, NIC .* \(NCCL chooses among them\)`)
 			equal(t, "rank 0's NCCL_IB_HCA", r.System.Settings["NCCL_IB_HCA"], test.forNCCL)
@@ -98,7 +98,7 @@ func TestNICPairing(t *testing.T) {
 		"--nic=zeta,beta": {"[[zeta] [beta]]", `zeta \(named by --nic\)`},
 	} {
 		parallel(t, "each rank's own with "+flag, func(t *testing.T) {
-			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES=1,0").tableAndRecord(t, small, brief, sysfs, flag)
+			table, r := alone.onGPUs(t, "CUDA_VISIBLE_DEVICES=1,0").tableAndRecord(t, small, brief, sysfs, flag, "--verbose")
 			equal(t, "the pairing", nicsByRank(r), want.pairing)
 			matches(t, table, `rank  0 .*, NIC `+want.header)
 		})

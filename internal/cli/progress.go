@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"epbench/bench"
+	"epbench/internal/console"
+	"epbench/report"
+)
+
+const defaultProgress = "10"
+
+// longestGap is the most time between two lines of progress, as a multiple of the time before the first.
+const longestGap = 6
+
+// progress is what an output needs to show that a long case is alive.
+type progress struct {
+	// delay is how long a case runs before its first line of progress, or 0 for no lines.
+	delay time.Duration
+	// inTask says that this process takes the timed steps of the current case, so a line would fall inside their clock.
+	inTask bool
+	// unsaid is the part of the first case's header that has not been printed. It precedes the first line of progress.
+	unsaid    string
+	announced bool
+	warned    bool
+}
+
+// Announce prints the table's header before the first case runs. The other formats keep
+// standard output for records, so their header goes to standard error if the case turns out long.
+func (o *output) Announce(start bench.Start) {
+	p := &o.progress
+	p.inTask = start.InTask
+	start.Planned.Labels = o.labels
+	switch {
+	case p.announced && o.format == formatTable: // The first row came with all of its warnings.
+		p.unsaid = ""
+	case p.announced:
+	case o.format == formatTable:
+		var err error
+		p.unsaid, err = o.table.Begin(start.Planned)
+		o.unwritten = cmp.Or(err, o.unwritten)
+		// An urgent warning is one of the reasons for a degraded result, which lead the header's warnings.
+		p.warned = start.Urgent != "" && !strings.Contains(p.unsaid, "# degraded: ")
+	default:
+		var header strings.Builder
+		deferred, _ := report.NewTable(&header).Begin(start.Planned) // A Builder cannot fail.
+		p.unsaid = header.String() + deferred
+	}
+	p.announced = true
+	if start.Urgent != "" && !p.warned {
+		p.warned = true
+		printWarnings([]string{start.Urgent})
+	}
+}
+
+// Progress draws a bar if standard error is a terminal, and otherwise writes a line now and then.
+// The task calls update while it waits for its ranks, which only count their steps in shared memory.
+func (o *output) Progress(title string, steps int) (update func(uint64), done func()) {
+	p := &o.progress
+	switch {
+	case p.delay == 0:
+		return nil, func() {}
+	case term.IsTerminal(int(os.Stderr.Fd())):
+		bar := progressbar.NewOptions(steps,
+			progressbar.OptionSetWriter(console.Stderr), progressbar.OptionSetDescription(title),
+			progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionSetRenderBlankState(true))
+		// A failure to draw does not affect the measurement.
+		return func(taken uint64) { _ = bar.Set(int(taken)) }, func() { _ = bar.Clear() }
+	case p.inTask:
+		return nil, func() {}
+	}
+	return p.lines(console.Stderr, time.Now, title, steps), func() {}
+}
+
+// lines returns a function that writes a line of progress if one is due. The gaps grow, to keep a long job's log short.
+func (p *progress) lines(log io.Writer, now func() time.Time, title string, steps int) func(taken uint64) {
+	began, due := now(), p.delay
+	return func(taken uint64) {
+		elapsed := now().Sub(began)
+		if elapsed < due {
+			return
+		}
+		due = elapsed + min(elapsed, longestGap*p.delay)
+		fmt.Fprintf(log, "%s# %s: %s, %v so far\n", p.unsaid, title, describeSteps(int(taken), steps), elapsed.Round(time.Second))
+		p.unsaid = ""
+	}
+}
+
+func describeSteps(taken, steps int) string {
+	switch {
+	case taken == 0:
+		return "starting"
+	case taken >= steps:
+		return fmt.Sprintf("%d of %d steps, finishing", steps, steps)
+	}
+	return fmt.Sprintf("%d of %d steps", taken, steps)
+}

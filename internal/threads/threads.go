@@ -36,11 +36,13 @@ func Quiet() (resume func()) {
 	Reserve()
 	resume = PauseCollector()
 	for start := time.Now(); othersAwake() && time.Since(start) < patience; {
-		// Not time.Sleep, which would wake another thread to end it.
-		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(200*time.Microsecond))), nil)
+		nap(200 * time.Microsecond)
 	}
 	return resume
 }
+
+// nap is not time.Sleep, which would wake another thread to end it.
+func nap(d time.Duration) { _ = unix.Nanosleep(new(unix.NsecToTimespec(int64(d))), nil) }
 
 func othersAwake() bool {
 	runtime.LockOSThread()

@@ -3,6 +3,7 @@ package threads
 import (
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 	"time"
 
@@ -12,7 +13,24 @@ import (
 // PauseCollector turns the garbage collector off until resume is called.
 func PauseCollector() (resume func()) {
 	percent := debug.SetGCPercent(-1)
+	// The scavenger may be part way through returning memory to the system. It would
+	// finish that inside the caller's timed loop, and allocate a timer to sleep on.
+	awaitOtherGoroutines()
 	return func() { debug.SetGCPercent(percent) }
+}
+
+// awaitOtherGoroutines waits until only the caller wants to run, or for a short time.
+func awaitOtherGoroutines() {
+	const limit = 100 * time.Millisecond
+	counts := []metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}, {Name: "/sched/goroutines/runnable:goroutines"}}
+	for start := time.Now(); time.Since(start) < limit; {
+		metrics.Read(counts)
+		if counts[0].Value.Uint64()+counts[1].Value.Uint64() <= 1 {
+			return
+		}
+		runtime.Gosched()
+		nap(20 * time.Microsecond)
+	}
 }
 
 // Allocations counts the process's allocations on Go's heap so far.

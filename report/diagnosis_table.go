@@ -24,9 +24,9 @@ func diagnosisLines(r *Record) (lines []string) {
 	case r.World.Ranks == 1:
 		return append(lines, first)
 	case d.Descheduled > enoughToHideOne && d.DescheduledRank != nil:
-		return append(lines, fmt.Sprintf("%s; no straggler shows, but rank %d waited for its core %.0f%% of the time", first, *d.DescheduledRank, 100*d.Descheduled))
+		return append(lines, fmt.Sprintf("%s; no straggler found, but rank %d waited for its CPU %.0f%% of the time", first, *d.DescheduledRank, 100*d.Descheduled))
 	case transfer > all/2: // as when every link is slow
-		return append(lines, fmt.Sprintf("%s; no rank or link stands out, and transfer takes %.0f%% of a step", first, 100*transfer/all))
+		return append(lines, fmt.Sprintf("%s; no straggler found, and transfer takes %.0f%% of a step", first, 100*transfer/all))
 	}
-	return append(lines, first+"; no rank or link stands out")
+	return append(lines, first+"; no straggler found")
 }

@@ -111,11 +111,11 @@ func pathLine(r *Record) string {
 	if r.Config.NVLinkBackend == "none" && r.System.InsideNode != "" {
 		inside += " over the network"
 	}
-	return fmt.Sprintf("inside a node: %s; between nodes: %s; the %s starts transfers", inside, path(r.System.BetweenNodes), r.System.Initiator)
+	return fmt.Sprintf("inside a node: %s; between nodes: %s; %s-initiated transfers", inside, path(r.System.BetweenNodes), r.System.Initiator)
 }
 
 func nixlLine(r *Record) string {
-	route, writes := "the job", writesOf(r, "a write for each peer")
+	route, writes := "the job", writesOf(r, "one write per peer")
 	if r.Config.UseEtcd {
 		route = "etcd"
 	}

@@ -79,12 +79,12 @@ func readStream(path string, stored io.Reader) (records []*Record, warnings []st
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return sift(path, pieces)
+	return collectRecords(path, pieces)
 }
 
-// sift passes over what is not JSON, as a kill or a full disk leaves it. JSON
+// collectRecords passes over what is not JSON, as a kill or a full disk leaves it. JSON
 // that cannot be read as a record is no such accident, and is an error.
-func sift(path string, pieces []*piece) (records []*Record, warnings []string, err error) {
+func collectRecords(path string, pieces []*piece) (records []*Record, warnings []string, err error) {
 	const mostWarnings = 10
 	ours := func(p *piece) bool {
 		return !errors.Is(p.err, errNotRecord) && !errors.Is(p.err, errNotJSON) && !errors.Is(p.err, errVerdict)

@@ -13,8 +13,8 @@ import (
 
 const pairsMode = "pairs"
 
-// A gauge is one figure of a path, at the size that shows it best.
-type gauge struct {
+// A pathMetric is one figure of a path, at the size that shows it best.
+type pathMetric struct {
 	title string
 	size  func([]int64) int64
 	value func(*Path) float64
@@ -22,47 +22,47 @@ type gauge struct {
 }
 
 var (
-	latencyGauge   = gauge{"latency in us", slices.Min[[]int64], func(p *Path) float64 { return p.LatencyMicros.P50 }, cmp.Compare[float64]}
-	bandwidthGauge = gauge{"bandwidth in Gbit/s", slices.Max[[]int64], func(p *Path) float64 { return p.GbitPerSecond },
+	latencyMetric   = pathMetric{"latency in us", slices.Min[[]int64], func(p *Path) float64 { return p.LatencyMicros.P50 }, cmp.Compare[float64]}
+	bandwidthMetric = pathMetric{"bandwidth in Gbit/s", slices.Max[[]int64], func(p *Path) float64 { return p.GbitPerSecond },
 		func(a, b float64) int { return cmp.Compare(b, a) }}
 )
 
-// paths are those that the gauge reads, from best to worst.
-func (g gauge) paths(r *Record) (paths []*Path) {
+// paths are those that the pathMetric reads, from best to worst.
+func (m pathMetric) paths(r *Record) (paths []*Path) {
 	if len(r.Config.Sizes) == 0 {
 		return nil
 	}
-	size := g.size(r.Config.Sizes)
+	size := m.size(r.Config.Sizes)
 	for i := range r.Paths {
 		if p := &r.Paths[i]; p.Size == size && p.LatencyMicros != nil {
 			paths = append(paths, p)
 		}
 	}
-	slices.SortStableFunc(paths, func(a, b *Path) int { return g.worse(g.value(a), g.value(b)) })
+	slices.SortStableFunc(paths, func(a, b *Path) int { return m.worse(m.value(a), m.value(b)) })
 	return paths
 }
 
 // cell shows the path that is this share of the way from best to worst.
-func (g gauge) cell(share float64) func(*Record) any {
+func (m pathMetric) cell(share float64) func(*Record) any {
 	return func(r *Record) any {
-		paths := g.paths(r)
+		paths := m.paths(r)
 		if paths == nil {
 			return "-"
 		}
-		return figure(func(*Record) float64 { return g.value(paths[int(share*float64(len(paths)-1))]) })(r)
+		return figure(func(*Record) float64 { return m.value(paths[int(share*float64(len(paths)-1))]) })(r)
 	}
 }
 
 var pairsColumns = []column{
 	caseColumns[0], caseColumns[len(caseColumns)-1],
 	{"", "paths", 8, func(r *Record) any { return len(r.Paths) }},
-	{"latency", "median us", 11, latencyGauge.cell(0.5)},
-	{"", "worst us", 10, latencyGauge.cell(1)},
-	{"bandwidth", "median Gbit/s", 15, bandwidthGauge.cell(0.5)},
-	{"", "worst Gbit/s", 14, bandwidthGauge.cell(1)},
+	{"latency", "median us", 11, latencyMetric.cell(0.5)},
+	{"", "worst us", 10, latencyMetric.cell(1)},
+	{"bandwidth", "median Gbit/s", 15, bandwidthMetric.cell(0.5)},
+	{"", "worst Gbit/s", 14, bandwidthMetric.cell(1)},
 }
 
-// pairsLines follow the row: a matrix for each gauge, and the paths that stand out.
+// pairsLines follow the row: a matrix for each pathMetric, and the outliers.
 func pairsLines(r *Record) (lines []string) {
 	if r.Mode != pairsMode {
 		return nil
@@ -71,15 +71,15 @@ func pairsLines(r *Record) (lines []string) {
 		lines = []string{fmt.Sprintf("bandwidth is with %d messages in flight, and latency with one", r.Config.Window)}
 	}
 	if r.Status == StatusOK {
-		lines = slices.Concat(lines, latencyGauge.matrix(r), bandwidthGauge.matrix(r))
+		lines = slices.Concat(lines, latencyMetric.matrix(r), bandwidthMetric.matrix(r))
 	}
-	return append(lines, standoutLines(r)...)
+	return append(lines, outlierLines(r)...)
 }
 
 // matrix folds ranks together until it fits a terminal.
-func (g gauge) matrix(r *Record) []string {
+func (m pathMetric) matrix(r *Record) []string {
 	const mostCells = 16
-	paths := g.paths(r)
+	paths := m.paths(r)
 	if paths == nil {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (g gauge) matrix(r *Record) []string {
 			*cell = p
 		}
 	}
-	title := fmt.Sprintf("%s at %s, from the row's rank to the column's; * marks an outlier", g.title, spellSize(paths[0].Size))
+	title := fmt.Sprintf("%s at %s, from the row's rank to the column's; * marks an outlier", m.title, spellSize(paths[0].Size))
 	if per > 1 {
 		title += fmt.Sprintf("; a cell is the worst of %d by %d ranks", per, per)
 	}
@@ -106,9 +106,9 @@ func (g gauge) matrix(r *Record) []string {
 			case p == nil:
 				rows[1+from] += fmt.Sprintf(" %5s ", "-")
 			case p.Outlier != "":
-				rows[1+from] += fmt.Sprintf(" %5s*", narrow(g.value(p)))
+				rows[1+from] += fmt.Sprintf(" %5s*", matrixCell(m.value(p)))
 			default:
-				rows[1+from] += fmt.Sprintf(" %5s ", narrow(g.value(p)))
+				rows[1+from] += fmt.Sprintf(" %5s ", matrixCell(m.value(p)))
 			}
 		}
 	}
@@ -118,8 +118,8 @@ func (g gauge) matrix(r *Record) []string {
 	return append([]string{title}, rows...)
 }
 
-// narrow keeps a figure within a cell.
-func narrow(value float64) string {
+// matrixCell keeps a figure within five characters.
+func matrixCell(value float64) string {
 	switch {
 	case value < 1:
 		return fmt.Sprintf("%.3f", value)
@@ -129,8 +129,8 @@ func narrow(value float64) string {
 	return short(value)
 }
 
-// standoutLines list the paths with wrong data, or else the slowest outliers.
-func standoutLines(r *Record) (lines []string) {
+// outlierLines list the paths with wrong data, or else the slowest outliers.
+func outlierLines(r *Record) (lines []string) {
 	const mostListed = 8
 	var paths []*Path
 	for i := range r.Paths {

@@ -32,21 +32,21 @@ func (p Port) Trouble() string {
 	return fmt.Sprintf("%s of %s (%s)", p.Device, p.Host, strings.Join(counts, ", "))
 }
 
-// portLines set the NICs' bytes beside those of the rows.
+// portLines compare the NICs' bytes with those of the rows.
 func portLines(r *Record) []string {
 	if r.Bytes == nil || r.Bytes.NIC == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("a rank's step has %s of rows off the node, and its RDMA ports sent %s",
+	return []string{fmt.Sprintf("per rank and step: %s of rows left the node, and the RDMA ports sent %s",
 		humanize.Bytes(uint64(r.Bytes.OffNode)), humanize.Bytes(uint64(*r.Bytes.NIC)))}
 }
 
 // verbsLines say how that transport wrote, if it carried traffic, and in which class any transport did.
 func verbsLines(r *Record) (lines []string) {
 	if r.Config.Fabric != "" {
-		writes := writesOf(r, "a write for each path")
+		writes := writesOf(r, "one write per path")
 		if r.System.QueuePairs > 1 {
-			writes = fmt.Sprintf("%d queue pairs on a path, %s", r.System.QueuePairs, writesOf(r, "a write for each"))
+			writes = fmt.Sprintf("%d queue pairs per path, %s", r.System.QueuePairs, writesOf(r, "one write per queue pair"))
 		}
 		lines = append(lines, fmt.Sprintf("verbs: %s fabric, %s", r.Config.Fabric, writes))
 	}
@@ -65,7 +65,7 @@ func verbsLines(r *Record) (lines []string) {
 
 func writesOf(r *Record, merged string) string {
 	if r.Config.RowsPerWrite > 0 {
-		return lists.Count(r.Config.RowsPerWrite, "row") + " a write"
+		return lists.Count(r.Config.RowsPerWrite, "row") + " per write"
 	}
 	return merged
 }

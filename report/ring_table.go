@@ -17,9 +17,9 @@ var ringColumns = []column{
 	caseColumns[0], caseColumns[len(caseColumns)-1],
 	{"", "paths", 8, countPaths(func(*Path) bool { return true })},
 	{"", "failed", 8, countPaths(func(p *Path) bool { return p.Status != StatusOK })},
-	{"latency", "median us", 11, latencyGauge.cell(0.5)},
-	{"one way", "median Gbit/s", 15, bandwidthGauge.cell(0.5)},
-	{"", "worst Gbit/s", 14, bandwidthGauge.cell(1)},
+	{"latency", "median us", 11, latencyMetric.cell(0.5)},
+	{"one way", "median Gbit/s", 15, bandwidthMetric.cell(0.5)},
+	{"", "worst Gbit/s", 14, bandwidthMetric.cell(1)},
 }
 
 // countPaths counts each once, whatever the number of sizes.
@@ -86,7 +86,7 @@ func counterLines(ports []Port) []string {
 			port.Host, port.Device, humanize.Bytes(port.Sent), humanize.Bytes(port.Received), cmp.Or(strings.Join(moved, ", "), "none"),
 		}, "\t"))
 	}
-	return section("counters that moved", rows)
+	return section("port counters during the run", rows)
 }
 
 func cableLines(ring *Ring) []string {

@@ -57,7 +57,7 @@ func loadLines(r *Record) (lines []string) {
 		lines = append(lines, line)
 	}
 	if r.Imbalance > 0 && r.World.Ranks > 1 && (c.Routing != "uniform" || c.ExpertMap != "") {
-		line := fmt.Sprintf("load imbalance %.2f: the rows that a step's busiest rank receives, over the mean", r.Imbalance)
+		line := fmt.Sprintf("load imbalance %.2f: the busiest rank's received rows divided by the mean", r.Imbalance)
 		if r.ImbalanceWithoutMap > 0 {
 			line += fmt.Sprintf("; %.2f without the map", r.ImbalanceWithoutMap)
 		}

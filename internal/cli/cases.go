@@ -130,7 +130,7 @@ func givenSettings(c *cli.Context) (map[string]setting, error) {
 }
 
 func casesOf(settings map[string]setting) ([]config.Case, error) {
-	if err := dropRivals(settings); err != nil {
+	if err := resolveConflicts(settings); err != nil {
 		return nil, err
 	}
 	if err := implyMode(settings); err != nil {
@@ -166,9 +166,9 @@ func implyMode(settings map[string]setting) error {
 	return nil
 }
 
-// dropRivals keeps, of two flags that set the same thing, the one from the later source.
-func dropRivals(settings map[string]setting) error {
-	for _, pair := range rivals {
+// resolveConflicts keeps, of two flags that set the same thing, the one from the later source.
+func resolveConflicts(settings map[string]setting) error {
+	for _, pair := range conflictingFlags {
 		a, b := settings[pair[0]], settings[pair[1]]
 		switch {
 		case a.source > b.source:

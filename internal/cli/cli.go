@@ -93,11 +93,12 @@ func (p *program) app() *cli.App {
 		{Name: "version", Usage: "show the version, the commit and the libraries found", Flags: []cli.Flag{formatFlag()}, Action: p.version},
 	}
 	prepare(commands)
-	return &cli.App{
+	app := &cli.App{
 		Name:      "epbench",
 		Usage:     "measure the expert-parallel dispatch and combine of mixture-of-experts models",
 		UsageText: "[mpirun ... | srun ...] epbench [flags]\nepbench COMMAND [flags]",
-		Description: "Flags marked * take a comma list, and every combination is measured.\n" +
+		Description: "Flags marked * take a comma list or a range, such as 1,8 or 1..4Kx2, and every combination is measured.\n" +
+			"In any whole number or size, K is 1024, M is 1024K and G is 1024M.\n" +
 			"Every flag can also be set as EPBENCH_<FLAG>, such as EPBENCH_NUM_PROCESSES.\n" +
 			fmt.Sprintf("A job has at most %d ranks, and a run at most %d cases.", config.MaxRanks, config.MaxCases),
 		Version:                   version.Number,
@@ -109,6 +110,8 @@ func (p *program) app() *cli.App {
 		ExitErrHandler:            func(*cli.Context, error) {},
 		DisableSliceFlagSeparator: true,
 	}
+	setHelp(app)
+	return app
 }
 
 // nixlNames are what NIXL's elastic.py calls some flags.
@@ -136,7 +139,7 @@ func formatFlag() cli.Flag {
 	return &cli.StringFlag{Name: "format", Usage: "table or json", DefaultText: formatTable}
 }
 
-// usageError makes the flag package's complaints one line in our own spelling.
+// usageError rewrites the flag package's errors as one line, with two dashes before a flag.
 func usageError(c *cli.Context, err error, _ bool) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
 		return fmt.Errorf("unknown flag %q; see %s --help", "--"+name, c.Command.HelpName)
@@ -174,7 +177,7 @@ func reserveStdout() (*os.File, error) {
 		err = unix.Dup3(unix.Stderr, unix.Stdout, 0)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("set standard output aside: %w", err)
+		return nil, fmt.Errorf("reserve standard output for results: %w", err)
 	}
 	return os.NewFile(uintptr(fd), "standard output"), nil
 }

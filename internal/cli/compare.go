@@ -24,24 +24,24 @@ var verdictPrinters = map[string]func(io.Writer, *compare.Result) error{
 
 func (p *program) compareCommand() *cli.Command {
 	return &cli.Command{
-		Name: "compare", Usage: "judge new results against a baseline, or the values of a flag against each other",
+		Name: "compare", Usage: "compare new results with a baseline, or the values of a flag with each other",
 		ArgsUsage: "OLD NEW", UsageText: "epbench compare OLD NEW [flags]\nepbench compare --by KEY PATH... [flags]", Action: p.compare,
 		Description: "Each path is a file or a folder of records, and each record is one sample.\n" +
 			"A slower, failed or missing case exits 3; with --by, only a failed one does.",
-		Flags: append(judgingFlags("also write the verdicts to this file, of any kind that report writes but .jsonl"),
-			&cli.StringFlag{Name: "by", Usage: "judge each value of this flag, env.NAME or label.KEY against the first that was measured"}),
+		Flags: append(comparisonFlags("also write the verdicts to this file, in any format that report writes except .jsonl"),
+			&cli.StringFlag{Name: "by", Usage: "compare each value of this flag, env.NAME or label.KEY with the first that was measured"}),
 	}
 }
 
 func criteriaFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "threshold", Usage: "the least change that matters", DefaultText: thresholdFallback},
-		&cli.StringFlag{Name: "metric", Usage: "the figure to judge: " + compare.MetricHelp, DefaultText: "p50"},
-		&cli.BoolFlag{Name: "strict", Usage: "an unclear case fails too", DisableDefaultText: true},
+		&cli.StringFlag{Name: "threshold", Usage: "the smallest change that counts as faster or slower", DefaultText: defaultThreshold},
+		&cli.StringFlag{Name: "metric", Usage: "the metric to compare: " + compare.MetricHelp, DefaultText: "p50"},
+		&cli.BoolFlag{Name: "strict", Usage: "also exit 3 for an unclear case", DisableDefaultText: true},
 	}
 }
 
-func judgingFlags(outputUsage string) []cli.Flag {
+func comparisonFlags(outputUsage string) []cli.Flag {
 	return append(criteriaFlags(),
 		&cli.StringFlag{Name: "format", Usage: "table, json or csv", DefaultText: formatTable},
 		&cli.StringSliceFlag{Name: "output", Usage: outputUsage + "; may repeat", KeepSpace: true})
@@ -57,7 +57,7 @@ func needBaseline(c *cli.Context, others ...string) error {
 	return nil
 }
 
-var thresholdFallback = fmt.Sprintf("%g%%", 100*compare.DefaultThreshold)
+var defaultThreshold = fmt.Sprintf("%g%%", 100*compare.DefaultThreshold)
 
 // percentage will not guess whether 0.5 is a half or a half of one per cent.
 func percentage(value string) (float64, error) {
@@ -79,7 +79,7 @@ type criteria struct {
 }
 
 func readCriteria(c *cli.Context) (j criteria, err error) {
-	if j.Threshold, err = read(c, "threshold", thresholdFallback, percentage); err != nil {
+	if j.Threshold, err = read(c, "threshold", defaultThreshold, percentage); err != nil {
 		return j, err
 	}
 	if j.Strict, err = read(c, "strict", "false", onOrOff); err != nil {
@@ -114,14 +114,14 @@ func warnOfSelfComparison(result *compare.Result) {
 	}
 }
 
-// A judging is what compare and report read from their flags.
-type judging struct {
+// comparisonOptions are what compare and report read from their flags.
+type comparisonOptions struct {
 	criteria
 	format string
 	files  []setting
 }
 
-func readJudging(c *cli.Context, checkName func(string) error, inputs []string) (j judging, err error) {
+func readComparisonOptions(c *cli.Context, checkName func(string) error, inputs []string) (j comparisonOptions, err error) {
 	if j.format, err = read(c, "format", formatTable, oneOf(formatTable, formatJSON, formatCSV)); err != nil {
 		return j, err
 	}
@@ -133,7 +133,7 @@ func readJudging(c *cli.Context, checkName func(string) error, inputs []string) 
 }
 
 // write tries every file, so that one that fails loses nothing.
-func (j judging) write(result *compare.Result) (err error) {
+func (j comparisonOptions) write(result *compare.Result) (err error) {
 	for _, file := range j.files {
 		err = errors.Join(err, formats.WriteComparison(file.value, result))
 	}
@@ -145,7 +145,7 @@ func (p *program) compare(c *cli.Context) error {
 	if p.launch.Task != 0 {
 		return nil
 	}
-	j, err := readJudging(c, formats.CheckForComparison, c.Args().Slice())
+	j, err := readComparisonOptions(c, formats.CheckForComparison, c.Args().Slice())
 	if err != nil {
 		return p.refuseAlone(err)
 	}

@@ -12,7 +12,7 @@ import (
 
 func (p *program) doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name: "doctor", Usage: "say what each node has, and what will hurt", Action: p.doctor,
+		Name: "doctor", Usage: "list each node's GPUs, NICs and libraries, and report configuration problems", Action: p.doctor,
 		Flags: append(joiningFlags(), formatFlag(), pythonFlag(),
 			&cli.StringFlag{Name: "timeout", Usage: timeoutUsage, DefaultText: timeoutFallback}),
 	}

@@ -32,7 +32,7 @@ func pythonFlag() cli.Flag {
 	return &cli.StringFlag{Name: "python", Usage: "the interpreter in which to look for engines", DefaultText: config.DefaultPython}
 }
 
-// engines needs no job: under a launcher, task 0 speaks for itself.
+// engines needs no job: under a launcher, only task 0 prints, about its own node.
 func (p *program) engines(c *cli.Context) error {
 	format, errFormat := readFormat(c)
 	timeout, errTimeout := read(c, "timeout", timeoutFallback, duration(config.MinTimeout))

@@ -48,7 +48,7 @@ func checkVariable(name, value string) error {
 		return errors.New("a variable cannot hold null beside other values, or a zero byte")
 	}
 	if name == "CUDA_VISIBLE_DEVICES" || name == "CUDA_DEVICE_ORDER" {
-		return errors.New("tasks deal out the GPUs before any case starts; set this variable for the whole job")
+		return errors.New("GPUs are assigned to ranks before any case starts; set this variable for the whole job")
 	}
 	for _, f := range measuringFlags() {
 		if name == variableOf(f.Names()[0]) {

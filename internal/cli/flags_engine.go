@@ -14,12 +14,12 @@ var engineFlags = []flag{
 		into(verbatim, func(c *config.Case) *string { return &c.Python })},
 	{"engine-option", "", "KEY=VALUE to pass to the engine, such as timeout_ms=5000; may repeat", repeated,
 		into(engineOptions, func(c *config.Case) *map[string]string { return &c.EngineOptions })},
-	{"use-tcp-store", "", "the default, and the opposite of --use-etcd", none, changesNothing},
-	{"skip-nic-discovery", "", "the default, and the opposite of --discover-nics", none, changesNothing},
+	{"use-tcp-store", "", "the default; overrides --use-etcd", none, changesNothing},
+	{"skip-nic-discovery", "", "the default; overrides --discover-nics", none, changesNothing},
 	{"disable-ll-nvlink", "", "the same as --nvlink-backend=none", none, disableNVLink},
 }
 
-// changesNothing is for a switch that only spells out a default. As a rival, it still overrides its opposite.
+// changesNothing is for a switch that only spells out a default. It still overrides its opposite.
 func changesNothing(_ *config.Case, value string) error {
 	_, err := onOrOff(value)
 	return err

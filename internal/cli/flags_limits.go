@@ -14,7 +14,7 @@ import (
 var limitFlags = []flag{
 	{"max-p99", "", "exit 3 if a 99th percentile is above this: microseconds, or a duration such as 2ms", one,
 		into(latencyLimit, func(c *config.Case) *time.Duration { return &c.MaxP99 })},
-	{"min-bandwidth", "", "exit 3 below this many logical GB/s; also such as 300Gbit/s, off_rank:40 or off_node:40", one,
+	{"min-bandwidth", "", "exit 3 below this many logical GB/s; also takes forms such as 300Gbit/s, off_rank:40 or off_node:40", one,
 		into(bandwidthLimit, func(c *config.Case) *config.Bandwidth { return &c.MinBandwidth })},
 }
 
@@ -31,7 +31,7 @@ func latencyLimit(value string) (time.Duration, error) {
 	return limit, nil
 }
 
-// bandwidthLimit heeds case in units, since Gb and GB differ eightfold.
+// bandwidthLimit is case-sensitive in units, since Gb and GB differ eightfold.
 func bandwidthLimit(value string) (limit config.Bandwidth, err error) {
 	limit.Of, value = config.Logical, strings.Join(strings.Fields(value), "")
 	if of, rest, found := strings.Cut(value, ":"); found {

@@ -26,16 +26,16 @@ func (p *program) measure(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	m, err := p.newMeasuring(c, cases)
+	m, err := p.newMeasureRequest(c, cases)
 	if err != nil {
 		return err
 	}
-	p.code = m.carryOut(p, func(task *job.Task, _ history) error { return bench.Run(task, cases, m.sysfs, m.out) })
+	p.code = m.run(p, func(task *job.Task, _ history) error { return bench.Run(task, cases, m.sysfs, m.out) })
 	return nil
 }
 
-// A measuring is a request to measure cases, from flags or from a sweep file.
-type measuring struct {
+// A measureRequest is a request to measure cases, from flags or from a sweep file.
+type measureRequest struct {
 	request
 	cases  []config.Case
 	out    *output
@@ -46,8 +46,8 @@ type measuring struct {
 	gate   *gate
 }
 
-func (p *program) newMeasuring(c *cli.Context, cases []config.Case) (m *measuring, err error) {
-	m = &measuring{cases: cases, dump: lookUp(c, "dump", "")}
+func (p *program) newMeasureRequest(c *cli.Context, cases []config.Case) (m *measureRequest, err error) {
+	m = &measureRequest{cases: cases, dump: lookUp(c, "dump", "")}
 	if m.out, err = newOutput(c, p.stdout); err != nil {
 		return nil, err
 	}
@@ -66,8 +66,8 @@ func (p *program) newMeasuring(c *cli.Context, cases []config.Case) (m *measurin
 	return m, nil
 }
 
-// carryOut joins the job, has it measure, and returns the exit code.
-func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error) int {
+// run joins the job, has it measure, and returns the exit code.
+func (m *measureRequest) run(p *program, measure func(*job.Task, history) error) int {
 	var past history
 	m.agreed = []any{m.cases, m.gate != nil}
 	setEnvForMPI(m.cases)
@@ -85,7 +85,7 @@ func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error)
 			past.Stored = told[0].Stored
 			err = measure(task, past)
 		}
-		var red bool
+		var regressed bool
 		switch {
 		case errors.Is(err, bench.ErrRefused) || errors.Is(err, errCannotResume):
 			return complainOnce(task, exitBadInput, err)
@@ -93,7 +93,7 @@ func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error)
 			unwritten := m.out.finish()
 			if m.gate != nil && task.Index == 0 {
 				var unjudged error
-				red, unjudged = m.gate.conclude(m.out, p.stdout)
+				regressed, unjudged = m.gate.conclude(m.out, p.stdout)
 				unwritten = errors.Join(unwritten, unjudged)
 			}
 			if unwritten != nil {
@@ -103,13 +103,13 @@ func (m *measuring) carryOut(p *program, measure func(*job.Task, history) error)
 		if err != nil {
 			return complainOnce(task, exitFailed, err)
 		}
-		m.out.sawMiss = m.out.sawMiss || red
+		m.out.sawMiss = m.out.sawMiss || regressed
 		return m.out.exitCode()
 	}, m.request)
 }
 
 // columns are the settings that vary between the rows of the table.
-func (m *measuring) columns() []report.Column {
+func (m *measureRequest) columns() []report.Column {
 	cases := slices.Clone(m.cases)
 	if m.gate != nil { // It may repeat any case.
 		for i := range cases {
@@ -120,7 +120,7 @@ func (m *measuring) columns() []report.Column {
 }
 
 // prepare checks the outputs, and reads the run's earlier records and the baseline.
-func (m *measuring) prepare() (past history, err error) {
+func (m *measureRequest) prepare() (past history, err error) {
 	inputs := m.inputs
 	for _, c := range m.cases {
 		for _, path := range filesNamedBy(c) {
@@ -143,7 +143,7 @@ func (m *measuring) prepare() (past history, err error) {
 	if err := checkDestinations(m.out.files, formats.Check, inputs); err != nil {
 		return past, err
 	}
-	return m.lookBack()
+	return m.loadHistory()
 }
 
 // filesNamedBy goes by the flags' values, so that it knows of any flag that takes a file.
@@ -160,7 +160,7 @@ func filesNamedBy(c config.Case) (paths []string) {
 	return paths
 }
 
-func (m *measuring) checkDumps() error {
+func (m *measureRequest) checkDumps() error {
 	checked := map[string]bool{}
 	for _, c := range m.cases {
 		if dump := m.dump; !checked[c.Dump] {

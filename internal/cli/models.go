@@ -15,7 +15,7 @@ func (p *program) modelsCommand() *cli.Command {
 	return &cli.Command{Name: "models", Usage: "list the presets for --model", Flags: []cli.Flag{formatFlag()}, Action: p.models}
 }
 
-// models needs no job: under a launcher, task 0 speaks for all.
+// models needs no job: under a launcher, only task 0 prints.
 func (p *program) models(c *cli.Context) error {
 	format, err := readFormat(c)
 	if err != nil || p.launch.Task != 0 {

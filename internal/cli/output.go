@@ -30,8 +30,8 @@ func outputFlags() []cli.Flag {
 		&cli.StringFlag{Name: "format", Usage: "table, json or csv", DefaultText: formatTable},
 		&cli.StringSliceFlag{Name: "output", KeepSpace: true,
 			Usage: "also write this file, as " + formats.Extensions() + "; .jsonl is appended to, the rest replaced; may repeat"},
-		&cli.StringFlag{Name: "run-id", Usage: "the name of this run in its records", DefaultText: "the time and some random letters"},
-		&cli.StringSliceFlag{Name: "label", Usage: "KEY=VALUE to keep in every record, with no part in matching cases; may repeat", KeepSpace: true},
+		&cli.StringFlag{Name: "run-id", Usage: "the name of this run in its records", DefaultText: "the time and a random suffix"},
+		&cli.StringSliceFlag{Name: "label", Usage: "KEY=VALUE to store in every record; ignored when cases are matched; may repeat", KeepSpace: true},
 		verboseFlag(),
 		&cli.StringFlag{Name: "progress", DefaultText: defaultProgress,
 			Usage: "report progress on standard error once a case has run this long: seconds, a duration such as 500ms, or 0 for never"},
@@ -143,7 +143,7 @@ func (o *output) Record(r *report.Record) error {
 	if o.stored != nil {
 		o.stored(r)
 	}
-	o.whole.keepUp()
+	o.whole.writeIfDue()
 	err := errors.Join(append(errs, unprinted)...)
 	o.unwritten = cmp.Or(err, o.unwritten)
 	return err

@@ -47,8 +47,8 @@ func (w *wholeFiles) add(r *report.Record) {
 	}
 }
 
-// keepUp spends at most a twentieth of the run's time, however long that gets.
-func (w *wholeFiles) keepUp() {
+// writeIfDue spends at most a twentieth of the run's time, however long that gets.
+func (w *wholeFiles) writeIfDue() {
 	began := time.Now()
 	if began.Before(w.due) {
 		return
@@ -68,7 +68,7 @@ func (w *wholeFiles) write() error {
 	}
 	var errs []error
 	for _, path := range w.paths {
-		if found, standsIn := w.found[path]; !standsIn || found.Equal(lastChange(path)) {
+		if found, isBackup := w.found[path]; !isBackup || found.Equal(lastChange(path)) {
 			errs = append(errs, formats.Write(path, w.records))
 		}
 	}

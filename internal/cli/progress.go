@@ -27,8 +27,8 @@ type progress struct {
 	delay time.Duration
 	// inTask says that this process takes the timed steps of the current case, so a line would fall inside their clock.
 	inTask bool
-	// unsaid is the part of the first case's header that has not been printed. It precedes the first line of progress.
-	unsaid    string
+	// pending is the part of the first case's header that has not been printed. It precedes the first line of progress.
+	pending   string
 	announced bool
 	warned    bool
 }
@@ -41,18 +41,18 @@ func (o *output) Announce(start bench.Start) {
 	start.Planned.Labels = o.labels
 	switch {
 	case p.announced && o.format == formatTable: // The first row came with all of its warnings.
-		p.unsaid = ""
+		p.pending = ""
 	case p.announced:
 	case o.format == formatTable:
 		var err error
-		p.unsaid, err = o.table.Begin(start.Planned)
+		p.pending, err = o.table.Begin(start.Planned)
 		o.unwritten = cmp.Or(err, o.unwritten)
 		// An urgent warning is one of the reasons for a degraded result, which lead the header's warnings.
-		p.warned = start.Urgent != "" && !strings.Contains(p.unsaid, "# degraded: ")
+		p.warned = start.Urgent != "" && !strings.Contains(p.pending, "# degraded: ")
 	default:
 		var header strings.Builder
 		deferred, _ := report.NewTable(&header).Begin(start.Planned) // A Builder cannot fail.
-		p.unsaid = header.String() + deferred
+		p.pending = header.String() + deferred
 	}
 	p.announced = true
 	if start.Urgent != "" && !p.warned {
@@ -89,8 +89,8 @@ func (p *progress) lines(log io.Writer, now func() time.Time, title string, step
 			return
 		}
 		due = elapsed + min(elapsed, longestGap*p.delay)
-		fmt.Fprintf(log, "%s# %s: %s, %v so far\n", p.unsaid, title, describeSteps(int(taken), steps), elapsed.Round(time.Second))
-		p.unsaid = ""
+		fmt.Fprintf(log, "%s# %s: %s, %v so far\n", p.pending, title, describeSteps(int(taken), steps), elapsed.Round(time.Second))
+		p.pending = ""
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 func TestProgressLinesComeAtGrowingIntervals(t *testing.T) {
-	p := &progress{delay: 10 * time.Second, unsaid: "# header\n"}
+	p := &progress{delay: 10 * time.Second, pending: "# header\n"}
 	var log strings.Builder
 	var now time.Time
 	update := p.lines(&log, func() time.Time { return now }, "e2e", 110)

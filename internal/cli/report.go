@@ -18,12 +18,12 @@ import (
 
 func (p *program) reportCommand() *cli.Command {
 	return &cli.Command{
-		Name: "report", Usage: "turn stored results into a page, or another format", ArgsUsage: "PATH...", Action: p.report,
+		Name: "report", Usage: "convert stored results to an HTML page or another format", ArgsUsage: "PATH...", Action: p.report,
 		Description: "Each PATH is a file or a folder of records. With no --output, they are printed.\n" +
-			"With --baseline the report is of the last night's verdicts, and the nights before give the page its trends.",
-		Flags: append(judgingFlags("write this file, as "+formats.Extensions()),
-			&cli.StringFlag{Name: "baseline", Usage: "judge the last night against this file or folder, as compare does"},
-			&cli.StringFlag{Name: "run-id", Usage: "report on this run alone; earlier ones only give the page its trends"},
+			"With --baseline the report has the verdicts of the latest night, and the page plots earlier nights as trends.",
+		Flags: append(comparisonFlags("write this file, as "+formats.Extensions()),
+			&cli.StringFlag{Name: "baseline", Usage: "compare the latest night with this file or folder, as compare does"},
+			&cli.StringFlag{Name: "run-id", Usage: "report on this run alone; earlier runs appear only in the trends"},
 			verboseFlag()),
 	}
 }
@@ -52,7 +52,7 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 			return nil, err
 		}
 	}
-	j, err := readJudging(c, checkName, slices.Concat(paths, []string{baseline.value}))
+	j, err := readComparisonOptions(c, checkName, slices.Concat(paths, []string{baseline.value}))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ type selection struct {
 	records, earlier []*report.Record
 }
 
-func convert(j judging, s selection) (err error) {
+func convert(j comparisonOptions, s selection) (err error) {
 	for _, file := range j.files {
 		switch {
 		case formats.IsStore(file.value):

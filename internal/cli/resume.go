@@ -35,8 +35,8 @@ func runID(value string) (string, error) {
 	return value, nil
 }
 
-// lookBack names the run, and finds its records if it is being resumed, and its baseline if it has one.
-func (m *measuring) lookBack() (h history, err error) {
+// loadHistory names the run, and finds its records if it is being resumed, and its baseline if it has one.
+func (m *measureRequest) loadHistory() (h history, err error) {
 	h.Run, h.Stored = m.out.run, config.Stored{}
 	if m.resume {
 		if h.records, err = m.out.readStore(); err != nil {
@@ -92,7 +92,7 @@ var errCannotResume = errors.New("--resume")
 
 // checkUnchanged refuses to go on with a run whose flags now mean something else, as when a model's
 // or a trace's file was edited, or the job has other GPUs. All tasks call it together.
-func (m *measuring) checkUnchanged(task *job.Task, past history) error {
+func (m *measureRequest) checkUnchanged(task *job.Task, past history) error {
 	if len(past.Stored) == 0 {
 		return nil
 	}
@@ -101,11 +101,11 @@ func (m *measuring) checkUnchanged(task *job.Task, past history) error {
 	})
 	planned := bench.Preview(task, begun, m.sysfs)
 	if task.Broken() {
-		return errors.New("the job broke down while it checked the stored cases")
+		return errors.New("the job failed while it checked the stored cases")
 	}
 	changes, err := job.Allgather(task, firstChange(past.records, planned))
 	if err == nil && changes[0] != "" {
-		err = fmt.Errorf("%w: run %s measured %s; put that back, or leave out --resume", errCannotResume, past.Run, changes[0])
+		err = fmt.Errorf("%w: run %s measured %s; undo that change, or leave out --resume", errCannotResume, past.Run, changes[0])
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 
 func (p *program) ringCommand() *cli.Command {
 	return &cli.Command{
-		Name: "ring", Usage: "work out a switchless RoCE ring; --mode=ring times it",
+		Name: "ring", Usage: "plan and check the cabling of a switchless RoCE ring; --mode=ring times it",
 		Subcommands: []*cli.Command{p.ringInventoryCommand(), p.ringPlanCommand(), p.ringMapCommand(), p.ringCheckCommand()},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
@@ -28,7 +28,7 @@ func (p *program) ringCommand() *cli.Command {
 
 func inventoryFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "inventory", Usage: "what ring inventory printed, or - for standard input"},
+		&cli.StringFlag{Name: "inventory", Usage: "the output of ring inventory, or - for standard input"},
 		&cli.StringFlag{Name: "hosts", Usage: "the hosts in rank order, such as a,b,c,d", DefaultText: "as in the inventory"},
 	}
 }
@@ -73,7 +73,7 @@ func inventoryFile(path string) (inventory ring.Inventory, err error) {
 	return inventory, err
 }
 
-// answer prints the result of a command that needs no job. Under a launcher, task 0 speaks.
+// answer prints the result of a command that needs no job. Under a launcher, only task 0 prints.
 func (p *program) answer(format string, value any, lines, warnings []string) {
 	if p.launch.Task != 0 {
 		return

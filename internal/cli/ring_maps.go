@@ -19,7 +19,7 @@ func (p *program) ringMapCommand() *cli.Command {
 		Name: "map", Usage: "show the peer map that one rank reads from the B12X_ROCE_* variables", Action: p.ringMap,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "ranks", Usage: upTo("the number of ranks", ring.MaxHosts)},
-			&cli.StringFlag{Name: "rank", Usage: "whose map to show, from 0"},
+			&cli.StringFlag{Name: "rank", Usage: "the rank whose map to show, from 0"},
 			&cli.StringFlag{Name: "hcas", Usage: upTo("the number of RDMA devices that the rank uses", mostHCAs)},
 			formatFlag(),
 		},
@@ -59,7 +59,7 @@ func (p *program) ringMap(c *cli.Context) error {
 
 func (p *program) ringCheckCommand() *cli.Command {
 	return &cli.Command{
-		Name: "check", Usage: "say whether the B12X_ROCE_* variables fit the cables, and both ends of each path", Action: p.ringCheck,
+		Name: "check", Usage: "check the B12X_ROCE_* variables against the cables, and against the other end of each path", Action: p.ringCheck,
 		Flags: append(inventoryFlags(), formatFlag(),
 			&cli.StringFlag{Name: "rank", Usage: "the rank that B12X_ROCE_PEER_HCA_MAP is for", DefaultText: "this host's"}),
 	}
@@ -79,21 +79,21 @@ func (p *program) ringCheck(c *cli.Context) error {
 		return err
 	}
 	warnings, err := plan.Check(envs)
-	misfits, readable := errors.AsType[ring.Misfits](err)
+	mismatches, readable := errors.AsType[ring.Misfits](err)
 	if err != nil && !readable {
 		return err
 	}
 	lines := []string{"the peer maps fit the cables, and both ends of every path agree"}
-	if misfits != nil {
-		lines, p.code = misfits, exitFailed
+	if mismatches != nil {
+		lines, p.code = mismatches, exitFailed
 	}
 	p.answer(format, struct {
 		OK       bool     `json:"ok"`
 		Problems []string `json:"problems"`
 		Warnings []string `json:"warnings"`
-	}{misfits == nil, append([]string{}, misfits...), append([]string{}, warnings...)}, lines, warnings)
-	if misfits != nil && p.launch.Task == 0 {
-		complain(exitFailed, misfits[:1])
+	}{mismatches == nil, append([]string{}, mismatches...), append([]string{}, warnings...)}, lines, warnings)
+	if mismatches != nil && p.launch.Task == 0 {
+		complain(exitFailed, mismatches[:1])
 	}
 	return nil
 }

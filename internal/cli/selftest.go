@@ -19,14 +19,14 @@ import (
 	"epbench/internal/selftest"
 )
 
-// heededBySelftest says whether a flag is about the cluster. Checks choose their own shapes.
-func heededBySelftest(name string) bool {
+// appliesToSelftest says whether a flag is about the cluster. Checks choose their own shapes.
+func appliesToSelftest(name string) bool {
 	return slices.Contains([]string{"engine", "transport", "device", "num-processes", "timeout", "seed", "inject"}, name) ||
 		slices.ContainsFunc(slices.Concat(engineFlags, networkFlags), func(f flag) bool { return f.name == name })
 }
 
 func (p *program) selftestCommand() *cli.Command {
-	flags := slices.DeleteFunc(measuringFlags(), func(f cli.Flag) bool { return !heededBySelftest(f.Names()[0]) })
+	flags := slices.DeleteFunc(measuringFlags(), func(f cli.Flag) bool { return !appliesToSelftest(f.Names()[0]) })
 	for _, f := range flags {
 		if f, isString := f.(*cli.StringFlag); isString && f.Usage[0] == '*' {
 			f.Usage = f.Usage[len("* "):] // here it takes one value
@@ -43,8 +43,8 @@ func (p *program) selftestCommand() *cli.Command {
 	}
 }
 
-// A selftesting is a request to run checks.
-type selftesting struct {
+// A selftestRequest is a request to run checks.
+type selftestRequest struct {
 	request
 	checks []selftest.Check
 	flags  config.Case
@@ -54,7 +54,7 @@ type selftesting struct {
 }
 
 func (p *program) selftest(c *cli.Context) (err error) {
-	s := &selftesting{files: outputFiles(c), stdout: p.stdout}
+	s := &selftestRequest{files: outputFiles(c), stdout: p.stdout}
 	if s.format, err = readFormat(c); err != nil {
 		return err
 	}
@@ -97,9 +97,9 @@ func readSelftestFlags(c *cli.Context) (config.Case, error) {
 	if err != nil {
 		return config.Case{}, err
 	}
-	maps.DeleteFunc(settings, func(name string, _ setting) bool { return !heededBySelftest(name) })
+	maps.DeleteFunc(settings, func(name string, _ setting) bool { return !appliesToSelftest(name) })
 	for _, f := range measureFlags {
-		if !heededBySelftest(f.name) && f.fallback != "" {
+		if !appliesToSelftest(f.name) && f.fallback != "" {
 			settings[f.name] = setting{f.name, f.fallback, fromDefault}
 		}
 	}
@@ -119,7 +119,7 @@ func readSelftestFlags(c *cli.Context) (config.Case, error) {
 	return cases[0], nil
 }
 
-func (s *selftesting) checkFiles(task *job.Task) error {
+func (s *selftestRequest) checkFiles(task *job.Task) error {
 	for _, file := range s.files {
 		err := selftest.CheckName(file.value)
 		if err == nil && task.Index == 0 {
@@ -132,7 +132,7 @@ func (s *selftesting) checkFiles(task *job.Task) error {
 	return nil
 }
 
-func (s *selftesting) run(task *job.Task) int {
+func (s *selftestRequest) run(task *job.Task) int {
 	suite, err := selftest.New(task, s.flags, s.sysfs)
 	if errors.Is(err, bench.ErrRefused) {
 		return complainOnce(task, exitBadInput, err)
@@ -152,7 +152,7 @@ func (s *selftesting) run(task *job.Task) int {
 		_ = s.save(task, results) // only the last time matters
 		result := suite.Run(check)
 		results = append(results, result)
-		say(result, result.Line())
+		say(result, result.Line(len(results), len(s.checks)))
 	}
 	if task.Index == 0 { // no other knows how the checks before a loss went
 		say(nil, selftest.Summary(results))
@@ -168,7 +168,7 @@ func (s *selftesting) run(task *job.Task) int {
 }
 
 // print writes a value as a line of JSON, or else its text. Nil is for the table only.
-func (s *selftesting) print(value any, text string) (err error) {
+func (s *selftestRequest) print(value any, text string) (err error) {
 	if s.format != formatJSON {
 		_, err = io.WriteString(s.stdout, text)
 	} else if value != nil {
@@ -178,7 +178,7 @@ func (s *selftesting) print(value any, text string) (err error) {
 }
 
 // save keeps files up to date. A pipe is written only once, at the end.
-func (s *selftesting) save(task *job.Task, results []selftest.Result) error {
+func (s *selftestRequest) save(task *job.Task, results []selftest.Result) error {
 	var errs []error
 	toCome := s.checks[len(results):]
 	for _, file := range s.files {

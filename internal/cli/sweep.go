@@ -20,10 +20,10 @@ func (p *program) sweepCommand() *cli.Command {
 	return &cli.Command{
 		Name: "sweep", Usage: "measure every case of a YAML file", ArgsUsage: "FILE", Action: p.sweep,
 		Description: "FILE has the keys settings, matrix and exclude, and under them any of the flags below, or env.NAME.\n" +
-			"The command line and EPBENCH_* variables win over it.",
+			"The command line and EPBENCH_* variables override it.",
 		Flags: slices.Concat([]cli.Flag{
 			&cli.BoolFlag{Name: "dry-run", Usage: "list the cases, and measure nothing", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "resume", Usage: "skip what the .jsonl output holds of the run that --run-id names, or else of this sweep's last", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "resume", Usage: "continue this sweep's latest run, or the one that --run-id names; skips the measurements in the .jsonl output", DisableDefaultText: true},
 		}, gateFlags(), measuringFlags()),
 	}
 }
@@ -33,7 +33,7 @@ func (p *program) sweep(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	m, err := p.newMeasuring(c, cases)
+	m, err := p.newMeasureRequest(c, cases)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (p *program) sweep(c *cli.Context) error {
 	if dry {
 		return p.dryRun(m)
 	}
-	p.code = m.carryOut(p, func(task *job.Task, past history) error {
+	p.code = m.run(p, func(task *job.Task, past history) error {
 		if err := m.checkUnchanged(task, past); err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func (p *program) sweep(c *cli.Context) error {
 
 // sweep returns only errors that all tasks share. A record that could not be written is task 0's
 // alone, and must not take it out of step with the others.
-func (m *measuring) sweep(task *job.Task, cases []config.Case, stored config.Stored, audience bench.Audience) error {
+func (m *measureRequest) sweep(task *job.Task, cases []config.Case, stored config.Stored, audience bench.Audience) error {
 	err := bench.Sweep(task, cases, stored, m.sysfs, audience)
 	if m.out.unwritten != nil && errors.Is(err, m.out.unwritten) {
 		return nil
@@ -94,11 +94,11 @@ func printWarnings(warnings []string) {
 }
 
 // dryRun needs no job, so it runs on a login node too.
-func (p *program) dryRun(m *measuring) error {
+func (p *program) dryRun(m *measureRequest) error {
 	if p.launch.Task != 0 {
 		return nil
 	}
-	past, err := m.lookBack()
+	past, err := m.loadHistory()
 	if err != nil {
 		return err
 	}

@@ -118,12 +118,12 @@ func (s *sweepPlan) sharedAxes(c *cli.Context, entries []sweep.Entry) (axes []ax
 	return axes, nil
 }
 
-// overlay lets later axes replace earlier ones of the same flag, or of its rival.
+// overlay lets later axes replace earlier ones of the same flag, or of a flag that conflicts with it.
 func overlay(earlier, later []axis) []axis {
 	return append(slices.DeleteFunc(slices.Clone(earlier), func(a axis) bool {
 		return slices.ContainsFunc(later, func(b axis) bool {
 			x, y := a.flag.name, b.flag.name
-			return x == y || slices.Contains(rivals, [2]string{x, y}) || slices.Contains(rivals, [2]string{y, x})
+			return x == y || slices.Contains(conflictingFlags, [2]string{x, y}) || slices.Contains(conflictingFlags, [2]string{y, x})
 		})
 	}), later...)
 }

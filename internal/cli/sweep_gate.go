@@ -32,8 +32,8 @@ type gate struct {
 
 func gateFlags() []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{Name: "baseline", Usage: "measure unclear cases again until they settle, and judge against this file or folder as compare does"},
-		&cli.StringFlag{Name: "max-repeat", Usage: "with --baseline: the most repeats of a case", DefaultText: strconv.Itoa(compare.DefaultMaxRepeat)},
+		&cli.StringFlag{Name: "baseline", Usage: "compare with this file or folder, and repeat unclear cases until they have a verdict"},
+		&cli.StringFlag{Name: "max-repeat", Usage: "with --baseline: the maximum number of repeats of a case", DefaultText: strconv.Itoa(compare.DefaultMaxRepeat)},
 	}, criteriaFlags()...)
 }
 
@@ -92,7 +92,7 @@ func extend(cases []config.Case, rounds map[string]compare.Round) (extended []co
 
 // settle measures round after round, until no case is both unclear and short of the most repeats.
 // All tasks call it together.
-func (m *measuring) settle(task *job.Task) error {
+func (m *measureRequest) settle(task *job.Task) error {
 	for !task.Broken() {
 		rounds, err := job.Scatter(task, func(func()) ([]map[string]compare.Round, error) {
 			return slices.Repeat([]map[string]compare.Round{m.gate.nextRounds(m.cases)}, task.Count), nil
@@ -124,7 +124,7 @@ func (e extraRound) Record(r *report.Record) error {
 }
 
 // conclude prints the verdicts, and puts them in the outputs that only sum records up.
-func (g *gate) conclude(out *output, stdout io.Writer) (red bool, err error) {
+func (g *gate) conclude(out *output, stdout io.Writer) (regressed bool, err error) {
 	result := compare.Judge(g.before, g.after, g.Options)
 	warnOfSelfComparison(result)
 	for _, file := range out.files {

@@ -12,7 +12,7 @@ import (
 	"epbench/internal/version"
 )
 
-// version needs no job: under a launcher, task 0 speaks for itself.
+// version needs no job: under a launcher, only task 0 prints, about its own node.
 func (p *program) version(c *cli.Context) error {
 	format, err := readFormat(c)
 	if err != nil || p.launch.Task != 0 {

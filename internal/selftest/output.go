@@ -32,8 +32,8 @@ func Heading(setting *report.Record) string {
 	return text + "#\n"
 }
 
-// Line is a result's row of the table.
-func (r Result) Line() string {
+// Line is a result's row of the table. It ends with how many checks of the total are done.
+func (r Result) Line(done, total int) string {
 	status, seconds := r.Status, fmt.Sprintf("%.2fs", r.Seconds)
 	switch r.Status {
 	case Failed:
@@ -43,7 +43,8 @@ func (r Result) Line() string {
 	}
 	// Errors quote hosts and libraries, which must not start a row or drive the terminal.
 	why := strings.Join(strings.FieldsFunc(cmp.Or(r.Error, r.Reason, r.detour), unicode.IsControl), " ")
-	return strings.TrimSpace(fmt.Sprintf("%-*s%-8s%7s  %s", nameWidth, r.Name, status, seconds, why)) + "\n"
+	row := strings.TrimSpace(fmt.Sprintf("%-*s%-8s%7s  %s", nameWidth, r.Name, status, seconds, why))
+	return fmt.Sprintf("%s  (%d of %d)\n", row, done, total)
 }
 
 // Count gives the number of results with a status.

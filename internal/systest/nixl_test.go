@@ -106,15 +106,15 @@ func TestNIXLHeader(t *testing.T) {
 	t.Parallel()
 	parallel(t, "two nodes", func(t *testing.T) {
 		header := onTwoNodes(t).run(t, small, brief, "--num-processes=2 --format=table").wantExit(0).stdout()
-		matches(t, header, `# inside a node: shm; between nodes: nixl \(UCX\); the host starts transfers\n`)
-		matches(t, header, `# NIXL: a write for each peer, metadata through the job, backend UCX: there is no RDMA device`)
+		matches(t, header, `# inside a node: shm; between nodes: nixl \(UCX\); host-initiated transfers\n`)
+		matches(t, header, `# NIXL: one write per peer, metadata through the job, backend UCX: there is no RDMA device`)
 		matches(t, header, `# settings: .*UCX_MM_ERROR_HANDLING=y UCX_NET_DEVICES=lo`)
 		matches(t, header, ` shm\+nixl .* verified`)
 	})
 	parallel(t, "one node", func(t *testing.T) {
 		header := alone.withNIXL(t).run(t, overNIXL, small, brief, "--nvlink-backend=none --rows-per-write=1 --format=table").wantExit(0).stdout()
-		matches(t, header, `# inside a node: nixl \(UCX\) over the network; between nodes: no traffic; the host starts transfers\n`)
-		matches(t, header, `# NIXL: 1 row a write, `)
+		matches(t, header, `# inside a node: nixl \(UCX\) over the network; between nodes: no traffic; host-initiated transfers\n`)
+		matches(t, header, `# NIXL: 1 row per write, `)
 	})
 }
 

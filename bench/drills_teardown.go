@@ -14,7 +14,7 @@ func (s *stepper) disconnectAndLook() error {
 		return err
 	}
 	s.worker.fault.BeginStep(0)
-	own := host.HoldingsOf(s.workingPID()).Mappings
+	own := host.ResourcesOf(s.workingPID()).Mappings
 	if err := s.engine.Connect(); err != nil {
 		return err
 	}
@@ -22,7 +22,7 @@ func (s *stepper) disconnectAndLook() error {
 		return err
 	}
 	return s.worker.tearDown(s.engine.Disconnect, func() error {
-		if left := host.HoldingsOf(s.workingPID()).Mappings - own; left > 0 {
+		if left := host.ResourcesOf(s.workingPID()).Mappings - own; left > 0 {
 			return fmt.Errorf("%d of its peers' buffers are still mapped after disconnecting", left)
 		}
 		if err := s.checkReceived(false); err != nil {
@@ -47,16 +47,16 @@ func (s *stepper) oneLife(end func() error) error {
 // keep some things from the first, and may free others a little late.
 func (s *stepper) countLeftovers() error {
 	rounds := s.asked.Rounds
-	var first host.Holdings
+	var first host.Resources
 	for life := range 1 + rounds {
 		if err := s.oneLife(s.tearDown); err != nil {
 			return err
 		}
 		if life == 0 {
-			first = host.HoldingsOf(s.workingPID())
+			first = host.ResourcesOf(s.workingPID())
 		}
 	}
-	last := host.HoldingsOf(s.workingPID())
+	last := host.ResourcesOf(s.workingPID())
 	for _, held := range []struct {
 		what  string
 		grown int64

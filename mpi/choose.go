@@ -13,7 +13,7 @@ const libraryVariable = "EPBENCH_MPI_LIB"
 // libraryNames only says where to look: the file itself tells what it is.
 var libraryNames = []string{"libmpi.so.40", "libmpi.so.12", "libmpich.so.12", "libmpi_abi.so.1", "libmpi.so"}
 
-// A need is what a launcher asks of a library.
+// A need is what a launcher requires of an MPI library.
 type need struct {
 	launcher string // as users know it
 	library  string // what fits, in words

@@ -36,7 +36,7 @@ type inbox struct {
 type sender struct {
 	task    int
 	claimed []C.mpi_probed // oldest first
-	current parcel         // for claimed[0], once it has started
+	current controlMessage // for claimed[0], once it has started
 	started time.Time
 }
 
@@ -94,7 +94,7 @@ func (in *inbox) take() (from int, message []byte, ok bool, err error) {
 // moveOn drops a sender's oldest message and sends it to the back of the line.
 func (in *inbox) moveOn(i int) {
 	s := in.senders[i]
-	s.claimed, s.current = s.claimed[1:], parcel{}
+	s.claimed, s.current = s.claimed[1:], controlMessage{}
 	in.senders = slices.Delete(in.senders, i, i+1)
 	if len(s.claimed) > 0 {
 		in.senders = append(in.senders, s)
@@ -124,7 +124,7 @@ func (s *sender) stalled() bool {
 func (s *sender) advance() (bool, error) {
 	if !s.receiving() {
 		next := s.claimed[0]
-		s.current, s.started = parcel{size: int(next.size)}, time.Now()
+		s.current, s.started = controlMessage{size: int(next.size)}, time.Now()
 		s.current.allocate()
 		made := C.mpi_start_receive(next.message, s.current.data, next.size)
 		if err := errorOf(made.error); err != nil {

@@ -9,17 +9,17 @@ import (
 	"unsafe"
 )
 
-// A parcel is a control message on its way in or out. Its bytes come from
-// malloc: MPI caches registrations, and would not see Go give pages back.
-type parcel struct {
+// A controlMessage is one that is being sent or received. Its bytes come from malloc, because MPI caches
+// registrations and would not see Go release the pages.
+type controlMessage struct {
 	data    unsafe.Pointer
 	size    int
 	request C.mpi_handle
 }
 
-func (p *parcel) allocate()     { p.data = C.malloc(C.size_t(p.size)) }
-func (p *parcel) bytes() []byte { return unsafe.Slice((*byte)(p.data), p.size) }
-func (p *parcel) free()         { C.free(p.data) }
+func (p *controlMessage) allocate()     { p.data = C.malloc(C.size_t(p.size)) }
+func (p *controlMessage) bytes() []byte { return unsafe.Slice((*byte)(p.data), p.size) }
+func (p *controlMessage) free()         { C.free(p.data) }
 
 // Send queues a copy of a control message of up to 1 GiB, and never blocks.
 // Messages to one task arrive in order. Call [World.Receive] while
@@ -34,7 +34,7 @@ func (w *World) Send(to int, message []byte) error {
 	if err := w.check(to, len(message)); err != nil {
 		return fmt.Errorf("send %d bytes to task %d: %w", len(message), to, err)
 	}
-	p := parcel{size: len(message)}
+	p := controlMessage{size: len(message)}
 	p.allocate()
 	copy(p.bytes(), message)
 	made := C.mpi_start_send(w.control, C.int(to), p.data, C.int(p.size))
@@ -68,7 +68,7 @@ func (w *World) Receive() (from int, message []byte, ok bool, err error) {
 func (w *World) Busy() bool { return len(w.outbox) > 0 || len(w.inbox.senders) > 0 }
 
 // An outbox holds the unfinished sends to each task, oldest first.
-type outbox map[int][]parcel
+type outbox map[int][]controlMessage
 
 // freeFinished stops at each task's first unfinished send, so that a backlog
 // to a stopped task does not slow every poll.

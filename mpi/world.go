@@ -109,8 +109,8 @@ func hideSlurm() (restore func()) {
 	}
 }
 
-// agreesWith catches a library that did not hear the launcher. Where that
-// gives no count, task 0 cannot tell, but every other task can.
+// agreesWith detects a library that did not get its rank and size from the launcher. If the launcher gives
+// no task count, task 0 cannot detect that, but every other task can.
 func (w *World) agreesWith(l Launch) error {
 	if w.rank == l.Task && (w.size == l.Tasks || l.Tasks == 0) {
 		return nil
@@ -143,8 +143,8 @@ func (w *World) Finalize() error {
 	if code := C.mpi_leave(); code != 0 {
 		return fmt.Errorf("finalise %s: MPI error %d", w.library.Path, code)
 	}
-	// Newer MPICH takes leave of the launcher in an atexit handler, which Go
-	// never runs. The launcher would take our exit for a crash, and kill the rest.
+	// Newer MPICH tells the launcher of a clean exit in an atexit handler, which Go never runs. The
+	// launcher would treat this exit as a crash, and kill the other tasks.
 	if w.library.ABI != openMPIABI.name && !dl.Static {
 		C.mpi_run_exit_handlers()
 	}

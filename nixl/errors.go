@@ -31,7 +31,7 @@ func (s status) Error() string {
 	case C.CAPI_ERROR_BACKEND:
 		return "NIXL's backend failed"
 	case C.CAPI_ERROR_NOT_FOUND:
-		return "not connected, or no longer"
+		return "not connected, or no longer connected"
 	case C.EPNIXL_NO_MEMORY:
 		return "out of memory"
 	case C.EPNIXL_STRANGER:

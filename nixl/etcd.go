@@ -51,7 +51,7 @@ func (a *Agent) Fetch(peers ...int) error {
 		return err
 	}
 	deadline := time.Now().Add(a.etcd.Timeout)
-	// NIXL would serve them in turn too, but make Close wait out each absentee.
+	// NIXL would also fetch them one by one, but Close would then wait for each missing peer's timeout.
 	for _, peer := range peers {
 		if err := a.fetch(peer, deadline); err != nil {
 			return err
@@ -94,8 +94,8 @@ func (a *Agent) usesEtcd() error {
 	return nil
 }
 
-// bound leaves destroy running if it outlasts the timeout: it waits for every
-// request to etcd, and they cannot be cancelled.
+// bound returns after the timeout even if destroy is still running. Destroy waits for every request to
+// etcd, and those cannot be cancelled.
 func (e *Etcd) bound(destroy func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- destroy() }()

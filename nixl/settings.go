@@ -12,8 +12,8 @@ import (
 func setDefaults(library string, neverBlock bool) error {
 	// UCX would log to standard output, among the results.
 	defaults := map[string]string{"UCX_LOG_FILE": "stderr"}
-	// NIXL wants to hear of dead peers. Unless shared memory offers that, UCX
-	// sends notifications by TCP even inside a node. Unused, it draws a warning.
+	// NIXL requires peer error handling. Unless shared memory offers that, UCX sends notifications by TCP
+	// even inside a node. Setting it where it is unused draws a warning.
 	if allowsSharedMemory(os.Getenv("UCX_TLS")) {
 		defaults["UCX_MM_ERROR_HANDLING"] = "y"
 	}

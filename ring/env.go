@@ -30,21 +30,21 @@ type Env struct {
 
 // ReadEnv reads the variables with a function such as os.Getenv.
 func ReadEnv(getenv func(string) string) Env {
-	get := func(name string) string { return strings.TrimRightFunc(clean(getenv(name)), isLitterOr(";,")) }
+	get := func(name string) string { return strings.TrimRightFunc(clean(getenv(name)), isPaddingOr(";,")) }
 	return Env{
 		Map: get(mapVariable), Maps: get(mapsVariable), OppositePaths: get(oppositeVariable), Ring: get(ringVariable),
 		HCAs: cmp.Or(get(hcaVariable), get("NCCL_IB_HCA")), GIDIndex: cmp.Or(get(gidVariable), get("NCCL_IB_GID_INDEX")),
 	}
 }
 
-// isLitterOr matches what editors, shells and docker --env-file leave round a value.
-func isLitterOr(more string) func(rune) bool {
+// isPaddingOr matches the characters that editors, shells and docker --env-file leave around a value.
+func isPaddingOr(more string) func(rune) bool {
 	return func(r rune) bool {
 		return unicode.IsSpace(r) || strings.ContainsRune("\"'‘’“”\\\ufeff\u200b"+more, r)
 	}
 }
 
-func clean(text string) string { return strings.TrimFunc(text, isLitterOr("")) }
+func clean(text string) string { return strings.TrimFunc(text, isPaddingOr("")) }
 
 // Devices returns those that the list of HCAs chooses, or all if there is none.
 // A name that matches no device is kept.

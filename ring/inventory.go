@@ -139,7 +139,7 @@ func eachKey(object []byte, noun string, visit func(key string, value []byte) er
 		}
 		key := strings.TrimSpace(fmt.Sprint(token))
 		if key == "" || strings.ContainsFunc(key, unicode.IsControl) {
-			return fmt.Errorf("%q is no name for a %s", key, noun)
+			return fmt.Errorf("%q is not a valid %s name", key, noun)
 		}
 		if seen[key] {
 			return fmt.Errorf("%s %q appears twice", noun, key)

@@ -22,71 +22,71 @@ func (l Link) reversed() Link { return Link{l.To, l.From} }
 
 func (l Link) String() string { return fmt.Sprintf("%v - %v", l.From, l.To) }
 
-// A seat is a rank and an HCA index.
-type seat struct{ rank, hca int }
+// A portID is a rank and an HCA index.
+type portID struct{ rank, hca int }
 
-func (e End) seat() seat { return seat{e.Rank, e.HCA()} }
+func (e End) portID() portID { return portID{e.Rank, e.HCA()} }
 
 // wiring holds the link that leaves each port.
-type wiring map[seat]Link
+type wiring map[portID]Link
 
-func (w wiring) join(a, b End) { w[a.seat()], w[b.seat()] = Link{a, b}, Link{b, a} }
+func (w wiring) join(a, b End) { w[a.portID()], w[b.portID()] = Link{a, b}, Link{b, a} }
 
 func (w wiring) has(e End) bool {
-	_, linked := w[e.seat()]
+	_, linked := w[e.portID()]
 	return linked
 }
 
 // findLinks pairs up the ports of each subnet and domain.
 func findLinks(ends []End) (wiring, error) {
 	w := wiring{}
-	var lonely []End
+	var unpaired []End
 	for _, e := range ends {
 		if !e.addressed() {
 			continue
 		}
-		fellows := filter(ends, func(o End) bool { return o.meets(e) && o.Domain == e.Domain })
+		sharers := filter(ends, func(o End) bool { return o.meets(e) && o.Domain == e.Domain })
 		if twins := filter(ends, func(o End) bool { return o.Addr() == e.Addr() }); len(twins) > 1 {
-			return nil, fmt.Errorf("%s have one address, %v; give each its own", list(twins), e.Addr())
+			return nil, fmt.Errorf("%s have the same address, %v; give each its own", list(twins), e.Addr())
 		}
-		partners := filter(fellows, func(o End) bool { return !o.is(e) })
+		partners := filter(sharers, func(o End) bool { return !o.is(e) })
 		switch {
 		case len(partners) == 0:
-			lonely = append(lonely, e)
-		case len(partners) > 1 && len(hostsOf(fellows)) > 2:
-			return nil, noRing("%s share %v, as on a switch; in a ring, give each cable a subnet of its own", list(fellows), e.subnet.Masked())
+			unpaired = append(unpaired, e)
+		case len(partners) > 1 && len(hostsOf(sharers)) > 2:
+			return nil, noRing("%s share %v, as on a switch; in a ring, give each cable a subnet of its own", list(sharers), e.subnet.Masked())
 		case len(partners) > 1 || partners[0].Rank == e.Rank:
-			return nil, noRing("%s share %v, so the addresses do not say where the cables run; give each cable a subnet of its own", list(fellows), e.subnet.Masked())
+			return nil, noRing("%s share %v, so the addresses do not say where the cables run; give each cable a subnet of its own", list(sharers), e.subnet.Masked())
 		default:
 			w.join(e, partners[0])
 		}
 	}
 	if len(w) > 0 && len(hostsOf(ends)) == 2 {
-		lonely = filter(lonely, func(e End) bool { return !w.leadsElsewhere(e, ends) })
+		unpaired = filter(unpaired, func(e End) bool { return !w.leadsElsewhere(e, ends) })
 	}
-	return w, explainLonely(lonely, len(w) > 0)
+	return w, explainUnpaired(unpaired, len(w) > 0)
 }
 
-// leadsElsewhere says whether a pair can do without a port that has no partner: it
-// is down, or on a plug that is not theirs, as with two neighbours in a larger ring.
+// leadsElsewhere says whether a pair of nodes can ignore a port that has no partner. It can if the port is
+// down, or is on another plug, as with two neighbours in a larger ring.
 func (w wiring) leadsElsewhere(e End, ends []End) bool {
-	_, plugInUse := w[seat{e.Rank, e.HCA() ^ 2}]
+	_, plugInUse := w[portID{e.Rank, e.HCA() ^ 2}]
 	return e.Down() || !plugInUse && !slices.ContainsFunc(ends, func(o End) bool { return o.Rank != e.Rank && o.meets(e) })
 }
 
-// explainLonely says what is wrong with addressed ports that have no partner.
-func explainLonely(lonely []End, anyLink bool) error {
-	if len(lonely) == 0 {
+// explainUnpaired says what is wrong with addressed ports that have no partner.
+func explainUnpaired(unpaired []End, anyLink bool) error {
+	if len(unpaired) == 0 {
 		return nil
 	}
-	for _, e := range lonely {
-		if across := filter(lonely, func(o End) bool { return o.meets(e) && o.Rank != e.Rank }); len(across) > 0 {
+	for _, e := range unpaired {
+		if across := filter(unpaired, func(o End) bool { return o.meets(e) && o.Rank != e.Rank }); len(across) > 0 {
 			return fmt.Errorf("%v (domain %d) and %v (domain %d) share %v, a link across domains; on one of these hosts, move that address to the same plug's device in the other domain",
 				e, e.Domain, across[0], across[0].Domain, e.subnet.Masked())
 		}
 	}
-	names := make([]string, len(lonely))
-	for i, e := range lonely {
+	names := make([]string, len(unpaired))
+	for i, e := range unpaired {
 		if names[i] = fmt.Sprintf("%v (%s)", e, e.IPv4); e.Down() {
 			names[i] += ", which is down"
 		}
@@ -112,8 +112,8 @@ func (w wiring) checkDomains(ends []End) error {
 	var culprit [2]Link
 	worst := 0
 	for _, e := range filter(ends, w.has) {
-		here := w[e.seat()]
-		twin, found := w[seat{e.Rank, e.HCA() ^ 2}]
+		here := w[e.portID()]
+		twin, found := w[portID{e.Rank, e.HCA() ^ 2}]
 		if !found {
 			return fmt.Errorf("the cable %v has no link in domain %d, which other cables use; address both of its ends there too", here, 1-e.Domain)
 		}

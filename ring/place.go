@@ -14,7 +14,7 @@ import (
 // mostPorts bounds the work on a node that is no part of a ring.
 const mostPorts = 64
 
-// An End is a port in its place.
+// An End is a port with its position in the ring.
 type End struct {
 	Port
 	Host   string
@@ -51,7 +51,7 @@ var (
 // A card is a PCI device, whose functions are its ports.
 type card [3]int64
 
-// sparkCards are a DGX Spark's two views of its NIC.
+// sparkCards are the two PCI addresses at which a DGX Spark's NIC appears.
 var sparkCards = []card{{0, 1, 0}, {2, 1, 0}}
 
 // locate reads the PCI address, or failing that the names.

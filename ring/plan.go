@@ -66,7 +66,7 @@ func New(inv Inventory) (*Plan, error) {
 func (p *Plan) walk(w wiring, domains []int) error {
 	leave := func(rank, number int) (cable []Link) {
 		for _, domain := range domains {
-			if link, found := w[seat{rank, 2*domain + number}]; found {
+			if link, found := w[portID{rank, 2*domain + number}]; found {
 				cable = append(cable, link)
 			}
 		}
@@ -76,7 +76,7 @@ func (p *Plan) walk(w wiring, domains []int) error {
 	for rank, host := range p.Hosts {
 		for number := range 2 {
 			if leave(rank, number) == nil {
-				open = append(open, p.describe(host, seat{rank, 2*domains[0] + number}))
+				open = append(open, p.describe(host, portID{rank, 2*domains[0] + number}))
 			}
 		}
 	}
@@ -95,7 +95,7 @@ func (p *Plan) walk(w wiring, domains []int) error {
 	for rank := range p.Hosts {
 		if !slices.Contains(p.Order, rank) {
 			inside, outside := p.Cables[0][0], leave(rank, 0)[0]
-			return fmt.Errorf("there are separate rings: %s close one without %s; exchange the plugs of %v and %v, and their addresses, or choose one ring with --hosts",
+			return fmt.Errorf("there are separate rings: %s form one without %s; exchange the plugs of %v and %v, and their addresses, or choose one ring with --hosts",
 				list(p.RingOrder()), list(filter(p.Hosts, func(h string) bool { return !slices.Contains(p.RingOrder(), h) })), inside.From, outside.From)
 		}
 	}
@@ -103,8 +103,8 @@ func (p *Plan) walk(w wiring, domains []int) error {
 }
 
 // describe names a port that the inventory may lack.
-func (p *Plan) describe(host string, s seat) string {
-	if found := filter(p.ends[s.rank], func(e End) bool { return e.seat() == s }); found != nil {
+func (p *Plan) describe(host string, s portID) string {
+	if found := filter(p.ends[s.rank], func(e End) bool { return e.portID() == s }); found != nil {
 		return found[0].String()
 	}
 	return fmt.Sprintf("%s port %d", host, s.hca%2)

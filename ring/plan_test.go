@@ -21,7 +21,7 @@ func TestMiscablingNamesHostsPortsAndTheFix(t *testing.T) {
 		"a typing error": {spoil: func(v Inventory) { v[1].Ports[0].IPv4 = "10.0.9.1/24" },
 			want: []string{"no partner for n1 enp1s0f0np0 (10.0.9.1/24) and n2 enp1s0f1np1 (10.0.1.2/24)"}},
 		"a prefix that leaves the partner out": {spoil: func(v Inventory) { v[1].Ports[0].IPv4 = "10.0.1.1/31" }, want: []string{"no partner for n1 enp1s0f0np0"}},
-		"one address twice":                    {spoil: func(v Inventory) { v[1].Ports[1].IPv4 = "10.0.0.1/24" }, want: []string{"n0 enp1s0f0np0 and n1 enp1s0f1np1 have one address"}},
+		"one address twice":                    {spoil: func(v Inventory) { v[1].Ports[1].IPv4 = "10.0.0.1/24" }, want: []string{"n0 enp1s0f0np0 and n1 enp1s0f1np1 have the same address"}},
 		"no prefix":                            {spoil: func(v Inventory) { v[3].Ports[2].IPv4 = "10.1.3.1" }, want: []string{"n3 enP2p1s0f0np0", "with its prefix"}},
 		"a line": {spoil: func(v Inventory) {
 			v[3].Ports[0].IPv4, v[3].Ports[2].IPv4, v[0].Ports[1].IPv4, v[0].Ports[3].IPv4 = "", "", "", ""
@@ -31,7 +31,7 @@ func TestMiscablingNamesHostsPortsAndTheFix(t *testing.T) {
 		"two rings": {spoil: func(v Inventory) {
 			swapAddresses(&v[0].Ports[1], &v[2].Ports[1])
 			swapAddresses(&v[0].Ports[3], &v[2].Ports[3])
-		}, want: []string{"separate rings: n0 and n1 close one without n2 and n3", "n0 enp1s0f0np0 and n2 enp1s0f0np0"}},
+		}, want: []string{"separate rings: n0 and n1 form one without n2 and n3", "n0 enp1s0f0np0 and n2 enp1s0f0np0"}},
 		"a switch": {spoil: func(v Inventory) {
 			for rank := range v {
 				v[rank].Ports = []Port{{Netdev: sparkNetdevs[0], IPv4: fmt.Sprintf("10.0.0.%d/24", rank+1)}}
@@ -94,7 +94,7 @@ func TestPCIAddressesWinOverNames(t *testing.T) {
 		if p.PeerMaps() != want || p.Variables()[0][hcaVariable] != "mlx5_0,mlx5_1,mlx5_2,mlx5_3" {
 			t.Errorf("%s: got %v", name, p.Variables()[0])
 		}
-		wantText(t, name, p.Warnings, "left out as no part of the ring: n0 enP7s7")
+		wantText(t, name, p.Warnings, "left out because they are not part of the ring: n0 enP7s7")
 	}
 }
 

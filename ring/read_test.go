@@ -47,7 +47,7 @@ func TestBadInventories(t *testing.T) {
 		{`{"a":{"p":{}}}`, `host "a" has no "ports"`},
 		{`{"a":{"ports":{"p":"10.0.0.1/24"}}}`, `port "p" must be an object`},
 		{`{"a":{"ports":{"p":{"mtu":"9000"}}}}`, `"mtu" cannot be a JSON string`},
-		{`{"a\nb":{"ports":{}}}`, "no name for a host"},
+		{`{"a\nb":{"ports":{}}}`, "not a valid host name"},
 		{`{"a":{"ports":{"p":{"rdma_device":"a\nb"}}}}`, "control character"},
 		{string(large), "limit of 64 hosts"},
 		{strings.Repeat(" ", largestInventory+1), "limit of 4 MiB"},

@@ -33,7 +33,7 @@ func (p *Plan) warn(w wiring, ignored []End) {
 	}
 	ignored = append(ignored, filter(slices.Concat(p.ends...), func(e End) bool { return e.addressed() && !w.has(e) })...)
 	if len(ignored) > 0 {
-		p.warnf("left out as no part of the ring: %s", list(ignored))
+		p.warnf("left out because they are not part of the ring: %s", list(ignored))
 	}
 }
 

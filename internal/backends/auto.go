@@ -46,7 +46,7 @@ func (c chooser) chooseNetwork() (Paths, []string, error) {
 		seen = append(seen, next)
 	}
 	if best == nil {
-		return Paths{}, nil, noWay(seen)
+		return Paths{}, nil, noTransportError(seen)
 	}
 	var notes []string
 	for _, other := range slices.DeleteFunc(seen, func(other candidate) bool { return other.name == best.name }) {
@@ -55,9 +55,9 @@ func (c chooser) chooseNetwork() (Paths, []string, error) {
 	return best.paths, notes, nil
 }
 
-// bestGradeOf is the most that can be shown of a transport. NCCL does not say whether it
-// copies through the host, and MPI cannot have a trial, so neither displaces a known path
-// with the same flaw.
+// bestGradeOf is the best grade that a transport can be shown to have. NCCL does not say whether it copies
+// through the host, and MPI cannot be given a trial, so neither replaces a known path that has the same
+// flaw.
 func (c chooser) bestGradeOf(t Transport) grade {
 	switch {
 	case t.InTask && !c.Slingshot:
@@ -95,17 +95,17 @@ func (c chooser) examine(t Transport) (candidate, error) {
 	return result, nil
 }
 
-// noWay holds the transports, none of which could be used.
-type noWay []candidate
+// A noTransportError lists the transports that were tried, none of which could be used.
+type noTransportError []candidate
 
-func (n noWay) Unwrap() (reasons []error) {
+func (n noTransportError) Unwrap() (reasons []error) {
 	for _, c := range n {
 		reasons = append(reasons, fmt.Errorf("%s %w", c.name, c.flaw))
 	}
 	return reasons
 }
 
-func (n noWay) Error() string {
+func (n noTransportError) Error() string {
 	reasons := strings.ReplaceAll(errors.Join(n.Unwrap()...).Error(), "\n", ". ")
 	return "--transport=auto found no way to join the ranks: " + reasons
 }

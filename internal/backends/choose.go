@@ -22,7 +22,7 @@ type Topology struct {
 	// NoRDMAForUCX says what keeps UCX off the RDMA ports, and NoVerbs why some
 	// node cannot run that transport.
 	NoRDMAForUCX, NoVerbs string
-	// Ring says that only verbs knows the way between the nodes.
+	// Ring says that the nodes form a ring, on which only verbs can route.
 	Ring bool
 	// Slingshot says that the nodes have HPE's network, which only NCCL and MPI can use.
 	Slingshot bool
@@ -52,8 +52,7 @@ type chooser struct {
 	try Trial
 }
 
-// Choose resolves --transport and --nvlink-backend. Its notes say what auto
-// passed over, and why.
+// Choose resolves --transport and --nvlink-backend. Its notes say what auto skipped, and why.
 func Choose(c Request, top Topology, try Trial) (paths Paths, notes []string, err error) {
 	ch := chooser{c, top, try}
 	if c.Transport != config.Auto {
@@ -115,8 +114,8 @@ func (c chooser) assign(t Transport) (paths Paths) {
 
 func (c chooser) fits(t Transport, paths Paths) error {
 	switch {
-	case t.Rigid && c.Needs.Elastic:
-		return errors.New("cannot outlive a rank or take in a new one, as --mode=elastic needs; use shm, nixl or verbs")
+	case t.FixedRanks && c.Needs.Elastic:
+		return errors.New("cannot survive the loss of a rank or add a new one, as --mode=elastic needs; use shm, nixl or verbs")
 	case c.Proxied && (t.InTask || t.OwnGPU):
 		return errors.New("cannot serve an engine whose kernels wait on the GPU; use shm, nixl or verbs, or --engine=builtin")
 	case t.Local && c.Nodes > 1:
@@ -166,7 +165,7 @@ func (c chooser) fitsLibfabric(paths Paths) error {
 		connections *= 2
 	}
 	if connections > libfabricConnections {
-		return fmt.Errorf("needs %d connections from one rank, and NIXL's LIBFABRIC backend allows an agent %d in its life; "+
+		return fmt.Errorf("needs %d connections from one rank, and NIXL's LIBFABRIC backend allows only %d in an agent's lifetime; "+
 			"use fewer nodes, or --transport=nccl", connections, libfabricConnections)
 	}
 	return nil

@@ -93,7 +93,7 @@ func TestChoose(t *testing.T) {
 		{"auto", slingshot, "", "shm/mpi/", "would not go by RDMA: Slingshot"},
 
 		{"auto", efa(32), "", "shm/nixl/", ""},
-		{"auto", efa(33), "", "shm/nccl/", "needs 256 connections from one rank, and NIXL's LIBFABRIC backend allows an agent 255"},
+		{"auto", efa(33), "", "shm/nccl/", "needs 256 connections from one rank, and NIXL's LIBFABRIC backend allows only 255"},
 		{"nixl", efa(32), "", "nixl/nixl/", ""},
 		{"nixl", efa(33), "", "", "needs 263 connections"},
 		{"auto//control", efa(16), "", "shm/nixl/", ""},

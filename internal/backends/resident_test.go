@@ -59,7 +59,7 @@ func TestEachFenceIsNeeded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wrongData := regexp.MustCompile(`were damaged|elements are wrong|rows were counted`)
+	wrongData := regexp.MustCompile(`were corrupted|elements are wrong|rows were counted`)
 	tried := 0
 	for i, text := range strings.Split(string(source), "\n") {
 		var setups []setup

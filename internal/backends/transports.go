@@ -42,8 +42,8 @@ type Transport struct {
 	InTask bool
 	// OwnGPU transports need each rank to have a GPU to itself.
 	OwnGPU bool
-	// Rigid transports join a fixed set of ranks, and end with the first to die.
-	Rigid bool
+	// FixedRanks transports join a fixed set of ranks, and fail when any of them dies.
+	FixedRanks bool
 	// MayStage transports give GPU memory to a NIC if they can, and otherwise need a copy on the host.
 	MayStage bool
 	// CutsWrites transports heed a round's WriteSize, and the others send each peer one message.
@@ -70,11 +70,11 @@ var Transports = []Transport{
 		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return verbstransport.Open(e, s.Verbs) },
 	},
 	{
-		Name: NCCL, Rigid: true, OwnGPU: true, LargeLibrary: true, Find: func() Library { return found(nccl.Find()) },
+		Name: NCCL, FixedRanks: true, OwnGPU: true, LargeLibrary: true, Find: func() Library { return found(nccl.Find()) },
 		Open: func(e transport.Env, _ Settings) (transport.Transport, error) { return nccl.Open(e) },
 	},
 	{
-		Name: MPI, Rigid: true, InTask: true,
+		Name: MPI, FixedRanks: true, InTask: true,
 		Open: func(e transport.Env, s Settings) (transport.Transport, error) { return mpitransport.Open(e, s.World) },
 	},
 }

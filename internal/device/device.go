@@ -1,5 +1,5 @@
-// Package device is the seam between dispatch and combine and the hardware
-// that holds their bytes.
+// Package device is the interface between an engine and the hardware that holds its buffers and runs its
+// kernels.
 //
 // Callers assume the least: that the host cannot touch a device's memory, and
 // that a kernel finishes some time after its launch.

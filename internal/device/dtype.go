@@ -21,8 +21,8 @@ const (
 // GroupSize is the number of channels that share a scale in FP8.
 const GroupSize = 128
 
-// A Format is the shape of a dispatched token. The arithmetic is with those who
-// do it, and each of them refuses a DType that it does not know.
+// A Format is the layout of a dispatched token. Quantising is left to the kernels and the checker, each of
+// which refuses a DType that it does not know.
 type Format struct {
 	// Name is the value of --dtype.
 	Name        string

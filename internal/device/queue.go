@@ -9,10 +9,10 @@ type Queuer interface {
 
 // A Queue runs groups of steps that were submitted ahead, and times them on the device.
 //
-// In each Phase of a step the device meets its peers. It meets the mapped ones itself,
-// through flags. For the others it rings a doorbell, and waits until the host opens a gate.
-// All ranks submit the same groups, though only some may be Held. From Submit until a Poll
-// finds the queue idle, the host must make no call that waits for the device.
+// In each Phase of a step the device synchronises with its peers. With mapped peers it does so itself,
+// through flags. For the others it rings a doorbell, and waits until the host opens a gate. All ranks
+// submit the same groups, though only some may be Held. From Submit until a Poll finds the queue idle, the
+// host must make no call that waits for the device.
 type Queue interface {
 	// SetPeers describes every rank, this one included, for the groups that follow.
 	SetPeers([]QueuePeer) error
@@ -56,8 +56,8 @@ type QueueSetup struct {
 	Relayed, NICWrites bool
 	// Graph has groups replayed from a graph.
 	Graph bool
-	// Patience bounds each wait on the device.
-	Patience time.Duration
+	// WaitTimeout bounds each wait on the device.
+	WaitTimeout time.Duration
 }
 
 // A QueuePeer is where a rank's rows and counts go to and come from. The arrays are by slot.

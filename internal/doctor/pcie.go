@@ -22,13 +22,13 @@ func (s *survey) readPCIe(options probeOptions) {
 		}
 	}
 	s.checkIsolation(options.Sysfs)
-	odd := host.Oddities(options.Sysfs, s.gpuAddresses())
+	malformed := host.MalformedFiles(options.Sysfs, s.gpuAddresses())
 	const most = 8
-	for _, file := range odd[:min(len(odd), most)] {
+	for _, file := range malformed[:min(len(malformed), most)] {
 		s.addf(Warning, "sysfs", "%s; the value is treated as unknown; check the driver and how sysfs is mounted", file)
 	}
-	if len(odd) > most {
-		s.addf(Warning, "sysfs", "%d more files are unreadable or malformed; fix those above and run doctor again", len(odd)-most)
+	if len(malformed) > most {
+		s.addf(Warning, "sysfs", "%d more files are unreadable or malformed; fix those above and run doctor again", len(malformed)-most)
 	}
 }
 

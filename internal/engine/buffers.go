@@ -2,9 +2,9 @@ package engine
 
 // Buffers is all that verification sees of an engine. None of it is timed.
 //
-// Only the last step of a batch is checked. So an engine must see to it that what
-// an earlier step of the batch left behind cannot pass for the last one's data,
-// for example by reading the earlier steps' rows at another offset.
+// Only the last step of a batch is checked. So an engine must make sure that data left by an earlier step
+// cannot be mistaken for the last step's, for example by reading the earlier steps' rows at another
+// offset.
 type Buffers interface {
 	// SetToken gives one of the rank's tokens its BF16 values.
 	SetToken(token int, row []uint16) error
@@ -77,7 +77,8 @@ type TermReader interface {
 	ReadTerm(pick, channel int) (value uint16, found bool, err error)
 }
 
-// An OutputRepeater has too many places to fill one by one, as a layout that is padded by expert does.
+// An OutputRepeater can fill its places in bulk. A layout that is padded by expert has too many to fill
+// one by one.
 type OutputRepeater interface {
 	// RepeatOutputs gives each place the output that was set for its remainder by the period.
 	RepeatOutputs(period int64) error

@@ -69,7 +69,7 @@ type Env struct {
 	Comebacks []int
 }
 
-// A Group is a rank's place in its job.
+// A Group is a rank's view of its job.
 type Group interface {
 	transport.Group
 	// Loading runs a call that loads a large library, and so may be silent for
@@ -136,7 +136,7 @@ type Subprocess interface {
 	Provenance() Provenance
 }
 
-// Provenance is what only the child can tell of its figures.
+// Provenance is what only the child process knows about how its figures were measured.
 type Provenance struct {
 	// Emulated says that a stand-in took the place of a library or a device.
 	Emulated  bool

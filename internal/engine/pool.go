@@ -138,8 +138,8 @@ func (p *Pool) MeanRowsTo() []float64 {
 	return rows
 }
 
-// RowsDue counts the rows that some sources send to this rank's experts in a routing.
-// It draws their routings afresh, and so owes nothing to any engine.
+// RowsDue counts the rows that some sources send to this rank's experts in a routing. It draws their
+// routings again, and so does not depend on any engine.
 func (p *Pool) RowsDue(routing int, sources []int) (rows int64) {
 	for _, source := range sources {
 		for _, expert := range p.Work.Route(source, routing).Picks {

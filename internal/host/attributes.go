@@ -44,13 +44,13 @@ func readAttribute(path string) (string, error) {
 }
 
 // sysfsText returns an attribute, or "" if it cannot be read, which is normal:
-// a port that is down may refuse to give its rate. Oddities tells the rest apart.
+// a port that is down may refuse to give its rate. MalformedFiles reports the abnormal cases.
 func sysfsText(path ...string) string {
 	text, _ := readAttribute(filepath.Join(path...))
 	return text
 }
 
-// Firmware returns the version of a NIC's, and the kind of board that it is for.
+// Firmware returns a NIC's firmware version and board id.
 func Firmware(sysfs string, nic NIC) (version, board string) {
 	folder := filepath.Join(rdmaClass(sysfs), nic.Name)
 	return sysfsText(folder, "fw_ver"), sysfsText(folder, "board_id")

@@ -60,7 +60,7 @@ func availableMemory(meminfo string, cgroups []string) (bytes int64, limit strin
 	}
 	for _, folder := range cgroups {
 		stat := filepath.Join(folder, "memory.stat")
-		// The page cache gives way, so only anonymous and shared memory count as used.
+		// The page cache can be reclaimed, so only anonymous and shared memory count as used.
 		most, used := number(readLine(folder, "memory.max")), number(field(stat, "anon"))+number(field(stat, "shmem"))
 		if most == 0 {
 			most, used = number(readLine(folder, "memory.limit_in_bytes")), number(field(stat, "total_rss"))+number(field(stat, "total_shmem"))
@@ -78,7 +78,7 @@ type Usage struct {
 	Descriptors    int
 }
 
-// CurrentUsage is this process's.
+// CurrentUsage returns this process's Usage.
 func CurrentUsage() Usage { return UsageOf(os.Getpid()) }
 
 // UsageOf asks the kernel about a process.
@@ -98,8 +98,8 @@ func LockLimit() uint64 {
 	return limit.Cur
 }
 
-// PassesLockLimit says whether this process is privileged to pin more than a
-// limit. It tries, as a capability counts for nothing inside a user namespace.
+// PassesLockLimit says whether this process is privileged to pin more than a limit. It finds out by
+// trying, because CAP_IPC_LOCK has no effect inside a user namespace.
 func PassesLockLimit(limit uint64) bool {
 	const onFault = 1 // MLOCK_ONFAULT: no page is touched
 	pages, err := unix.Mmap(-1, 0, int(limit)+os.Getpagesize(), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
@@ -115,7 +115,7 @@ func PassesLockLimit(limit uint64) bool {
 // registrations whatever the limits.
 func CheckCMA(meminfo string) error {
 	if number(field(meminfo, "CmaFree")) > number(field(meminfo, "CmaTotal")) {
-		return errors.New("the kernel cannot pin memory, and /proc/meminfo shows its fault as CmaFree above CmaTotal; try another kernel")
+		return errors.New("the kernel has a bug that keeps it from pinning memory (/proc/meminfo shows CmaFree above CmaTotal); try another kernel")
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func fabricNICs(nics []NIC) []int {
 	}
 	bandwidth := func(k kind) float64 { return k.rate * float64(len(members[k])) }
 	return members[slices.MaxFunc(kinds, func(a, b kind) int {
-		// Beside an equal InfiniBand, Ethernet is the front end. It sorts first.
+		// If InfiniBand and Ethernet tie, Ethernet is taken to be the front-end network. It sorts first.
 		return cmp.Or(cmp.Compare(bandwidth(a), bandwidth(b)), cmp.Compare(a.rate, b.rate), cmp.Compare(a.linkLayer, b.linkLayer))
 	})]
 }
@@ -125,8 +125,8 @@ func (t nicTree) nearest(gpu pciPlace) []int {
 	}
 	nearest := slices.DeleteFunc(slices.Clone(t.usable), func(nic int) bool { return gpu.nearness(t.nics[nic]) < best })
 
-	// A GPU whose own NIC is out borrows another GPU's. An idle one that is as
-	// near probably leads to the storage network.
+	// A GPU whose own NIC is down shares another GPU's. An unused NIC that is equally near probably leads
+	// to the storage network.
 	if best < pciSameSwitch && gpu.sharesSwitch(t.nics) {
 		borrowed := slices.DeleteFunc(slices.Clone(nearest), func(nic int) bool { return !t.nics[nic].sharesSwitch(t.gpus) })
 		if len(borrowed) > 0 {

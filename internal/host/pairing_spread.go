@@ -20,8 +20,8 @@ func spreadNICs(groups []*nicGroup) map[int][]int {
 		users[nic]++
 	}
 
-	// In a tree, two groups' choices are nested or apart. So it comes out even
-	// if those with the least choice go first.
+	// In a tree, two groups' choices are either nested or disjoint. So the result is even if the groups
+	// with the fewest choices go first.
 	slices.SortStableFunc(groups, func(a, b *nicGroup) int { return cmp.Compare(len(a.nearest), len(b.nearest)) })
 	for _, g := range groups {
 		for range g.ranks {
@@ -49,8 +49,7 @@ func spreadNICs(groups []*nicGroup) map[int][]int {
 	return shares
 }
 
-// neediestGroup returns, of the groups near a NIC, the one whose poorest rank
-// has the fewest.
+// neediestGroup returns, of the groups near a NIC, the one that has the rank with the fewest NICs.
 func neediestGroup(groups []*nicGroup, nic int) *nicGroup {
 	near := slices.DeleteFunc(slices.Clone(groups), func(g *nicGroup) bool { return !slices.Contains(g.nearest, nic) })
 	return slices.MinFunc(near, func(a, b *nicGroup) int {

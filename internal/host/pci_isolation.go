@@ -46,8 +46,8 @@ func RedirectingPorts(sysfs, address string) (ports []string, known bool) {
 	return ports, known
 }
 
-// Isolated says whether two devices are in different IOMMU groups, which any user can
-// read. The kernel parts the devices of one switch only where ACS redirects their traffic.
+// Isolated says whether two devices are in different IOMMU groups, which any user can read. The kernel
+// separates the devices of one switch only where ACS redirects their traffic.
 func Isolated(sysfs, a, b string) bool {
 	var groups []string
 	for _, address := range []string{a, b} {

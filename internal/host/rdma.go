@@ -39,7 +39,12 @@ const Inaccessible = "INACCESSIBLE"
 // Active reports whether the port can carry traffic.
 func (n NIC) Active() bool { return n.State == "ACTIVE" }
 
-// Software reports whether the kernel plays the device, as it does for soft-RoCE.
+// ActivePorts returns the ports that can carry traffic.
+func ActivePorts(nics []NIC) []NIC {
+	return slices.DeleteFunc(slices.Clone(nics), func(n NIC) bool { return !n.Active() })
+}
+
+// Software reports whether the kernel emulates the device, as it does for soft-RoCE.
 func (n NIC) Software() bool { return n.PCI == "" }
 
 // ID names the port: the device's name for port 1, and "name:port" for others.

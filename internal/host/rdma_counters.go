@@ -13,8 +13,8 @@ import (
 // Counters are a port's, by the kernel's names. Which exist depends on the NIC.
 type Counters map[string]uint64
 
-// Two kinds of port need their netdev's bytes. Soft-RoCE counts none, so those
-// stand in. InfiniBand counts IP's among its own, so those are taken off.
+// Two kinds of port need their netdev's byte counters. Soft-RoCE has none of its own, so it uses those.
+// InfiniBand's include IP traffic, so those are subtracted.
 const (
 	netdevSent, netdevReceived = "netdev_tx_bytes", "netdev_rx_bytes"
 	ipoibSent, ipoibReceived   = "ipoib_tx_bytes", "ipoib_rx_bytes"
@@ -50,8 +50,8 @@ func ReadCounters(sysfs string, nic NIC) Counters {
 	return c
 }
 
-// Since returns how far the counters that moved have gone. One that fell has
-// wrapped at 32 bits if it was in the top half of that range, and else was reset.
+// Since returns the increase of each counter that changed. A counter that fell has wrapped at 32 bits if
+// it was in the top half of that range, and otherwise was reset.
 func (c Counters) Since(before Counters) Counters {
 	moved := Counters{}
 	for name, now := range c {

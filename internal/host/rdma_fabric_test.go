@@ -82,7 +82,7 @@ func TestPortsForVerbs(t *testing.T) {
 		{both, both, ring.Env{}, "[a b] []"},
 		{both, both, ring.Env{HCAs: "^a"}, "[b] []"},
 		{both, both, ring.Env{HCAs: "mlx5"}, `"mlx5", which allows no active port among [a b]`},
-		{linkLocal, both, ring.Env{}, "[b] [verbs leaves a port idle: a has no"},
+		{linkLocal, both, ring.Env{}, "[b] [verbs cannot use a port: a has no"},
 		{linkLocal, linkLocal, ring.Env{}, "[a b] [no RoCE port has an IP address"},
 		{linkLocal, both, ring.Env{GIDIndex: "1"}, "[a b] []"},
 		{linkLocal, linkLocal, ring.Env{GIDIndex: "3"}, "a has no GID at index 3"},

@@ -68,7 +68,7 @@ func readGID(sysfs string, nic NIC, index int) (gid GID, inUse bool) {
 func GIDAt(sysfs string, nic NIC, index int) (GID, error) {
 	gid, inUse := readGID(sysfs, nic, index)
 	if !inUse {
-		return gid, fmt.Errorf("%s has no GID at index %d; indices move, so leave the index unset to have it found", nic.ID(), index)
+		return gid, fmt.Errorf("%s has no GID at index %d; indices can change, so leave the index unset and epbench will find it", nic.ID(), index)
 	}
 	return gid, nil
 }
@@ -79,9 +79,9 @@ func (g GID) FLID() uint16 {
 	return binary.BigEndian.Uint16(bytes[4:])
 }
 
-// ChooseGID goes by what an entry holds, since its index moves with every address
-// that comes and goes. On RoCE it takes version 2 and the wanted address or, if
-// that is the zero value, the first of IPv4, routable IPv6 and link-local IPv4.
+// ChooseGID chooses by an entry's content, since indices change as addresses are added and removed. On
+// RoCE it takes version 2 and the wanted address. If that is the zero value, it prefers IPv4, then
+// routable IPv6, then link-local IPv4.
 func ChooseGID(sysfs string, nic NIC, want netip.Addr) (GID, error) {
 	if nic.LinkLayer == InfiniBand {
 		if routable, inUse := readGID(sysfs, nic, 1); inUse && routable.FLID() != 0 {

@@ -46,7 +46,7 @@ func PairAddressedNICs(sysfs string, gpuPCIByRank []string, site ring.Env, warn 
 			continue
 		}
 		nics[i].State = "without an address"
-		warn(fmt.Sprintf("verbs leaves a port idle: %v", why))
+		warn(fmt.Sprintf("verbs cannot use a port: %v", why))
 	}
 	if first := cmp.Or(lacking...); first != nil && !slices.ContainsFunc(nics, NIC.Active) {
 		return nil, first

@@ -15,10 +15,10 @@ import (
 // ErrNoRoute is in the error for an address that a port has no way to.
 var ErrNoRoute = errors.New("no route")
 
-// CheckRoute asks the kernel's tables, and sends nothing. Lacking a route, RDMA
-// takes the address for a neighbour's, and says only that it timed out. Where the
-// kernel cannot be asked, connecting will tell. It runs for each queue pair inside
-// the control plane's clock, so it lists no interfaces unless there is no route.
+// CheckRoute looks up a route in the kernel's tables, and sends nothing. Without a route, RDMA assumes
+// that the address is on the link, and reports only a timeout. If the lookup itself fails, the check
+// passes. It runs for each queue pair while connecting is timed, so it lists interfaces only when there is
+// no route.
 func CheckRoute(netdev string, from, to netip.Addr) error {
 	unreachable := from.Is4() != to.Is4()
 	if !unreachable {

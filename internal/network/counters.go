@@ -41,7 +41,7 @@ func (e *Endpoint) Count(steps int, work func() error) error {
 		return work()
 	}
 	nics, _ := host.NICs(e.assignment.Rank.Sysfs) // with an error there is nothing to count
-	nics = slices.DeleteFunc(nics, func(n host.NIC) bool { return !n.Active() })
+	nics = host.ActivePorts(nics)
 	before := e.readCounters(nics)
 	began := time.Now()
 	if err := work(); err != nil || e.Report.Count != nil {

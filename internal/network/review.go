@@ -93,14 +93,14 @@ func otherClasses(p *placement.Placement, ranks []RankTraffic) (examples []strin
 func downPorts(p *placement.Placement) (examples []string) {
 	mostUpWith := map[string]int{} // the most active ports of any node on which this one is active
 	for _, node := range p.Cluster.Tasks {
-		active := activePorts(node.NICs)
+		active := host.ActivePorts(node.NICs)
 		for _, nic := range active {
 			mostUpWith[nic.ID()] = max(mostUpWith[nic.ID()], len(active))
 		}
 	}
 	for _, members := range p.RanksByNode() {
 		node := p.Node(members[0])
-		active, fabric := activePorts(node.NICs), host.Fabric(node.NICs)
+		active, fabric := host.ActivePorts(node.NICs), host.Fabric(node.NICs)
 		for _, nic := range node.NICs {
 			if nic.Active() || nic.State == "" || nic.State == host.Inaccessible {
 				continue
@@ -113,10 +113,6 @@ func downPorts(p *placement.Placement) (examples []string) {
 		}
 	}
 	return examples
-}
-
-func activePorts(nics []host.NIC) []host.NIC {
-	return slices.DeleteFunc(slices.Clone(nics), func(n host.NIC) bool { return !n.Active() })
 }
 
 // card is a port's PCI address without the function.

@@ -81,7 +81,7 @@ func (p *Placement) chooseFabric() error {
 // domains. Two of those on rails would pass for a ring, as each subnet has two ports.
 func (p *Placement) couldBeRing() bool {
 	return p.Asked.NICs == nil && !slices.ContainsFunc(p.Cluster.Tasks, func(s Node) bool {
-		active := s.activeNICs()
+		active := host.ActivePorts(s.NICs)
 		return len(active) > 4 || slices.ContainsFunc(active, func(n host.NIC) bool { return n.LinkLayer != host.Ethernet })
 	})
 }

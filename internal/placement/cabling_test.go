@@ -60,7 +60,7 @@ func TestChooseFabric(t *testing.T) {
 		{"an open ring", "auto", changes{unplugged}, "switched", "if it is a ring, "},
 		{"two nodes", "auto", changes{two}, "ring", "half of the links idle"},
 		{"two nodes under a ring's image", "auto", changes{two, wantsRing}, "ring, by verbs alone", ""},
-		{"two neighbours of a larger ring", "auto", changes{neighbours}, "ring", "left out as no part of the ring"},
+		{"two neighbours of a larger ring", "auto", changes{neighbours}, "ring", "left out because they are not part of the ring"},
 		{"two nodes on rails", "auto", changes{two, manyPorts}, "switched", ""},
 		{"named NICs", "auto", changes{named}, "switched", ""},
 		{"named NICs on a ring", "ring", changes{named}, "", "--nic cannot go with --fabric=ring"},

@@ -40,11 +40,7 @@ func (p *Placement) usesSoftware(s Node) bool {
 	if p.Asked.NICs != nil {
 		return slices.ContainsFunc(s.NICs, func(n host.NIC) bool { return n.Software() && slices.Contains(p.Asked.NICs, n.ID()) })
 	}
-	return !slices.ContainsFunc(s.activeNICs(), func(n host.NIC) bool { return !n.Software() })
-}
-
-func (s Node) activeNICs() []host.NIC {
-	return slices.DeleteFunc(slices.Clone(s.NICs), func(n host.NIC) bool { return !n.Active() })
+	return !slices.ContainsFunc(host.ActivePorts(s.NICs), func(n host.NIC) bool { return !n.Software() })
 }
 
 // whyNoVerbs is empty if the node has a port with RC queue pairs.

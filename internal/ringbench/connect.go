@@ -1,7 +1,6 @@
 package ringbench
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"epbench/internal/device"
 	"epbench/internal/device/hostmem"
 	"epbench/internal/host"
+	"epbench/internal/transport"
 	"epbench/internal/verbs"
 	"epbench/ring"
 )
@@ -100,7 +100,7 @@ func (m *meter) connect() (err error) {
 			return err
 		}
 	}
-	addresses, err := gather(m.group, mine)
+	addresses, err := transport.AllgatherJSON(m.group, mine)
 	if err != nil {
 		return err
 	}
@@ -177,7 +177,7 @@ func (m *meter) join(e *end, peer endAddress) {
 // syncLanes is a barrier, after which both ends of each lane agree on whether it has failed. It says
 // whether all lanes work.
 func (m *meter) syncLanes() (whole bool, err error) {
-	failures, err := gather(m.group, m.outcome.Failures)
+	failures, err := transport.AllgatherJSON(m.group, m.outcome.Failures)
 	if err != nil {
 		return false, err
 	}
@@ -187,18 +187,4 @@ func (m *meter) syncLanes() (whole bool, err error) {
 		}
 	}
 	return !slices.ContainsFunc(failures, func(f map[int]Failure) bool { return len(f) > 0 }), nil
-}
-
-// gather gives every rank each rank's value.
-func gather[T any](group Group, value T) ([]T, error) {
-	part, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	parts, err := group.Allgather(part)
-	values := make([]T, len(parts))
-	for i, part := range parts {
-		err = errors.Join(err, json.Unmarshal(part, &values[i]))
-	}
-	return values, err
 }

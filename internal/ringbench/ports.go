@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"epbench/internal/host"
+	"epbench/internal/transport"
 	"epbench/ring"
 )
 
@@ -66,7 +67,7 @@ func (m *meter) traceCables() error {
 			mine.Port = socket.LocalAddr().(*net.UDPAddr).Port
 		}
 	}
-	listeners, err := gather(m.group, mine)
+	listeners, err := transport.AllgatherJSON(m.group, mine)
 	if err != nil || !slices.ContainsFunc(listeners, func(l listener) bool { return l.Needed }) {
 		return err
 	}

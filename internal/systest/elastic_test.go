@@ -139,7 +139,7 @@ func TestElasticRefusesRigidTransports(t *testing.T) {
 	t.Parallel()
 	for transport, c := range map[string]command{"mpi": mpirun(t, mpich, 2), "nccl": onTwoGPUs(t)} {
 		j := c.run(t, elastic, "--plan=[[0,1]] --transport="+transport).wantExit(2)
-		matches(t, j.complaint(), "--transport="+transport+" cannot outlive a rank .*use shm, nixl or verbs")
+		matches(t, j.complaint(), "--transport="+transport+" cannot survive the loss of a rank .*use shm, nixl or verbs")
 		equal(t, "standard output", strings.TrimSpace(j.stdout()), "")
 	}
 }

@@ -78,6 +78,6 @@ func TestRigRunsOnRails(t *testing.T) {
 	})
 	t.Run("ranks on different rails", func(t *testing.T) {
 		j := inGuests(rig.Each("n0,n1")).run(t, forGuests, verbs, "--num-processes=2 --nvlink-backend=ipc --nic=rail0,rail1").wantExit(1)
-		matches(t, only(t, j.records()).Error, `no route .* seems to be rail-only: rail\d reaches its namesakes`)
+		matches(t, only(t, j.records()).Error, `no route .* seems to be rail-only: rail\d reaches the device of the same name`)
 	})
 }

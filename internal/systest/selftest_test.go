@@ -77,9 +77,9 @@ func TestSelftestOnOtherClusters(t *testing.T) {
 	}{
 		{"GPUs", func(t *testing.T) command { return onTwoGPUs(t) }, "--run=disconnect|combine/ht|at-once", none,
 			"cuda shm, cpu shm, cuda shm, cuda shm"},
-		{"nccl", func(t *testing.T) command { return onTwoGPUs(t) }, "--transport=nccl --run=disconnect|set-query|dead-peer", "needs --device=cuda|cannot outlive a rank",
+		{"nccl", func(t *testing.T) command { return onTwoGPUs(t) }, "--transport=nccl --run=disconnect|set-query|dead-peer", "needs --device=cuda|cannot survive the loss of a rank",
 			"cuda nccl, cuda nccl"},
-		{"mpi", func(t *testing.T) command { return mpirun(t, mpich, 2) }, "--transport=mpi --run=^connection|set-query-clear/host", "no control plane|cannot outlive a rank",
+		{"mpi", func(t *testing.T) command { return mpirun(t, mpich, 2) }, "--transport=mpi --run=^connection|set-query-clear/host", "no control plane|cannot survive the loss of a rank",
 			"cpu mpi, cpu mpi, cpu mpi"},
 		{"two nodes", func(t *testing.T) command { return onTwoNodes(t) }, "--num-processes=2 --run=barrier$|dead-rank-0/host|leftover|at-once", none,
 			"cpu shm+nixl, cpu shm+nixl, cpu shm+nixl, cpu shm+nixl"},

@@ -37,7 +37,7 @@ func TestRigRunsOverTheRing(t *testing.T) {
 	equal(t, "the way", r.Config.Transport+" on a "+r.Config.Fabric, "verbs on a ring")
 	equal(t, "being checked and emulated", r.Verified.Checked > 0 && r.System.Emulated, true)
 	matches(t, strings.Join(r.Degraded, "\n"), "soft-RoCE")
-	matches(t, warningsOf(r), `rank 2-3: rocep1s0f1 has an RDMA MTU of 4096, and writes to 10.100.1.1 with 1024`)
+	matches(t, warningsOf(r), `rank 2-3: rocep1s0f1 has an RDMA MTU of 4096, but writes to 10.100.1.1 with 1024`)
 	matches(t, warningsOf(r), `rank 0: rocep1s0f0 .* writes to 10.100.1.2 with 1024`) // which that port only relays
 	equal(t, "the ports", len(r.Ports), 16)
 	for _, port := range r.Ports {

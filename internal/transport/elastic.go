@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// An Elastic transport lets peers come and go one at a time, in place of
-// Connect and Disconnect, and outlives their deaths.
+// An Elastic transport connects and drops peers one at a time, in place of Connect and Disconnect, and
+// survives their deaths.
 type Elastic interface {
 	// Admit connects some of the Env's peers. All living ranks call it together,
 	// each with the peers that are new to it, if any. In the Group's collectives
@@ -31,7 +31,7 @@ func (e *PeerError) Error() string { return e.Err.Error() }
 
 func (e *PeerError) Unwrap() error { return e.Err }
 
-// ErrNotElastic is what a transport says that connects all of its peers or none.
+// ErrNotElastic is the error of a transport that can only connect all of its peers together.
 var ErrNotElastic = errors.New("it cannot connect one peer at a time")
 
 // Admit takes the place of Connect where ranks come and go. All living ranks

@@ -37,7 +37,7 @@ const Channels = int(lanes) * Slots
 // A Round is one rank's part in one step of a lane. It holds at most one send
 // and one receive for each peer, and every send meets a receive in the peer's
 // round of the same lane and step. Traffic that goes one way needs a reply or a
-// barrier every Slots steps, or it would lap its reader.
+// barrier every Slots steps, or it would overwrite unread data.
 type Round struct {
 	Lane     Lane
 	Step     uint64

@@ -1,6 +1,5 @@
-// Package transport is the seam between an exchange and the way its bytes
-// travel. A Transport moves bytes and signals; a Fabric composes transports,
-// owns the memory they use, and does all the waiting.
+// Package transport is the interface between an engine and the network. A Transport moves bytes and
+// signals. A Fabric combines transports, owns the memory that they use, and does all the waiting.
 package transport
 
 import "epbench/internal/device"
@@ -47,8 +46,7 @@ func (e Env) Carries() []bool {
 	return carries
 }
 
-// A Group is a rank's place in its job: the slow way to the other ranks, for
-// set-up, and the keeper of deadlines.
+// A Group is a rank's view of its job. It has slow collectives for set-up, and enforces the timeouts.
 type Group interface {
 	Rank() int
 	Size() int
@@ -56,9 +54,9 @@ type Group interface {
 	// and returns the part from each.
 	Allgather(part []byte) ([][]byte, error)
 	Alltoall(parts [][]byte) ([][]byte, error)
-	// Working shows that this rank is getting on with something long.
+	// Working reports that this rank is making progress in a long operation.
 	Working() error
-	// Waiting shows that this rank is alive, though held up by a peer (-1 if it
-	// cannot tell which). The job ends any wait that outlasts its timeout.
+	// Waiting reports that this rank is alive but blocked by a peer (-1 if it cannot tell which). The job
+	// ends any wait that outlasts its timeout.
 	Waiting(peer int) error
 }

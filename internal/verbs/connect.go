@@ -45,7 +45,8 @@ type Route struct {
 // retries is one short of the most, which soft-RoCE takes to mean for ever.
 const retries = 6
 
-// untilReceived has an immediate sent again until the peer has a receive for it. The job's deadline ends that.
+// untilReceived is the RNR retry count that resends an immediate until the peer has posted a receive. The
+// job's timeout bounds that.
 const untilReceived = 7
 
 // ackTimeout is the n for which each try waits 4.096 µs × 2ⁿ.

@@ -16,7 +16,7 @@ import (
 	"epbench/internal/dl"
 )
 
-// bindsDMABuf is false for a library older than rdma-core 34, which is of use all the same.
+// bindsDMABuf is false for a library older than rdma-core 34, which is still usable without DMA-BUF.
 var bindsDMABuf bool
 
 var load = sync.OnceValue(func() error {

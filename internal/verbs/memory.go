@@ -57,8 +57,8 @@ func (p *Port) RegisterDMABuf(descriptor int, offset int64, address uint64, size
 	return &Memory{region, address}, nil
 }
 
-// explainPinning gives the cause in place of the kernel's bare refusal to pin
-// some bytes. Asking beforehand would not do, as some processes may pass the limit.
+// explainPinning replaces the kernel's bare refusal to pin some bytes with its cause. It cannot be checked
+// beforehand, as privileged processes may exceed the limit.
 func explainPinning(err error, size int64) error {
 	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) {
 		if cause := host.WhyCannotPin(size); cause != nil {

@@ -38,7 +38,7 @@ func (c GIDChoice) find(sysfs string, nic host.NIC) (host.GID, error) {
 	}
 	gid, err := host.GIDAt(sysfs, nic, *c.Index)
 	if err == nil && c.Addr.IsValid() && (gid.Addr != c.Addr || !gid.Routed()) {
-		err = fmt.Errorf("GID index %d is pinned, and on %s that is %s (%s), not RoCE v2 for %s; indices move, so leave the index unset",
+		err = fmt.Errorf("GID index %d is pinned, and on %s that is %s (%s), not RoCE v2 for %s; indices can change, so leave the index unset",
 			gid.Index, nic.ID(), gid.Addr, gid.Type, c.Addr)
 	}
 	return gid, err
@@ -93,7 +93,7 @@ func activePort(sysfs, id string) (host.NIC, error) {
 	case i < 0:
 		return host.NIC{}, fmt.Errorf("there is no RDMA device %q; the node has %v", id, ids)
 	case nics[i].State == host.Inaccessible:
-		return host.NIC{}, fmt.Errorf("this process may not open %s; in a container, pass in its file in /dev/infiniband", id)
+		return host.NIC{}, fmt.Errorf("this process may not open %s; in a container, pass in its device file from /dev/infiniband", id)
 	case !nics[i].Active():
 		return host.NIC{}, fmt.Errorf("the port of %s %w (%s); check its cable, and the other end", id, ErrPortDown, nics[i].State)
 	}

@@ -59,7 +59,7 @@ func (q *Queue) create(depth, inline int) (err error) {
 	attr := C.struct_ibv_qp_attr{qp_state: C.IBV_QPS_INIT, port_num: C.uint8_t(q.port.NIC.Port), qp_access_flags: C.IBV_ACCESS_REMOTE_WRITE}
 	// Connect may choose another partition, once it knows the peer's.
 	attr.pkey_index = C.uint16_t(max(0, slices.IndexFunc(q.port.pkeys, isPartition)))
-	return check("tie it to its port", C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_ACCESS_FLAGS))
+	return check("move it to the INIT state", C.dl_ibv_modify_qp(q.c.qp, &attr, C.IBV_QP_STATE|C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT|C.IBV_QP_ACCESS_FLAGS))
 }
 
 // C is the verbs_queue that queue.h takes, until Close.

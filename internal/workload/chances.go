@@ -13,8 +13,8 @@ type chancesKey struct {
 	counts               *float64
 }
 
-// latest keeps the chances last worked out. A check draws the routing of every
-// source, and would otherwise sort all the experts for each.
+// latest caches the last result. A check draws the routing of every source, and would otherwise sort all
+// the experts for each.
 var latest struct {
 	sync.Mutex
 	key     chancesKey
@@ -38,8 +38,8 @@ func (w Workload) chances(index int) []float64 {
 	return latest.chances
 }
 
-// chances gives each expert's chance of being among a token's picks. They follow
-// popularity, except that none passes 1: the rest share what such an expert cannot take.
+// chances gives each expert's probability of being among a token's picks. They are proportional to
+// popularity, but capped at 1, with the excess shared among the other experts.
 func chances(popularity []float64, topK int) []float64 {
 	rising := slices.Sorted(slices.Values(popularity))
 	sums := make([]float64, len(rising)+1)

@@ -11,9 +11,9 @@ import (
 // Limits on the pool that a trace fills.
 const (
 	mostRoutings = 4096
-	// roomyPicks are a rank's. Only the first batch of tokens may go past them.
+	// roomyPicks limits one rank's picks in the pool. Only the first batch of tokens may exceed it.
 	roomyPicks = 1 << 20
-	// mostPicks are all ranks', which task 0 holds and sends at once.
+	// mostPicks limits the picks of all ranks, which task 0 holds and sends at once.
 	mostPicks = 1 << 26
 )
 
@@ -133,7 +133,8 @@ func (c *Cut) deal(w Workload, t *trace.Trace, layers []int, batch int64, progre
 	return err
 }
 
-// flows counts as slabs are sized: by the most that any routing sends from one rank to another.
+// flows counts in the way that slabs are sized: by the most that any routing sends from one rank to
+// another.
 func (c *Cut) flows(w Workload, nodeOf []int) []Flow {
 	flows := make([]Flow, w.Ranks())
 	picks, most := make([]int, w.Ranks()), make([]int, w.Ranks())

@@ -18,7 +18,7 @@ func (w Workload) Flows(nodeOf []int) []Flow {
 	return most
 }
 
-// meanFlows has a source's picks go to the ranks that it may pick in proportion to their pull.
+// meanFlows divides each source's picks among the ranks that it may pick, in proportion to their pull.
 func (w Workload) meanFlows(pull []float64, nodeOf []int) []Flow {
 	var allPull float64
 	nodePull := map[int]float64{}

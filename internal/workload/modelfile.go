@@ -155,7 +155,7 @@ func (m *Model) warn(format string, args ...any) {
 	m.Warnings = append(m.Warnings, fmt.Sprintf(format, args...))
 }
 
-// shapeFigure does not fail, since a flag may give the figure instead.
+// shapeFigure reads one number of the shape. A missing one is no error, since a flag may give it instead.
 func (c modelConfig) shapeFigure(m *Model, flag string, keys []string) int {
 	value, err := c.figure(keys...)
 	if err != nil {

@@ -1,6 +1,5 @@
-// Package workload says what a job exchanges: how many tokens, which experts
-// they pick, and what they hold. Everything follows from a seed, so any rank
-// can work out what any other sent.
+// Package workload defines what a job exchanges: how many tokens there are, which experts they pick, and
+// their values. Everything follows from a seed, so any rank can work out what any other sent.
 package workload
 
 // Shape is the size of one step.

@@ -42,8 +42,8 @@ func (d *Device) allocShared(size int64) (*device.Region, error) {
 	release := d.freeOnGPU(addr)
 	h := ipcHandle{Size: size, PID: int64(os.Getpid())}
 	copy(h.Owner[:], d.gpu.UUID)
-	// A GPU without IPC still serves a rank that is alone on its node, so it is
-	// the importer who hears of a refusal.
+	// A GPU without IPC still serves a rank that is alone on its node, so a failure to export is reported
+	// only by the rank that imports.
 	h.Refusal = uint32(C.dl_cuIpcGetMemHandle(h.driver(), C.CUdeviceptr(addr)))
 	encoded, err := binary.Append([]byte(ipcMagic), binary.LittleEndian, &h)
 	if err != nil {

@@ -114,7 +114,7 @@ func (q *queue) prepare() (err error) {
 		all_weights:   C.uint64_t(s.Reduce.Weights),
 		packed_stride: C.uint64_t(s.Scatter.Layout.PackedStride),
 		wide_stride:   C.uint64_t(s.Reduce.Layout.WideStride),
-		patience:      C.uint64_t(s.Patience),
+		patience:      C.uint64_t(s.WaitTimeout),
 		picks:         C.uint32_t(picks),
 		routings:      C.uint32_t(len(s.Picks)),
 		shifts:        C.uint32_t(s.Shifts),
@@ -219,12 +219,12 @@ func (q *queue) explain(failure uint64) error {
 	rank := failure >> C.FAILURE_RANK_SHIFT & C.THE_HOST
 	switch {
 	case failure>>C.FAILURE_CAUSE_SHIFT == C.TOO_MANY_ROWS:
-		return fmt.Errorf("the counts from rank %d were damaged on the way: they announce %d rows, and it sends at most %d",
+		return fmt.Errorf("the counts from rank %d were corrupted in transit: they announce %d rows, but it sends at most %d",
 			rank, uint32(failure), q.peers[rank].room)
 	case rank == C.THE_HOST:
-		return fmt.Errorf("the GPU gave up after waiting %v for this rank's own thread", q.setup.Patience)
+		return fmt.Errorf("the GPU gave up after waiting %v for this rank's own thread", q.setup.WaitTimeout)
 	}
-	return fmt.Errorf("the GPU gave up after waiting %v for rank %d", q.setup.Patience, rank)
+	return fmt.Errorf("the GPU gave up after waiting %v for rank %d", q.setup.WaitTimeout, rank)
 }
 
 func (q *queue) Results() ([]device.StepResult, error) {
@@ -233,7 +233,7 @@ func (q *queue) Results() ([]device.StepResult, error) {
 		return nil, err
 	}
 	g := &q.group
-	// PTX promises little of the global timer, so it is held to the host's clock.
+	// PTX guarantees little about the global timer, so it is checked against the host's clock.
 	onGPU := time.Duration(q.state.marks[g.Count-1].end - q.state.opened)
 	if onGPU <= 0 || onGPU > onHost+onHost/100 {
 		return nil, fmt.Errorf("%w: it counted %v for steps that took the host %v", errBadTimer, onGPU, onHost)

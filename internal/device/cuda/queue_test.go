@@ -18,7 +18,7 @@ func openLoneQueue(t *testing.T, d *Device, patience time.Duration) loneQueue {
 	q := loneQueue{flags: upload(t, d, make([]byte, 2*device.FlagStride), device.Shared), arrivals: upload(t, d, make([]byte, 4), device.Shared)}
 	var err error
 	q.Queue, err = d.OpenQueue(&device.QueueSetup{
-		Picks: [][]int32{nil}, Owner: []int32{0}, Ranks: 2, Flags: q.flags.Addr(), Shifts: 1, Patience: patience,
+		Picks: [][]int32{nil}, Owner: []int32{0}, Ranks: 2, Flags: q.flags.Addr(), Shifts: 1, WaitTimeout: patience,
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, q.Close()) })
@@ -115,7 +115,7 @@ func testQueueDistrustsCounts(t *testing.T) {
 		t.Fatalf("got %+v and %v, want 5 rows", results, err)
 	}
 	must(t, d.Write(q.arrivals.Addr(), device.AsBytes([]uint32{6})))
-	expectError(t, q.dispatch(t, 1, true, isIdle), "counts from rank 1 were damaged", "announce 6 rows", "at most 5")
+	expectError(t, q.dispatch(t, 1, true, isIdle), "counts from rank 1 were corrupted", "announce 6 rows", "at most 5")
 }
 
 func TestQueueRefusals(t *testing.T) {

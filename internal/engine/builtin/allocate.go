@@ -20,9 +20,9 @@ const (
 	windowCount
 )
 
-// shifts is how many places the experts' outputs take turns to be read from,
-// each a row further on. Timed steps never rewrite them, so without it what an
-// earlier step left in either slot would pass for the last step's.
+// shifts is the number of row offsets that successive steps read the experts' outputs from. Timed steps
+// never rewrite the outputs, so with one offset, data that an earlier step left in either slot would
+// verify as the last step's. There must be more offsets than slots.
 const shifts = transport.Slots + 1
 
 // sizes are those of a rank's buffers.
@@ -174,7 +174,7 @@ func (x *Exchange) allocate() error {
 		{&x.countsIn, 4 * experts * int64(len(x.peers)), device.Staging},
 	}
 	if x.isHT() {
-		x.stops = make([]stop, len(x.rows))
+		x.destinations = make([]destination, len(x.rows))
 		x.terms = make([]device.Ptr, s.partials*int64(x.work.TopK))
 		buffers = append(buffers, buffer{&x.weightsIn, x.entriesSize(s.partials), device.Private},
 			buffer{&x.tablesOut, s.tablesOut, device.Staging}, buffer{&x.tablesIn, s.tablesIn, device.Staging})

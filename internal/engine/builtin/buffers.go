@@ -21,7 +21,7 @@ func (x *Exchange) SetQuantised(token int, channels, scales []byte) error {
 	return x.device.Write(x.input.Addr().Add(int64(token)*x.scatter.Layout.WideStride), row)
 }
 
-// poison is a NaN as e4m3, E8M0, BF16 and float32, and no valid count or label.
+// poison is a byte pattern that is a NaN as e4m3, E8M0, BF16 and float32, and is no valid count or label.
 var poison = bytes.Repeat([]byte{0xff}, 1<<20)
 
 // Poison implements engine.Buffers.
@@ -105,7 +105,7 @@ func (x *Exchange) ReadTerm(pick, channel int) (value uint16, found bool, err er
 	if x.isHT() {
 		first := pick - pick%x.work.TopK
 		owner := int(x.pool.Owner[x.pool.Routings[x.routing].Picks[pick]])
-		i := slices.IndexFunc(x.stops[first:][:x.work.TopK], func(s stop) bool { return s.rank() == owner })
+		i := slices.IndexFunc(x.destinations[first:][:x.work.TopK], func(s destination) bool { return s.rank() == owner })
 		if i < 0 {
 			return 0, false, nil
 		}

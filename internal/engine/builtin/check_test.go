@@ -183,7 +183,7 @@ func TestRowsThatNobodySentAreWrong(t *testing.T) {
 
 func TestCountsThatOverflowTheSlabEndTheStep(t *testing.T) {
 	for _, f := range []fault{addToCounts(0, 1), onSend(transport.DispatchLane, dropWrite)} {
-		if _, err := everyExpert.plant(t, checkedStep, f); !strings.Contains(fmt.Sprint(err), "the counts from rank 1 were damaged") {
+		if _, err := everyExpert.plant(t, checkedStep, f); !strings.Contains(fmt.Sprint(err), "the counts from rank 1 were corrupted") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -127,8 +127,8 @@ func (x *Exchange) pack(slot uint64) error {
 	return x.device.Sync()
 }
 
-// filled is the length of a source's slab as its head announces it. A slab's room
-// is for the busiest routing, and copying it all would time bytes that never came.
+// filled is the length of a source's slab as its head announces it. A slab has room for the busiest
+// routing, and copying all of it would time bytes that were never sent.
 func (x *Exchange) filled(source int, slab []byte) int64 {
 	counts := slab[:4*x.peers[x.rank].experts]
 	if x.isHT() {
@@ -186,7 +186,7 @@ func (x *Exchange) noteHeads() error {
 	return nil
 }
 
-// noteArrivals adds up what a source sent, and trusts it no further than its room.
+// noteArrivals adds up what a source sent, and rejects counts that exceed its slab.
 func (x *Exchange) noteArrivals(source int) error {
 	p := &x.peers[source]
 	p.in = engine.Load{}
@@ -199,7 +199,7 @@ func (x *Exchange) noteArrivals(source int) error {
 		picks += int64(uint32(count))
 	}
 	if picks > p.roomIn.Picks {
-		return fmt.Errorf("the counts from rank %d were damaged on the way: they announce %d rows, and it sends at most %d", source, picks, p.roomIn.Picks)
+		return fmt.Errorf("the counts from rank %d were corrupted in transit: they announce %d rows, but it sends at most %d", source, picks, p.roomIn.Picks)
 	}
 	if x.isHT() {
 		return x.noteTable(source, picks)

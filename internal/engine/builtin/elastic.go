@@ -12,9 +12,9 @@ import (
 // NewElasticPlan is NewPlan for a rank whose peers may not have started: it
 // draws their routings itself to see what room they need. A rank is listed in
 // comebacks for each time that it will be admitted after it was lost.
-func NewElasticPlan(group transport.Group, pool *engine.Pool, comebacks []int) (*Plan, error) {
+func NewElasticPlan(group transport.Group, pool *engine.Pool, rejoins []int) (*Plan, error) {
 	p := planSends(group, pool)
-	p.comebacks = comebacks
+	p.rejoins = rejoins
 	p.mostIn = make([]engine.Load, group.Size())
 	onlyHere := slices.Repeat([]int{-1}, group.Size())
 	onlyHere[group.Rank()] = 0
@@ -30,11 +30,10 @@ func NewElasticPlan(group transport.Group, pool *engine.Pool, comebacks []int) (
 	return p, nil
 }
 
-// layOutSpares gives each comeback slabs of its own to write to. What a process
-// had handed to TCP outlives it, and may land long after, wherever it was aimed.
-// Stores to mapped memory end with the process.
+// layOutSpares gives each rejoining rank new slabs to write to. Data that a dead process had handed to TCP
+// may still arrive long after, in its old slabs. Stores to mapped memory end with the process.
 func (x *Exchange) layOutSpares(s *sizes) {
-	for _, rank := range x.comebacks {
+	for _, rank := range x.rejoins {
 		if p := &x.peers[rank]; !p.mapped {
 			spare := p.here
 			for slot := range transport.Slots {

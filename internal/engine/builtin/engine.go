@@ -93,23 +93,23 @@ func (e *Engine) Survive(lookout transport.Lookout, patience time.Duration) {
 
 // DieAt implements engine.Elastic.
 func (e *Engine) DieAt(point engine.KillPoint, die func()) {
-	e.fabric.Observer = &killer{point, die}
+	e.fabric.Observer = &killObserver{point, die}
 }
 
-// A killer watches the fabric's rounds for a kill point.
-type killer struct {
+// A killObserver watches the fabric's rounds for a kill point.
+type killObserver struct {
 	point engine.KillPoint
 	die   func()
 }
 
-func (k *killer) Starting(round *transport.Round) {
+func (k *killObserver) Starting(round *transport.Round) {
 	if round.Lane == transport.DispatchLane && k.point == engine.BeforeDispatchSignal ||
 		round.Lane == transport.CombineLane && k.point == engine.BeforeCombineSignal {
 		k.die()
 	}
 }
 
-func (k *killer) Polled(round *transport.Round, _ bool) {
+func (k *killObserver) Polled(round *transport.Round, _ bool) {
 	if round.Lane == transport.DispatchLane && k.point == engine.AfterDispatchSignal {
 		k.die()
 	}

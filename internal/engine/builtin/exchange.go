@@ -33,8 +33,8 @@ type Exchange struct {
 
 	// For HT.
 	tablesOut, tablesIn, weightsIn *device.Region
-	stops                          []stop       // [token][TopK], sorted
-	terms                          []device.Ptr // [partial sum][TopK]
+	destinations                   []destination // [token][TopK], sorted
+	terms                          []device.Ptr  // [partial sum][TopK]
 
 	scatter                     device.Scatter
 	reduce, partial             device.Reduce

@@ -59,7 +59,7 @@ func (x *Exchange) launchSums(first, end int64) error {
 
 // findPartials points each token at its partial sums, in the order of their ranks.
 func (x *Exchange) findPartials() {
-	for i, s := range x.stops {
+	for i, s := range x.destinations {
 		x.rows[i] = 0
 		if s != noStop {
 			x.rows[i] = x.reply(&x.peers[s.rank()], 0, s.row())

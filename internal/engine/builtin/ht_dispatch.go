@@ -31,13 +31,13 @@ func (x *Exchange) tableFrom(p *peer) table { return int32s(x.tablesIn)[p.tableI
 
 func (t table) places(row int64, topK int) []int32 { return t[1+row*int64(topK):][:topK] }
 
-// A stop is a rank that a token went to, and its row there. Stops sort by rank.
-type stop uint64
+// A destination is a rank that a token went to, and its row there. Destinations sort by rank.
+type destination uint64
 
-const noStop stop = math.MaxUint64
+const noStop destination = math.MaxUint64
 
-func (s stop) rank() int  { return int(s >> 32) }
-func (s stop) row() int32 { return int32(s) }
+func (s destination) rank() int  { return int(s >> 32) }
+func (s destination) row() int32 { return int32(s) }
 
 // addressTokens gives each token one row on each rank that it picks, and fills in
 // the tables. The row goes by the token's first pick there.
@@ -48,7 +48,7 @@ func (x *Exchange) addressTokens(slot uint64) {
 	}
 	for pick, expert := range routing.Picks {
 		x.rows[pick] = 0
-		x.stops[pick] = noStop
+		x.destinations[pick] = noStop
 		if x.placed[pick] == nowhere {
 			continue
 		}
@@ -60,7 +60,7 @@ func (x *Exchange) addressTokens(slot uint64) {
 			p.lastToken = token
 			p.out.Rows = row + 1
 			x.rows[pick] = p.target[slot].Add(p.headOut + row*x.layout.PackedStride)
-			x.stops[pick] = stop(rank)<<32 | stop(row)
+			x.destinations[pick] = destination(rank)<<32 | destination(row)
 			places := t.places(row, topK)
 			for i := range places {
 				places[i] = nowhere
@@ -69,8 +69,8 @@ func (x *Exchange) addressTokens(slot uint64) {
 		t.places(p.out.Rows-1, topK)[k] = x.placed[pick]
 		t.places(p.roomOut.Rows+p.out.Rows-1, topK)[k] = int32(math.Float32bits(routing.Weights[pick]))
 	}
-	for stops := range slices.Chunk(x.stops, topK) {
-		slices.Sort(stops)
+	for destinations := range slices.Chunk(x.destinations, topK) {
+		slices.Sort(destinations)
 	}
 }
 
@@ -99,11 +99,11 @@ func (x *Exchange) noteTable(source int, picks int64) error {
 	t := x.tableFrom(p)
 	rows := int64(uint32(t[0]))
 	if rows > p.roomIn.Rows {
-		return fmt.Errorf("the table from rank %d was damaged on the way: it announces %d rows, and it sends at most %d", source, rows, p.roomIn.Rows)
+		return fmt.Errorf("the table from rank %d was corrupted in transit: it announces %d rows, but that rank sends at most %d", source, rows, p.roomIn.Rows)
 	}
 	for _, place := range t[1:][:rows*int64(x.work.TopK)] {
 		if place < nowhere || int64(place) >= picks {
-			return fmt.Errorf("the table from rank %d was damaged on the way: it names pick %d, and the counts announce %d", source, place, picks)
+			return fmt.Errorf("the table from rank %d was corrupted in transit: it names pick %d, but the counts announce %d", source, place, picks)
 		}
 	}
 	p.in = engine.Load{Picks: picks, Rows: rows}

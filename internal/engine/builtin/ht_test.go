@@ -109,9 +109,9 @@ func TestHTFaultsAreCaughtAndNamed(t *testing.T) {
 		{"two picks in one place", checkedStep, onPlace(func(t table, i int) { t[i] = 1 }), missing},
 		{"one bit of a weight", timed(true), onPlace(func(t table, i int) { t[i+5*topK] ^= 1 }), "token 2 of rank 1, expert 0, its weight: got"},
 		{"too few rows", checkedStep, inTable(func(t table) { t[0] = 2 }), "dispatch: token 2 of rank 1, expert "},
-		{"too many rows", checkedStep, inTable(func(t table) { t[0] = 6 }), "the table from rank 1 was damaged on the way: it announces 6 rows"},
-		{"a place past the outputs", checkedStep, onPlace(func(t table, i int) { t[i] = 10 }), "damaged on the way: it names pick 10"},
-		{"a place before them", checkedStep, onPlace(func(t table, i int) { t[i] = -2 }), "damaged on the way: it names pick -2"},
+		{"too many rows", checkedStep, inTable(func(t table) { t[0] = 6 }), "the table from rank 1 was corrupted in transit: it announces 6 rows"},
+		{"a place past the outputs", checkedStep, onPlace(func(t table, i int) { t[i] = 10 }), "corrupted in transit: it names pick 10"},
+		{"a place before them", checkedStep, onPlace(func(t table, i int) { t[i] = -2 }), "corrupted in transit: it names pick -2"},
 		{"combine dropped in the last of many", timed(false), onSend(transport.CombineLane, dropWrite), "combine: token 0, the partial sum over experts ["},
 		{"no partial sums in the last of many", timed(false), skipReduce, "] on rank 1, channel "},
 		{"a pick left out of a partial sum", checkedStep, fault{reduce: func(d device.Device, r device.Reduce) error {

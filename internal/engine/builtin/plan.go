@@ -15,7 +15,7 @@ type Plan struct {
 	layout device.Layout
 	// These are the most that any routing sends to, and brings from, each rank.
 	mostOut, mostIn []engine.Load
-	comebacks       []int // see NewElasticPlan
+	rejoins         []int // see NewElasticPlan
 	// pinned keeps the rows that a transport carries in pinned host memory, where kernels
 	// and a NIC both reach them, so that they need no staging.
 	pinned bool

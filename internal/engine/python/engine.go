@@ -36,9 +36,9 @@ type Engine struct {
 	// peers are the ranks that the library is connected to, and mask those that it was told to leave out.
 	peers, mask []int
 	// lost are the peers that the job has given up, until they are dismissed.
-	lost     []int
-	lookout  transport.Lookout
-	patience time.Duration
+	lost        []int
+	lookout     transport.Lookout
+	gracePeriod time.Duration
 	// die, unless nil, is to be called at killPoint in the next step.
 	die       func()
 	killPoint engine.KillPoint
@@ -95,7 +95,7 @@ func (l *Library) Open(env engine.Env) (_ engine.Engine, err error) {
 		return e, err
 	}
 	// One rank's processor may round where another's fuses, and its sums go to all of them.
-	roundings, err := gather(env.Group, e.about.Roundings)
+	roundings, err := transport.AllgatherJSON(env.Group, &e.about.Roundings)
 	if err != nil {
 		return nil, err
 	}

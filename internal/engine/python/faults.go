@@ -52,11 +52,11 @@ func (e lossError) Error() string { return e.text }
 // LostTo returns the signal that killed the child, or 0.
 func (e lossError) LostTo() syscall.Signal { return e.signal }
 
-// death explains why the child no longer listens.
+// death explains why the child closed its socket.
 func (p *process) death() error {
 	p.awaitExit()
 	if !p.hasExited() {
-		return lossError{text: "its Python process no longer listens to it"}
+		return lossError{text: "its Python process closed the connection"}
 	}
 	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
 	if !status.Signaled() {
@@ -64,7 +64,7 @@ func (p *process) death() error {
 	}
 	text := "its Python process was killed by " + unix.SignalName(status.Signal())
 	if status.Signal() == syscall.SIGKILL {
-		text += " (if by nobody you know of, look for a lack of memory)"
+		text += " (unless someone killed it, look for the OOM killer in dmesg)"
 	}
 	return lossError{text, status.Signal()}
 }
@@ -117,8 +117,8 @@ func (w *watch) look() error {
 
 var stackFrame = regexp.MustCompile(`(?m)^(?:Current thread|Thread) .*\n  File "(.*)", line (\d+) in (.*)`)
 
-// examine fails if the child has hung. One that hangs holds up its peers too, but they stand
-// in a collective or in the library. Those are left to wait, until the job ends the run.
+// examine fails if the child has hung. A hung child blocks its peers too, but they are inside a collective
+// or the library. Those are left to wait until the job ends the run.
 func (w *watch) examine() error {
 	w.signal(syscall.SIGURG)
 	stack := w.readAnswer()
@@ -138,7 +138,8 @@ func (w *watch) examine() error {
 	return lossError{text: fmt.Sprintf("its Python process hangs in %s (%s:%s), and the timeout is %v", function, file, line, w.timeout)}
 }
 
-// mayWaitForPeers judges by the file in which the child stands, and by whether its GPU still has work.
+// mayWaitForPeers decides from the file that the child is executing, and from whether its GPU still has
+// work.
 func (w *watch) mayWaitForPeers(file string) bool {
 	waits := append([]string{"torch/distributed/", "torch/cuda/", "epbench/adapter.py"}, w.library.Modules...)
 	if file != w.library.Filename && slices.ContainsFunc(waits, func(name string) bool { return strings.Contains(file, "/"+name) }) {

@@ -35,7 +35,7 @@ func ReadFile(path string) (*Library, error) {
 	source := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 	for i, line := range strings.Split(source, "\n") {
 		if !utf8.ValidString(line) {
-			return nil, fmt.Errorf("%s:%d: the line is not UTF-8; save the file as that", path, i+1)
+			return nil, fmt.Errorf("%s:%d: the line is not UTF-8; save the file as UTF-8", path, i+1)
 		}
 	}
 	return Parse(FilePrefix+path, path, source)

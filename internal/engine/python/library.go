@@ -107,7 +107,7 @@ func Parse(name, filename, source string) (*Library, error) {
 	if err == nil || errors.Is(err, io.EOF) {
 		err = l.validate()
 	}
-	if m, ok := errors.AsType[mistake](err); ok {
+	if m, ok := errors.AsType[headerError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %w", filename, m.lineIn(text), err)
 	}
 	if err != nil {
@@ -121,13 +121,13 @@ var yamlJargon = strings.NewReplacer("yaml: unmarshal errors:\n  ", "", "yaml: "
 	"not found in type python.Header", "is not a key of the header",
 	"not found in type python.Limits", "is not a key of a protocol")
 
-// A mistake is one in a header that is well formed. The word is on the line where it was made.
-type mistake struct{ word, text string }
+// A headerError is an invalid value in a header that is valid YAML. The word identifies its line.
+type headerError struct{ word, text string }
 
-func (m mistake) Error() string { return m.text }
+func (m headerError) Error() string { return m.text }
 
 // lineIn gives the first line of the header that has the word, or else the header's first.
-func (m mistake) lineIn(header string) int {
+func (m headerError) lineIn(header string) int {
 	word := regexp.MustCompile(`(?m)[ \[{,"']` + regexp.QuoteMeta(m.word) + `([ \]},:"']|$)`)
 	start := len(header) - len(strings.TrimLeft(header, "\n"))
 	if found := word.FindStringIndex(header); found != nil {
@@ -159,7 +159,7 @@ var identifier = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 
 func (h Header) validate() error {
 	if len(h.Transports) == 0 || len(h.Protocols) == 0 {
-		return mistake{"protocols", "the header must have transports and protocols"}
+		return headerError{"protocols", "the header must have transports and protocols"}
 	}
 	problems := []error{among("initiator", h.Initiator, "host", "gpu", "proxy")}
 	for device := range h.Transports {
@@ -172,7 +172,7 @@ func (h Header) validate() error {
 		}
 		if !identifier.MatchString(limits.Adapter) {
 			text := fmt.Sprintf("the protocol %s must name its adapter's class", protocol)
-			problems = append(problems, mistake{string(protocol), text})
+			problems = append(problems, headerError{string(protocol), text})
 		}
 	}
 	for _, problem := range problems {
@@ -187,5 +187,5 @@ func among[T comparable](what string, value T, allowed ...T) error {
 	if slices.Contains(allowed, value) {
 		return nil
 	}
-	return mistake{fmt.Sprint(value), fmt.Sprintf("the header has the %s %v, which is none of %v", what, value, allowed)}
+	return headerError{fmt.Sprint(value), fmt.Sprintf("the header has the %s %v, which is not one of %v", what, value, allowed)}
 }

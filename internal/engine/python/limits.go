@@ -39,7 +39,7 @@ type Limits struct {
 
 func (l Limits) validate() error {
 	if least := min(l.RanksMultiple, l.HiddenMultiple, l.MaxTopK, l.MaxTokens, l.MaxExperts); least < 0 {
-		return mistake{strconv.Itoa(least), "the header has a negative limit"}
+		return headerError{strconv.Itoa(least), "the header has a negative limit"}
 	}
 	for _, name := range l.DTypes {
 		if err := among("dtype", name, device.DTypeNames...); err != nil {

@@ -12,7 +12,7 @@ import (
 	"epbench/internal/device"
 )
 
-// A board is the child's signs of life, at the start of the shared memory. See channel.py.
+// A board holds the child's progress counters, at the start of the shared memory. See channel.py.
 type board struct {
 	// steps counts those that the batch under way has finished, and ticks any other progress.
 	steps, ticks atomic.Int64

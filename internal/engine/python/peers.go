@@ -42,9 +42,9 @@ func (e *Engine) Masked() (ranks []int, err error) {
 	return ranks, nil
 }
 
-// answerMasks hears that the ranks which the library leaves out have changed. A library masks
-// a peer that it has waited too long for, and goes on as if all were well. That fails the case,
-// unless the run is elastic and the job agrees that the peer is lost.
+// answerMasks handles a change in the ranks that the library leaves out. A library masks a peer after a
+// timeout, and continues without an error. That fails the case, unless the run is elastic and the job
+// agrees that the peer is lost.
 func (e *Engine) answerMasks(q question) (any, error) {
 	began := time.Now()
 	for {
@@ -53,7 +53,7 @@ func (e *Engine) answerMasks(q question) (any, error) {
 		if i < 0 {
 			return nil, nil
 		}
-		if e.lookout == nil || time.Since(began) > e.patience {
+		if e.lookout == nil || time.Since(began) > e.gracePeriod {
 			return nil, fmt.Errorf("%s timed out waiting for rank %d and masked it, so steps went on without its rows", e.library.Name, q.Ranks[i])
 		}
 		if peer, ok := e.lookout.NextLost(); ok {
@@ -69,9 +69,9 @@ func (e *Engine) answerMasks(q question) (any, error) {
 
 // Survive implements engine.Elastic. The lookout is asked only once the library has masked a peer,
 // so the time to detect a loss is the library's own.
-func (e *Engine) Survive(lookout transport.Lookout, patience time.Duration) {
+func (e *Engine) Survive(lookout transport.Lookout, gracePeriod time.Duration) {
 	e.lookout = lookout
-	e.patience = patience
+	e.gracePeriod = gracePeriod
 }
 
 // Admit implements engine.Elastic. Each phase has a store of its own, since any rank may be gone by the next.

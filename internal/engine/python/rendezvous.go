@@ -1,7 +1,6 @@
 package python
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
@@ -22,7 +21,7 @@ func (e *Engine) shareStore() error {
 	if err != nil {
 		return err
 	}
-	all, err := gather(group, own)
+	all, err := transport.AllgatherJSON(group, &own)
 	if err != nil {
 		return err
 	}
@@ -40,7 +39,7 @@ func (e *Engine) shareStore() error {
 			return err
 		}
 	}
-	ports, err := gather(group, port)
+	ports, err := transport.AllgatherJSON(group, &port)
 	if err != nil || group.Rank() == server {
 		return err
 	}
@@ -48,33 +47,11 @@ func (e *Engine) shareStore() error {
 	return e.child.do(call{method: "use_store", args: arguments})
 }
 
-// gather returns every rank's value, and nil for a rank that is not running.
-func gather[T any](group transport.Group, value T) ([]*T, error) {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
-	}
-	parts, err := group.Allgather(encoded)
-	if err != nil {
-		return nil, err
-	}
-	values := make([]*T, len(parts))
-	for rank, part := range parts {
-		if len(part) > 0 {
-			values[rank] = new(T)
-			if err := json.Unmarshal(part, values[rank]); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return values, nil
-}
-
 // A route is the server's address, and the address from which this rank reaches it.
 type route struct{ To, From netip.Addr }
 
 // findRoute chooses the first of the server's addresses that all ranks can connect to.
-func findRoute(group transport.Group, server int, candidates []netip.Addr, patience time.Duration) (route, error) {
+func findRoute(group transport.Group, server int, candidates []netip.Addr, timeout time.Duration) (route, error) {
 	var port int
 	if group.Rank() == server {
 		listener, err := net.ListenTCP("tcp", nil)
@@ -85,12 +62,12 @@ func findRoute(group transport.Group, server int, candidates []netip.Addr, patie
 		go acceptAndClose(listener)
 		port = listener.Addr().(*net.TCPAddr).Port
 	}
-	ports, err := gather(group, port)
+	ports, err := transport.AllgatherJSON(group, &port)
 	if err != nil {
 		return route{}, err
 	}
 	if ports[server] == nil {
-		return route{}, fmt.Errorf("rank %d was lost while the ranks met", server)
+		return route{}, fmt.Errorf("rank %d was lost during the rendezvous", server)
 	}
 	// Each entry is the local end of a connection, and stays invalid where none could be made.
 	from := make([]netip.Addr, len(candidates))
@@ -98,14 +75,14 @@ func findRoute(group transport.Group, server int, candidates []netip.Addr, patie
 	for i, address := range candidates {
 		dials.Go(func() {
 			target := netip.AddrPortFrom(address, uint16(*ports[server]))
-			if conn, err := net.DialTimeout("tcp", target.String(), min(patience, 2*time.Second)); err == nil {
+			if conn, err := net.DialTimeout("tcp", target.String(), min(timeout, 2*time.Second)); err == nil {
 				from[i] = conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 				_ = conn.Close()
 			}
 		})
 	}
 	dials.Wait()
-	all, err := gather(group, from)
+	all, err := transport.AllgatherJSON(group, &from)
 	if err != nil {
 		return route{}, err
 	}
@@ -114,7 +91,7 @@ func findRoute(group transport.Group, server int, candidates []netip.Addr, patie
 			return route{To: address, From: from[i]}, nil
 		}
 	}
-	return route{}, fmt.Errorf("torch needs an address of rank %d that all ranks can reach by TCP, and none of %v is one", server, candidates)
+	return route{}, fmt.Errorf("torch needs an address of rank %d that all ranks can reach by TCP, but none of %v works", server, candidates)
 }
 
 func acceptAndClose(listener net.Listener) {

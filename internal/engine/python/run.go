@@ -118,7 +118,7 @@ func (e *Engine) answer(q question, steps engine.Steps) (any, error) {
 	case "die":
 		// The child dies with this process.
 		e.die()
-		return nil, fmt.Errorf("rank %d outlived its kill", e.pool.Rank)
+		return nil, fmt.Errorf("rank %d was still running after it was killed", e.pool.Rank)
 	}
 	return e.answerMasks(q)
 }

@@ -1,8 +1,8 @@
 // Package resident is the engine whose whole step runs on the GPU: counting, placing,
 // quantising, stores to peers, signals, waits and the clock.
 //
-// It has the built-in engine's buffers, and so its bits. The host only queues steps ahead,
-// and stands in for the GPU towards the peers whose memory that cannot map.
+// It uses the built-in engine's buffers, and so gives bit-identical results. The host only queues steps
+// ahead, and acts as a proxy for the peers whose memory the GPU cannot map.
 package resident
 
 import (
@@ -102,7 +102,7 @@ func (e *Engine) Init() (err error) {
 	setup.Flags = flags.Addr()
 	setup.Graph = e.env.Asked.Graph
 	// The job's own timeout comes first, since only the job can tell who is to blame.
-	setup.Patience = 2*cmp.Or(e.env.Asked.Timeout, time.Minute) + time.Second
+	setup.WaitTimeout = 2*cmp.Or(e.env.Asked.Timeout, time.Minute) + time.Second
 	e.queue, err = queuer.OpenQueue(&setup)
 	return err
 }

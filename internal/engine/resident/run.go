@@ -183,8 +183,8 @@ func (e *Engine) awaitIdle() error {
 	}
 }
 
-// poll shows the job the GPU's signs of life, and none of the host's own. So a rank whose
-// GPU hangs falls silent and is named, while those that wait for it are not.
+// poll reports the GPU's progress to the job, and never the host's own. So a rank whose GPU hangs is
+// reported as unresponsive, and the ranks that wait for it are not.
 func (e *Engine) poll() (idle bool, err error) {
 	status, err := e.queue.Poll()
 	if err != nil || status.Idle {

@@ -42,8 +42,8 @@ type Watch struct {
 	beforeWork, afterWork *snapshot
 }
 
-// harmlessShare of the time may be throttled with no word of it. A healthy GPU
-// touches its power cap for moments as it boosts.
+// harmlessShare is the share of the time that a GPU may be throttled without a report. A healthy GPU
+// briefly reaches its power cap as it boosts.
 const harmlessShare = 0.01
 
 type reading struct {

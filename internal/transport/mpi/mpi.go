@@ -30,7 +30,7 @@ type messages struct {
 // Open starts the transport on a world that has a task for each rank.
 func Open(env transport.Env, world *mpi.World) (transport.Transport, error) {
 	if world == nil {
-		return nil, errors.New("this process does not hold MPI")
+		return nil, errors.New("this process has not initialised MPI")
 	}
 	return &messages{carries: env.Carries(), batch: world.NewBatch(), piecesLeft: make([]int, env.Group.Size())}, nil
 }

@@ -38,12 +38,12 @@ func check(tried string, code C.ncclResult_t) error {
 	return fmt.Errorf("%s: %s", tried, text)
 }
 
-// A uniqueID tells ranks where to meet. It serves one communicator.
+// A uniqueID is NCCL's rendezvous address. It serves one communicator.
 type uniqueID [C.sizeof_ncclUniqueId]byte
 
 func newUniqueID() (uniqueID, error) {
 	var id uniqueID
-	err := check("open NCCL's meeting point", C.dl_ncclGetUniqueId((*C.ncclUniqueId)(unsafe.Pointer(&id))))
+	err := check("get NCCL's unique id", C.dl_ncclGetUniqueId((*C.ncclUniqueId)(unsafe.Pointer(&id))))
 	return id, err
 }
 

@@ -28,12 +28,12 @@ func (m *messages) Connect() error {
 	if err != nil {
 		return err
 	}
-	return m.greetPeers(comm)
+	return m.warmUpConnections(comm)
 }
 
-// greetPeers is what keeps Start from blocking: NCCL connects two ranks inside
-// the first group that names them.
-func (m *messages) greetPeers(comm *communicator) error {
+// warmUpConnections exchanges a message with every peer. NCCL connects two ranks inside the first group
+// that names them, which would otherwise block Start.
+func (m *messages) warmUpConnections(comm *communicator) error {
 	var greetings batch
 	for _, peer := range m.peers {
 		m.notes.send(&greetings, peer)
@@ -59,8 +59,7 @@ func (m *messages) greetPeers(comm *communicator) error {
 	return err
 }
 
-// checkRanks gives every rank the same plain error for what NCCL would refuse
-// obscurely, or hang on.
+// checkRanks gives every rank the same clear error for a job that NCCL would reject obscurely, or hang on.
 func (m *messages) checkRanks() error {
 	parts, err := m.group.Allgather([]byte(m.version + " " + m.device.GPU().UUID))
 	if err != nil {
@@ -81,8 +80,8 @@ func (m *messages) checkRanks() error {
 	return nil
 }
 
-// shareID hands round rank 0's new id, followed by its error if it had one, so
-// that nobody waits for a meeting that will not take place.
+// shareID broadcasts rank 0's new id, followed by its error if it had one, so that no rank waits for a
+// communicator that will not be made.
 func (m *messages) shareID() (uniqueID, error) {
 	var part []byte
 	if m.group.Rank() == 0 {
@@ -130,11 +129,11 @@ type abandonedError struct{ error }
 
 func (e abandonedError) Unwrap() error { return e.error }
 
-// await makes a call that blocks on other ranks from another thread, so that
-// this rank is not taken for the silent one.
+// await runs a call that blocks on other ranks in another thread, so that this rank can keep reporting
+// that it is alive.
 func (m *messages) await(call func() error) error {
 	gpu, result := m.device.GPU(), make(chan error, 1)
-	go func() { result <- gpu.Visit(call) }()
+	go func() { result <- gpu.WithContext(call) }()
 
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()

@@ -92,7 +92,7 @@ func stopAfter(t *testing.T, g *group, stages int) {
 		must(t, err)
 	}
 	if stages > 1 {
-		must(t, m.greetPeers(comm))
+		must(t, m.warmUpConnections(comm))
 	}
 	if stages > 2 {
 		round := transport.NewRound(transport.BarrierLane, g)

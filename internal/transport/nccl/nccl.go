@@ -66,7 +66,7 @@ func (m *messages) check(span transport.Span) error {
 		return fmt.Errorf("window %d is in host memory, and NCCL moves only GPU memory", span.Window)
 	}
 	if span.Offset < 0 || span.Size < 0 || span.Size > window.Size()-span.Offset {
-		return fmt.Errorf("%d bytes at %d leave window %d, which has %d", span.Size, span.Offset, span.Window, window.Size())
+		return fmt.Errorf("%d bytes at offset %d exceed window %d, whose size is %d", span.Size, span.Offset, span.Window, window.Size())
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	"epbench/internal/transport"
 )
 
-// A phase says what of ours is on the stream.
+// A phase says which of this transport's operations is on the stream.
 type phase int
 
 const (
@@ -106,7 +106,7 @@ func (m *messages) postPayloads(round *transport.Round) error {
 		}
 		switch {
 		case size < 0 || size > r.Into.Size:
-			return fmt.Errorf("rank %d announces %d bytes, and there is room for %d", r.Peer, size, r.Into.Size)
+			return fmt.Errorf("rank %d announces %d bytes, but there is room for %d", r.Peer, size, r.Into.Size)
 		case size > 0:
 			m.batch.receive(r.Peer, m.addr(r.Into), size)
 		case !sizesFirst(round):
@@ -139,7 +139,7 @@ func (m *messages) Poll(round *transport.Round) (bool, error) {
 	return true, nil
 }
 
-// finished asks NCCL second, since its kernels may also end because it failed.
+// finished checks for NCCL's error after the stream is idle, since a failure also ends the kernels.
 func (m *messages) finished() (bool, error) {
 	finished, err := m.device.Idle()
 	if err != nil {

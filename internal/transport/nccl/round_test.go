@@ -115,7 +115,7 @@ func TestBadRoundsAreRefusedBeforeNCCLSeesThem(t *testing.T) {
 		must(t, r.Connect())
 		expectError(t, r.Exchange(newRound(g, transport.CombineLane, 4, 8)), "4 bytes", "expects 8")
 		expectError(t, r.Exchange(newRound(g, transport.DispatchLane, 9, 8)), "9 bytes", "expects 8")
-		expectError(t, r.Exchange(newRound(g, transport.DispatchLane, 8, 3*slabSize)), "leave window 2")
+		expectError(t, r.Exchange(newRound(g, transport.DispatchLane, 8, 3*slabSize)), "exceed window 2")
 		round := newRound(g, transport.CombineLane, 8, 8)
 		round.Sends[0].From.Window = transport.SignalWindow
 		expectError(t, r.Exchange(round), "host memory")

@@ -7,8 +7,8 @@ import (
 	"epbench/nixl"
 )
 
-// A card is what a rank tells its peers.
-type card struct {
+// A peerInfo is what a rank tells its peers.
+type peerInfo struct {
 	Windows  []nixl.Address
 	Metadata []byte // empty where it goes through etcd
 }
@@ -16,7 +16,7 @@ type card struct {
 func (w *writer) Connect() error { return w.Admit(w.Peers) }
 
 func (w *writer) Admit(peers []int) error {
-	mine, err := w.card()
+	mine, err := w.peerInfo()
 	if err != nil {
 		return err
 	}
@@ -35,8 +35,8 @@ func (w *writer) Admit(peers []int) error {
 	return nil
 }
 
-func (w *writer) card() (encoded []byte, err error) {
-	c := card{Windows: w.windows}
+func (w *writer) peerInfo() (encoded []byte, err error) {
+	c := peerInfo{Windows: w.windows}
 	switch {
 	case w.Etcd == nil:
 		c.Metadata, err = w.agent.Metadata()
@@ -50,7 +50,7 @@ func (w *writer) card() (encoded []byte, err error) {
 }
 
 func (w *writer) load(peer int, encoded []byte) error {
-	var c card
+	var c peerInfo
 	if err := json.Unmarshal(encoded, &c); err != nil {
 		return err
 	}

@@ -105,7 +105,7 @@ func (w *writer) Poll(round *transport.Round) (bool, error) {
 		if n.Peer >= len(w.stamps) || channel >= transport.Channels {
 			return false, fmt.Errorf("a notification came from outside this job, calling itself rank %d", n.Peer)
 		}
-		// The last words of a dead rank may come after its replacement's first.
+		// A dead rank's last notification may arrive after its replacement's first.
 		if stamp := binary.LittleEndian.Uint64(n.Note[:]); !round.Outdates(stamp) {
 			w.stamps[n.Peer][channel] = stamp
 		}

@@ -36,7 +36,7 @@ func (g *ghost) Waiting(int) error {
 }
 
 func (g *ghost) Allgather(part []byte) ([][]byte, error) {
-	var theirs card
+	var theirs peerInfo
 	if err := json.Unmarshal(part, &theirs); err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (g *ghost) Allgather(part []byte) ([][]byte, error) {
 		signals[i].Note[8] = byte((&transport.Round{Step: 1}).Channel())
 	}
 	metadata, errMetadata := g.agent.Metadata()
-	mine, err := json.Marshal(card{[]nixl.Address{g.signals}, metadata})
+	mine, err := json.Marshal(peerInfo{[]nixl.Address{g.signals}, metadata})
 	return [][]byte{part, mine}, errors.Join(errMetadata, err, g.agent.Post(signals))
 }
 

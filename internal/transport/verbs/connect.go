@@ -62,7 +62,8 @@ func (w *writer) Admit(peers []int) error {
 			return fmt.Errorf("to rank %d: %w", peer, err)
 		}
 	}
-	// Links along a rail go first, so that a failure across rails can be told for what it is.
+	// Links within a rail connect first, so that a failure across rails can be recognised as a rail-only
+	// fabric.
 	for _, acrossRails := range []bool{false, true} {
 		for _, peer := range peers {
 			if err := w.connect(peer, acrossRails); err != nil {
@@ -157,7 +158,7 @@ func (w *writer) connect(peer int, acrossRails bool) error {
 		}
 		l.connected = true
 		if l.queue.MTU < l.port.MTU {
-			w.Notes.warn("%s has an RDMA MTU of %d, and writes to %s with %d, the lowest on the way", l.Device, l.port.MTU, l.far.Queue.GID, l.queue.MTU)
+			w.Notes.warn("%s has an RDMA MTU of %d, but writes to %s with %d, the lowest on the path", l.Device, l.port.MTU, l.far.Queue.GID, l.queue.MTU)
 		}
 		if err := w.Group.Working(); err != nil {
 			return err

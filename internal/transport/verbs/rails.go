@@ -2,7 +2,8 @@ package verbs
 
 import "fmt"
 
-// crossesRails takes devices of one name for one rail, as clusters of like nodes have it.
+// crossesRails assumes that devices with the same name are on the same rail, as in clusters of identical
+// nodes.
 func (w *writer) crossesRails(l *link) bool { return !w.Ring && l.Device != l.far.Device }
 
 // onlyRailsWork says whether a link's failure looks like that of a rail-only fabric: it
@@ -27,7 +28,7 @@ func (w *writer) onlyRailsWork(failed *link, works func(*link) bool) bool {
 }
 
 func (l *link) explainRails(err error) error {
-	return fmt.Errorf("%w. The fabric seems to be rail-only: %s reaches its namesakes on other nodes, and not %s. "+
+	return fmt.Errorf("%w. The fabric seems to be rail-only: %s reaches the device of the same name on other nodes, but not %s. "+
 		"verbs needs every rail to reach every other, so route between them, keep to one with --nic=%[2]s, "+
 		"or use --transport=nccl, which changes rails over NVLink", err, l.Device, l.far.Device)
 }

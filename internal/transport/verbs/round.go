@@ -67,8 +67,8 @@ func (w *writer) immediate(round *transport.Round) uint32 {
 	return verbs.Immediate(round.Channel(), round.Stamp())
 }
 
-// signalled waits for every link, as each signal speaks only for its own stripe. The
-// stamp is cheap to read and says when to poll, and the immediate says that the data is there.
+// signalled checks every link, as each signal covers only its own stripe. The stamp is cheap to read and
+// says when to poll, and the immediate says that the data is there.
 func (w *writer) signalled(links []link, round *transport.Round) bool {
 	immediate := w.immediate(round)
 	for i := range links {

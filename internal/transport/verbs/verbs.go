@@ -47,10 +47,10 @@ type Options struct {
 	Notes           *Notes
 }
 
-// Notes are what the transport found that its user should hear of.
+// Notes are the transport's warnings and choices, for the record.
 type Notes struct {
 	Warnings []string
-	// GPUDirect is the lesser of the ways by which it registered a GPU's memory.
+	// GPUDirect is the mechanism by which it registered GPU memory: peermem, if any window needed that.
 	GPUDirect string
 	// QueuePairs is the most that any path had.
 	QueuePairs int

@@ -175,7 +175,7 @@ func (t *countTable) id(cells []string, column int) (int, error) {
 	return int(number), err
 }
 
-// trace takes an expert with no row for one that was never picked.
+// trace builds the Trace. An expert with no row counts as never picked.
 func (t *countTable) trace() (*Trace, error) {
 	experts := t.expected.Experts
 	if t.expected.ExpertsAssumed {

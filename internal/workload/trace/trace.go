@@ -105,7 +105,7 @@ func lastWritten(file *os.File) time.Time {
 // Close ends the use of Rows.
 func (t *Trace) Close() { _ = t.file.Close() } // only read
 
-// read goes by what a file starts with, not by its name.
+// read detects the format from the file's first bytes, not from its name.
 func read(file io.ReaderAt, size int64, path string, expected Expected, progress func()) (*Trace, error) {
 	head := make([]byte, min(size, 512))
 	if _, err := file.ReadAt(head, 0); err != nil {
@@ -153,7 +153,7 @@ func parseText(file io.ReaderAt, size int64, expected Expected, progress func())
 
 func torchError(path string) error { return infile.TorchError(path, "logical_count", "counts.json") }
 
-// watched takes each read for progress.
+// watched reports progress on each read.
 type watched struct {
 	io.ReaderAt
 	progress func()

@@ -25,15 +25,15 @@ var (
 	cpusValue  = regexp.MustCompile(`^[0-9,-]*$`)
 )
 
-// An audit collects what is odd, as "PATH: why".
+// An audit collects malformed files, as "PATH: why".
 type audit struct {
 	sysfs string
 	found []string
 }
 
-// Oddities lists the files on RDMA devices, and on these other PCI devices, that
-// cannot be read or hold nonsense. Other readers take them for unknown, in silence.
-func Oddities(sysfs string, pciAddresses []string) []string {
+// MalformedFiles lists the sysfs files of the RDMA devices, and of the given PCI devices, that cannot be
+// read or hold an invalid value. The other readers silently treat those values as unknown.
+func MalformedFiles(sysfs string, pciAddresses []string) []string {
 	a := audit{sysfs: sysfs}
 	devices, _ := os.ReadDir(rdmaClass(sysfs)) // NICs says why not
 	for _, device := range devices {
@@ -47,7 +47,7 @@ func Oddities(sysfs string, pciAddresses []string) []string {
 	return a.found
 }
 
-// note passes over a file that is not there, or whose driver has nothing to say.
+// note records an error, unless the file is absent or its driver has no value for it.
 func (a *audit) note(path string, err error) {
 	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		return

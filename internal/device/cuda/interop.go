@@ -1,6 +1,6 @@
 package cuda
 
-// What a library that shares the device's stream needs from it.
+// This file has what another library, such as NCCL, needs in order to share the device's stream.
 
 // #include "driver.h"
 import "C"
@@ -18,7 +18,7 @@ func (d *Device) Idle() (bool, error) {
 	if code == C.CUDA_ERROR_NOT_READY {
 		return false, nil
 	}
-	return code == C.CUDA_SUCCESS, check("ask how far the GPU is", code)
+	return code == C.CUDA_SUCCESS, check("query the stream", code)
 }
 
 // QueueCopy adds one copy between GPU and Staging memory to the stream. Unlike
@@ -27,9 +27,9 @@ func (d *Device) QueueCopy(c device.Copy) error {
 	return check("queue a copy", C.dl_cuMemcpyAsync(C.CUdeviceptr(c.To), C.CUdeviceptr(c.From), C.size_t(c.Size), d.stream))
 }
 
-// Visit runs work with the GPU's context current, for a goroutine other than
+// WithContext runs work with the GPU's context current, for a goroutine other than
 // the one that opened the device. Work must not call the Device's methods.
-func (g GPU) Visit(work func() error) error {
+func (g GPU) WithContext(work func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 

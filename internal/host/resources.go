@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// Holdings are what a process has of the kernel's that buffers and connections take.
-type Holdings struct {
+// Resources are the kernel resources that a process's buffers and connections use.
+type Resources struct {
 	// Pinned is the bytes that cannot be paged out, as those registered with a NIC.
 	Pinned int64
-	// Mappings are of the memory that ranks share, their own included.
+	// Mappings counts the mappings of memory that ranks share, this rank's own included.
 	Mappings, Descriptors int64
 }
 
-// HoldingsOf asks the kernel about a process.
-func HoldingsOf(pid int) Holdings {
+// ResourcesOf asks the kernel about a process.
+func ResourcesOf(pid int) Resources {
 	maps, _ := os.ReadFile(procFile(pid, "maps"))
-	return Holdings{
+	return Resources{
 		Pinned:   (number(field(procFile(pid, "status"), "VmPin")) + number(field(procFile(pid, "status"), "VmLck"))) << 10,
 		Mappings: int64(strings.Count(string(maps), "/memfd:epbench")), Descriptors: int64(UsageOf(pid).Descriptors),
 	}

@@ -12,9 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"epbench/internal/console"
-
 	"golang.org/x/sys/unix"
+
+	"epbench/internal/console"
+	"epbench/internal/limits"
 )
 
 // A child is a rank's process.
@@ -54,7 +55,7 @@ func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*
 		WaitDelay:   time.Second,
 	}
 	if err := cmd.Start(); err != nil {
-		return nil, errors.Join(fmt.Errorf("start its process: %w", err), socket.Close())
+		return nil, errors.Join(fmt.Errorf("start its process: %w", limits.Annotate(err)), socket.Close())
 	}
 	c := &child{process: cmd.Process, replies: make(chan [][]byte, 1), reaped: make(chan struct{})}
 	relayed := make(chan struct{})
@@ -122,6 +123,9 @@ func relay(output io.Reader, rank int, prefix string) {
 }
 
 func describeDeath(status syscall.WaitStatus) *fault {
+	if limit := limits.Explain(status.ExitStatus()); limit != "" {
+		return &fault{Cause: gone, Text: limit}
+	}
 	if !status.Signaled() {
 		return &fault{Cause: gone, Text: fmt.Sprintf("exited with status %d before it had finished", status.ExitStatus())}
 	}

@@ -14,10 +14,11 @@ import (
 
 	"epbench/internal/device"
 	"epbench/internal/device/hostmem"
+	"epbench/internal/limits"
 )
 
 // RankArgument is the first argument of a rank's process.
-const RankArgument = "__rank"
+const RankArgument = limits.QuietArgument
 
 // taskSocket is a rank's descriptor for its task.
 const taskSocket = 3

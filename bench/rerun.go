@@ -28,6 +28,8 @@ func launcherWords(c *placement.Cluster) []string {
 		return nil
 	case task.Launch.Name == "slurm":
 		return srunWords(c)
+	case task.Launch.Name == "torchrun":
+		return torchrunWords(c)
 	}
 	words := []string{"mpirun", "-n", fmt.Sprint(task.Count)}
 	if c.Nodes > 1 {
@@ -38,6 +40,16 @@ func launcherWords(c *placement.Cluster) []string {
 		words = append(words, "-host", strings.Join(slots, ","))
 	}
 	return words
+}
+
+// torchrunWords gives the line to run on every node. It names task 0's node for the
+// rendezvous, since c10d needs no flag that differs from node to node.
+func torchrunWords(c *placement.Cluster) []string {
+	words := []string{"torchrun", "--standalone"}
+	if c.Nodes > 1 {
+		words = []string{"torchrun", fmt.Sprint("--nnodes=", c.Nodes), "--rdzv-backend=c10d", "--rdzv-endpoint=" + c.Tasks[0].Name}
+	}
+	return append(words, fmt.Sprint("--nproc-per-node=", len(c.TasksByNode()[0])), "--no-python")
 }
 
 func srunWords(c *placement.Cluster) []string {

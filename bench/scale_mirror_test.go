@@ -62,7 +62,7 @@ func (s simulation) run() (c costs, err error) {
 	return c, err
 }
 
-func (s simulation) startTask(ctx context.Context, m tcp.Meeting) ([]byte, error) {
+func (s simulation) startTask(ctx context.Context, m tcp.Rendezvous) ([]byte, error) {
 	told, err := json.Marshal(role{simulation: s, Meeting: m})
 	if err != nil {
 		return nil, err
@@ -72,20 +72,20 @@ func (s simulation) startTask(ctx context.Context, m tcp.Meeting) ([]byte, error
 	return cmd.Output()
 }
 
-func newMeeting(tasks int) (tcp.Meeting, error) {
+func newMeeting(tasks int) (tcp.Rendezvous, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return tcp.Meeting{}, err
+		return tcp.Rendezvous{}, err
 	}
-	return tcp.Meeting{Tasks: tasks, Host: "127.0.0.1", Ports: []int{free.Addr().(*net.TCPAddr).Port}, Token: rand.Text(), Timeout: patience}, free.Close()
+	return tcp.Rendezvous{Tasks: tasks, Host: "127.0.0.1", Ports: []int{free.Addr().(*net.TCPAddr).Port}, Token: rand.Text(), Timeout: patience}, free.Close()
 }
 
-func seatAt(m tcp.Meeting, task int) tcp.Meeting {
+func seatAt(m tcp.Rendezvous, task int) tcp.Rendezvous {
 	m.Task = task
 	return m
 }
 
-func newMirror(whole, pair tcp.Meeting) (*mirror, error) {
+func newMirror(whole, pair tcp.Rendezvous) (*mirror, error) {
 	m, errs := &mirror{images: make([]*tcp.Link, whole.Tasks-1)}, make([]error, whole.Tasks)
 	var joining sync.WaitGroup
 	joining.Go(func() { m.original, errs[0] = tcp.Join(pair) })

@@ -24,7 +24,7 @@ import (
 )
 
 // A simulation is a job of any size that fits one machine. Tasks 0 and 1 and
-// their ranks are real processes, and a mirror plays the others. docs/scale.md
+// their ranks are real processes, and a mirror plays the others. docs/performance.md
 // has the method.
 type simulation struct {
 	Tasks, RanksPerTask int
@@ -42,7 +42,7 @@ type costs struct {
 // A role is what one of the two real tasks is told.
 type role struct {
 	simulation
-	Meeting tcp.Meeting
+	Meeting tcp.Rendezvous
 }
 
 const (
@@ -80,7 +80,7 @@ func TestMain(m *testing.M) {
 
 // play is the life of a real task.
 func (r role) play() (c costs, err error) {
-	task, err := job.Join(mpi.Launch{Name: "none", Tasks: 1}, &r.Meeting, patience)
+	task, err := job.Join(mpi.Launch{Name: "none", Tasks: 1}, job.Options{Rendezvous: &r.Meeting, Timeout: patience})
 	if err != nil {
 		return c, err
 	}

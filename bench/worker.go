@@ -8,6 +8,7 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/device"
+	"epbench/internal/device/hostmem"
 	"epbench/internal/diagnosis"
 	"epbench/internal/engine"
 	"epbench/internal/host"
@@ -90,6 +91,12 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	defer unpin()
 	if world != nil {
 		host.ForgetPeak() // this process has measured other cases
+	}
+
+	if a.Resolved.Isolated {
+		if err := hostmem.ServeOverSocket(); err != nil {
+			return outcome, err
+		}
 	}
 
 	w := &worker{assignment: &a, asked: &a.Asked, resolved: &a.Resolved, group: rank, fault: inject.For(a.Asked.Inject, rank.Rank())}

@@ -8,13 +8,13 @@ import (
 
 // Launch says what started this process.
 type Launch struct {
-	// Name is "none", "openmpi", "hydra" or "slurm". An unknown launcher is
-	// named for its protocol, "pmi" or "pmix".
+	// Name is "none", "openmpi", "hydra", "slurm" or "torchrun". An unknown
+	// launcher is named for its protocol, "pmi" or "pmix".
 	Name string
 	// Task is this process's index among Tasks. They are 0 and 1 with no
 	// launcher. Tasks is 0 if the launcher does not say.
 	Task, Tasks int
-	// OffersMPI is false with no launcher, and under srun --mpi=none.
+	// OffersMPI is false with no launcher, under torchrun, and under srun --mpi=none.
 	OffersMPI bool
 	// DefaultBinding says that the launcher bound this task to cores without
 	// being asked to, as Open MPI does. Open MPI 5 shows what it was asked
@@ -27,6 +27,7 @@ const (
 	openMPILauncher = "openmpi"
 	hydraLauncher   = "hydra"
 	slurmLauncher   = "slurm"
+	torchLauncher   = "torchrun"
 	pmiLauncher     = "pmi"
 	pmixLauncher    = "pmix"
 )
@@ -49,11 +50,15 @@ type environment func(name string) string
 
 func (env environment) has(name string) bool { return env(name) != "" }
 
-// launch tries each mpirun before Slurm, since they start their daemons with
-// srun and the tasks inherit that step's variables.
+// launch tries the innermost launcher first, since tasks inherit the variables of
+// those around it: srun or mpirun starts torchrun, and srun starts mpirun's daemons.
 func (env environment) launch() (Launch, error) {
 	hydra := env.has("HYDI_CONTROL_FD") || env.has("MPI_LOCALNRANKS")
 	switch {
+	case env.has("TORCHELASTIC_RUN_ID") && env.has("RANK") && env.has("WORLD_SIZE"):
+		launch, err := env.read(torchLauncher, "RANK", "WORLD_SIZE")
+		launch.OffersMPI = false
+		return launch, err
 	case env.has("OMPI_COMM_WORLD_RANK") || env.has("OMPI_COMM_WORLD_SIZE"):
 		return env.read(openMPILauncher, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
 	case hydra && env.has("PMI_PORT") && env.has("PMI_ID"): // mpirun -pmi-port

@@ -16,6 +16,7 @@ func TestDetect(t *testing.T) {
 		return Launch{Name: name, Task: task, Tasks: tasks, OffersMPI: true}
 	}
 	const openMPI = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=3"
+	const torchrun = "TORCHELASTIC_RUN_ID=none RANK=5 WORLD_SIZE=6"
 	const hydra = "MPI_LOCALNRANKS=2 PMI_FD=6 PMI_RANK=3 PMI_SIZE=4"
 	for _, c := range []struct {
 		name, env string
@@ -34,6 +35,10 @@ func TestDetect(t *testing.T) {
 		{"srun --mpi=none", slurmStep, Launch{Name: "slurm", Task: 1, Tasks: 2}},
 		{"srun --mpi=pmi2", slurmStep + "PMI_FD=9 PMI_RANK=1 PMI_SIZE=2", withMPI("slurm", 1, 2)},
 		{"srun --mpi=pmix", slurmStep + "PMIX_RANK=1", withMPI("slurm", 1, 2)},
+		{"torchrun", torchrun, Launch{Name: "torchrun", Task: 5, Tasks: 6}},
+		{"torchrun in a pmix step", slurmStep + "PMIX_RANK=1 " + torchrun, Launch{Name: "torchrun", Task: 5, Tasks: 6}},
+		{"torchrun under mpirun", openMPI + " " + torchrun, Launch{Name: "torchrun", Task: 5, Tasks: 6}},
+		{"PyTorch's variables without torchrun", "RANK=5 WORLD_SIZE=6", alone},
 		{"unknown PMI", "PMI_RANK=1 PMI_SIZE=8", withMPI("pmi", 1, 8)},
 		{"unknown PMI in a step", slurmStep + "PMI_RANK=5 PMI_SIZE=8", withMPI("pmi", 5, 8)},
 		{"unknown PMI with no count", "PMI_RANK=1", withMPI("pmi", 1, 0)},

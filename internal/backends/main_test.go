@@ -54,7 +54,7 @@ func runTask(input []byte) int {
 	if err != nil {
 		return exitCode(err)
 	}
-	task, err := job.Join(launch, nil, time.Minute)
+	task, err := job.Join(launch, job.Options{Timeout: time.Minute})
 	if err != nil {
 		return exitCode(err)
 	}

@@ -21,7 +21,8 @@ import (
 // A request is a command that all tasks of a job carry out together.
 type request struct {
 	timeout time.Duration
-	meeting *tcp.Meeting
+	// joining has all but its Timeout, and its JoinTimeout only if the flag gave one.
+	joining job.Options
 	sysfs   string
 	// agreed is what must be the same on every task.
 	agreed any
@@ -35,8 +36,13 @@ const defaultTimeout = time.Minute
 
 // readRequest reads the joiningFlags.
 func (p *program) readRequest(c *cli.Context) (r request, err error) {
-	if r.meeting, err = readMeeting(c, p.launch); err != nil {
+	if r.joining.Rendezvous, err = readRendezvous(c, p.launch); err != nil {
 		return r, err
+	}
+	if s := lookUp(c, "join-timeout", ""); s.source != fromDefault {
+		if r.joining.JoinTimeout, err = parse(s, duration(config.MinTimeout)); err != nil {
+			return r, err
+		}
 	}
 	r.sysfs = defaultSysfs
 	if s := lookUp(c, "sysfs", ""); s.source != fromDefault {
@@ -61,7 +67,9 @@ func (p *program) readSurvey(c *cli.Context) (r request, format string, err erro
 // inJob joins the job and calls run, if no task has a problem. Tasks join even
 // to refuse, so that the cause is given once and before the launcher kills anyone.
 func (p *program) inJob(run func(*job.Task) int, r request) int {
-	task, err := job.Join(p.launch, r.meeting, cmp.Or(r.timeout, defaultTimeout))
+	r.joining.Timeout = cmp.Or(r.timeout, defaultTimeout)
+	r.joining.JoinTimeout = cmp.Or(r.joining.JoinTimeout, defaultJoinTimeout(r.joining.Timeout))
+	task, err := job.Join(p.launch, r.joining)
 	if err != nil {
 		return p.failAlone(r.problem, err)
 	}
@@ -82,7 +90,11 @@ func (p *program) failAlone(problem, joining error) int {
 		speaks = p.launch.Task == 0
 	case errors.Is(joining, job.ErrIncomplete):
 		// If task 0 never came, one task of each node says so.
-		firstOnNode := cmp.Or(os.Getenv("SLURM_LOCALID"), "0") == "0"
+		localIndex := os.Getenv("SLURM_LOCALID")
+		if p.launch.Name == "torchrun" {
+			localIndex = os.Getenv("LOCAL_RANK")
+		}
+		firstOnNode := cmp.Or(localIndex, "0") == "0"
 		code, speaks = exitFailed, p.launch.Task == 0 || !errors.Is(joining, tcp.ErrHearsay) && (firstOnNode || p.launch.Task == 1)
 	}
 	if !speaks {

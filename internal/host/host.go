@@ -14,6 +14,8 @@ type Machine struct {
 	// Kernel is the same in containers and namespaces that share cores and memory.
 	Kernel   string
 	CPUModel string
+	// Namespaces names the task's user and PID namespaces, which decide whose /proc it can open.
+	Namespaces string
 	// CPUs are those that the task may run on, and Cores gives each one's core,
 	// as the lowest CPU of that core.
 	CPUs  []int
@@ -35,6 +37,10 @@ func Inspect(unbind bool) (Machine, error) {
 	m := Machine{Name: name, Kernel: readLine("/proc/sys/kernel/random/boot_id"), CPUModel: field("/proc/cpuinfo", "model name")}
 	if m.Kernel == "" {
 		m.Kernel = name
+	}
+	for _, kind := range []string{"user", "pid"} {
+		namespace, _ := os.Readlink("/proc/self/ns/" + kind) // a kernel without that kind has no file
+		m.Namespaces += namespace
 	}
 	if m.CPUs, err = allowedCPUs(0); err != nil {
 		return m, fmt.Errorf("read the CPU affinity: %w", err)

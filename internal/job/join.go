@@ -1,36 +1,55 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"epbench/internal/job/tcp"
-	"epbench/internal/qos"
 	"epbench/mpi"
 )
 
-// ErrIncomplete marks a job whose tasks could not all be brought together.
+// ErrIncomplete marks a job in which some task did not join.
 var ErrIncomplete = errors.New("the tasks did not meet")
 
-// Join meets the job's other tasks: at a meeting if one is given, else through
-// the launcher's MPI, else over TCP wherever the launcher put task 0. The
-// timeout is the longest that any wait may go on with no progress.
-func Join(launch mpi.Launch, meeting *tcp.Meeting, timeout time.Duration) (*Task, error) {
-	t := &Task{Count: 1, Launch: launch, JoinedBy: "none", timeout: timeout}
+// Options say how a task joins its job.
+type Options struct {
+	// Rendezvous is where the user wants the tasks to connect, or nil to leave that to the launcher.
+	Rendezvous *tcp.Rendezvous
+	// Timeout is the longest that any later wait may go on with no progress.
+	Timeout time.Duration
+	// JoinTimeout is the longest wait for the other tasks to start. Zero stands for Timeout.
+	JoinTimeout time.Duration
+	// NeedsMPI says that a case names the mpi transport.
+	NeedsMPI bool
+}
+
+// Join connects this task to the job's other tasks: at the rendezvous if one is given,
+// else through the launcher's MPI, else over TCP wherever the launcher put task 0.
+// Under Slurm it prefers TCP, unless MPI is needed.
+func Join(launch mpi.Launch, o Options) (*Task, error) {
+	t := &Task{Count: 1, Launch: launch, JoinedBy: "none", timeout: o.Timeout}
+	limit := cmp.Or(o.JoinTimeout, o.Timeout)
+	if limit > o.Timeout && (launch.Task == 0 || launch.Tasks == 1) {
+		notice := time.AfterFunc(o.Timeout, func() { complain("still waiting for the other nodes, for up to %v (--join-timeout)", limit) })
+		defer notice.Stop()
+	}
 	switch {
-	case meeting != nil:
+	case o.Rendezvous != nil:
 		t.ByHand = launch.Tasks == 1
-		return t, t.joinTCP(*meeting)
+		return t, t.joinTCP(*o.Rendezvous, limit)
 	case launch.Tasks == 1:
 		return t, nil
 	case !launch.OffersMPI:
 		t.WhyNoMPI = "the launcher offers no MPI"
+	case launch.Name == "slurm" && !o.NeedsMPI:
+		return t, t.joinDeferringMPI(limit)
 	default:
 		_, err := mpi.Find(launch)
 		if err == nil || os.Getenv("EPBENCH_MPI_LIB") != "" {
-			return t, t.joinMPI()
+			return t, t.joinMPI(limit)
 		}
 		t.WhyNoMPI = err.Error()
 	}
@@ -38,41 +57,24 @@ func Join(launch mpi.Launch, meeting *tcp.Meeting, timeout time.Duration) (*Task
 	if err != nil {
 		return nil, fmt.Errorf("%s; and without MPI: %w", t.WhyNoMPI, err)
 	}
-	return t, t.joinTCP(derived)
+	return t, t.joinTCP(derived, limit)
 }
 
-func (t *Task) joinMPI() error {
-	limit := max(t.timeout, startAllowance)
-	watchdog := time.AfterFunc(limit, func() {
-		Stagger(t.Launch)
-		exit(failureCode, "task %d: MPI did not start within %v; a task is missing or cannot be reached", t.Launch.Task, limit)
-	})
-	defer watchdog.Stop()
-	// An MPI's UCX reads its settings now. Ranks must not inherit these, as a case may set others.
-	undo, err := qos.Export(qos.Read().ForUCX())
-	defer undo()
-	if err != nil {
-		return err
-	}
-	world, err := mpi.Open(t.Launch)
-	if err == nil {
-		t.Index, t.Count, t.JoinedBy, t.World, t.link = world.Rank(), world.Size(), "mpi", world, world
-	}
-	return err
-}
-
-func (t *Task) joinTCP(meeting tcp.Meeting) error {
-	meeting.Timeout = t.timeout
-	link, err := tcp.Join(meeting)
+func (t *Task) joinTCP(r tcp.Rendezvous, limit time.Duration) error {
+	r.Timeout = limit
+	link, err := tcp.Join(r)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrIncomplete, err)
 	}
-	t.Index, t.Count, t.JoinedBy, t.link = meeting.Task, meeting.Tasks, "tcp", link
+	t.Index = r.Task
+	t.Count = r.Tasks
+	t.JoinedBy = "tcp"
+	t.link = link
 	return nil
 }
 
-// Stagger gives task 0 the first word on a failure that all tasks may share but
-// cannot discuss. Its exit usually makes the launcher end the rest.
+// Stagger lets task 0 report first on a failure that all tasks may share but
+// cannot tell each other of. Its exit usually makes the launcher end the rest.
 func Stagger(launch mpi.Launch) {
 	if launch.Task != 0 {
 		time.Sleep(reportAllowance)

@@ -57,7 +57,7 @@ func serveTask(limit string, names []string) error {
 	if err != nil {
 		return err
 	}
-	task, err := Join(mpi.Launch{Tasks: 1}, nil, timeout)
+	task, err := Join(mpi.Launch{Tasks: 1}, Options{Timeout: timeout})
 	if err != nil {
 		return err
 	}

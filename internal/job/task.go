@@ -37,6 +37,8 @@ type Task struct {
 	World        *mpi.World // nil where MPI is not in use
 	Hosts        []string   // by task, for errors; set once the caller knows them
 
+	mpiDeferred bool // StartMPI may still start it
+
 	link     link
 	timeout  time.Duration
 	sessions int

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	"epbench/internal/host"
@@ -36,7 +37,7 @@ func (p *Placement) shareCPUs(ranks []int) {
 	case fitting < len(ranks):
 		note := p.nodeNote("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), fitting, p.moreCPUs(coreOf))
 		p.degrade(note)
-		if p.Cluster.Task.Launch.Name == "slurm" { // whose default is one CPU a task
+		if p.Cluster.underSrun() { // whose default is one CPU a task
 			p.Urgent = cmp.Or(p.Urgent, note)
 		}
 	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
@@ -73,18 +74,30 @@ func (p *Placement) nearCPUs(ranks []int, allowed [][]int) [][]int {
 	return narrowed
 }
 
+// underSrun says whether srun started the tasks, or the torchrun that did.
+func (c *Cluster) underSrun() bool {
+	launcher := c.Task.Launch.Name
+	return launcher == "slurm" || launcher == "torchrun" && os.Getenv("SLURM_STEP_NUM_TASKS") != ""
+}
+
 // moreCPUs is the launcher's way to give each rank a core.
 func (p *Placement) moreCPUs(coreOf map[int]int) string {
-	switch p.Cluster.Task.Launch.Name {
-	case "slurm":
+	switch launcher := p.Cluster.Task.Launch.Name; {
+	case p.Cluster.underSrun():
+		ranks := slices.Max(p.RanksByTask)
+		if launcher == "torchrun" { // which is srun's one task on the node
+			ranks = len(slices.MaxFunc(p.RanksByNode(), func(a, b []int) int { return len(a) - len(b) }))
+		}
 		threadsPerCore := 1 // Slurm counts each as a CPU
 		threads := map[int]int{}
 		for _, core := range coreOf {
 			threads[core]++
 			threadsPerCore = max(threadsPerCore, threads[core])
 		}
-		return fmt.Sprintf("ask srun for --cpus-per-task=%d or more", threadsPerCore*slices.Max(p.RanksByTask))
-	case "none":
+		return fmt.Sprintf("ask srun for --cpus-per-task=%d or more", threadsPerCore*ranks)
+	case launcher == "torchrun":
+		return "lower --nproc-per-node, or allow more CPUs"
+	case launcher == "none":
 		return "lower --num-processes, or allow more CPUs"
 	}
 	return "run fewer ranks, or loosen the launcher's --bind-to"

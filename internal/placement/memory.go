@@ -34,7 +34,7 @@ func (p *Placement) checkMemory() error {
 		if node := p.Node(ranks[0]); onHost > float64(node.Memory) {
 			err := p.tooLarge(onHost, node.Name, node.Memory, node.MemoryLimit)
 			// Slurm often grants memory by the CPU, and a task of eight ranks may have one.
-			if p.Cluster.Task.Launch.Name == "slurm" && strings.Contains(node.MemoryLimit, "cgroup") {
+			if p.Cluster.underSrun() && strings.Contains(node.MemoryLimit, "cgroup") {
 				err = fmt.Errorf("%w, or ask srun for more with --mem", err)
 			}
 			return err

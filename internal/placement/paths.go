@@ -63,7 +63,7 @@ func (p *Placement) choosePaths() error {
 
 func (p *Placement) topology() backends.Topology {
 	top := backends.Topology{
-		Ranks: len(p.Ranks), Tasks: len(p.RanksByTask), Nodes: p.Cluster.Nodes, HoldsMPI: p.Cluster.Task.World != nil,
+		Ranks: len(p.Ranks), Tasks: len(p.RanksByTask), Nodes: p.Cluster.Nodes, HoldsMPI: p.Cluster.Task.CanUseMPI(),
 		OnGPU: p.OnGPU(), SharesGPUs: p.SharesGPUs,
 		Ring: p.needsVerbs(), WhyNoMPI: p.Cluster.Task.WhyNoMPI,
 		Libfabric: p.Resolved.Backend == nixl.Libfabric, FewestOnNode: len(p.Ranks),

@@ -45,6 +45,8 @@ type Resolved struct {
 	NodeOf  []int // by rank
 	Sizes   []int64
 	Elastic bool
+	// Isolated says that some tasks of one node are in different user or PID namespaces.
+	Isolated bool
 
 	Paths backends.Paths
 	// EnginePaths takes its place for an engine that moves its rows itself, and names what that uses.
@@ -155,11 +157,16 @@ func (p *Placement) finish() error {
 		}
 	}
 	if p.Engine.UsesFabric {
-		if err := p.avoidHiddenGPUs(); err != nil {
+		if err := p.avoidUnmappablePeers(); err != nil {
 			return refusal{err}
 		}
 		if err := p.choosePaths(); err != nil {
 			return err
+		}
+		if p.Resolved.Paths.InTask() {
+			if err := p.Cluster.Task.StartMPI(); err != nil {
+				return refusal{err}
+			}
 		}
 	} else if err := p.leaveOutTransports(); err != nil {
 		return err

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -39,6 +38,10 @@ func (p *Placement) placeRanks(wantedDevice string, processes int) error {
 		return err
 	}
 	p.Resolved.Device = chosen
+	p.Resolved.Isolated = c.isolatesTasks()
+	if processes == 0 && c.Task.Launch.Name == "torchrun" { // which starts a process for each GPU that is to be used
+		processes = 1
+	}
 	for task, gpus := range p.gpusByTask(processes) {
 		p.RanksByTask = append(p.RanksByTask, len(gpus))
 		for _, gpu := range gpus {
@@ -136,58 +139,4 @@ func (p *Placement) judgeGPUs() {
 				len(ranks), p.Node(ranks[0]).Name))
 		}
 	}
-}
-
-// avoidHiddenGPUs sends a node's traffic over the network if its tasks see only
-// their own GPUs and that stops CUDA IPC. Whether it does depends on how they
-// were hidden, so only a trial can tell.
-func (p *Placement) avoidHiddenGPUs() error {
-	if p.Asked.Transport != config.Auto || p.Resolved.NVLinkBackend != "" || !p.hidesPeers() {
-		return nil
-	}
-	err := p.tryInside("")
-	if err != nil && !p.Cluster.Task.Broken() {
-		err = p.tryInside(config.NVLinkNone)
-		if err == nil {
-			p.Resolved.NVLinkBackend = config.NVLinkNone
-			p.degrade("CUDA IPC cannot reach GPUs that are hidden from a task, so traffic inside a node goes over the network; " +
-				"let each task see all of its node's GPUs, as srun's --gpus-per-node or --gpu-bind=none does")
-		}
-	}
-	if p.Cluster.Task.Broken() {
-		return err
-	}
-	return nil // if neither works, the usual paths will say why
-}
-
-// hidesPeers says whether any rank cannot see the GPU of another on its node.
-func (p *Placement) hidesPeers() bool {
-	if !p.OnGPU() {
-		return false
-	}
-	for _, ranks := range p.RanksByNode() {
-		for _, rank := range ranks {
-			for _, peer := range ranks {
-				if !slices.ContainsFunc(p.Node(rank).Visible, func(gpu device.Info) bool { return gpu.UUID == p.Ranks[peer].GPU.UUID }) {
-					return true
-				}
-			}
-		}
-	}
-	return false
-}
-
-// tryInside proves the paths that a value of --nvlink-backend leads to.
-func (p *Placement) tryInside(backend string) error {
-	other := *p
-	other.Resolved.NVLinkBackend = backend
-	other.Asked.UseEtcd = false
-	if err := other.choosePaths(); err != nil {
-		return err
-	}
-	if other.Resolved.Paths.InTask() {
-		return errors.New("a failed trial of MPI would end the job")
-	}
-	_, err := other.try(other.Resolved.Paths)
-	return err
 }

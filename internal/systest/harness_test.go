@@ -109,7 +109,7 @@ func (c command) measure(t *testing.T, flags ...string) []report.Record {
 func cleanEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "_")
-		return slices.Contains([]string{"EPBENCH", "SLURM", "OMPI", "PMI", "PMIX"}, name)
+		return slices.Contains([]string{"EPBENCH", "SLURM", "OMPI", "PMI", "PMIX", "TORCHELASTIC", "JOB"}, name)
 	})
 }
 

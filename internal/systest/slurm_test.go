@@ -44,6 +44,7 @@ func wantTwoNodes(t *testing.T, r report.Record, gpusPerNode int) {
 func TestSrunGivesARankToEachGPU(t *testing.T) {
 	t.Parallel()
 	const overTCP, ipc = `TCP \(the launcher offers no MPI\)`, `shm \(CUDA IPC\)`
+	const mpiUnused = `TCP \(MPI is not started unless a case needs it\)`
 	withNIXL := "EPBENCH_NIXL_LIB=" + testenv.NIXL(t)
 	for _, test := range []struct {
 		name, conf, flags, nixl string
@@ -51,10 +52,10 @@ func TestSrunGivesARankToEachGPU(t *testing.T) {
 		joined, inside, between string
 	}{
 		{"stock", "MpiDefault=none", "--gpus-per-node=8", withNIXL, 2, overTCP, ipc, "nixl"},
-		{"pmix", "MpiDefault=pmix", "--gpus-per-node=8", withoutNIXL, 2, "MPI", ipc, "nccl"},
+		{"pmix", "MpiDefault=pmix", "--gpus-per-node=8", withoutNIXL, 2, mpiUnused, ipc, "nccl"},
 		{"tasks that see every GPU", "", "--gpus-per-node=8 --ntasks-per-node=8", withoutNIXL, 16, overTCP, ipc, "nccl"},
 		{"tasks that see one GPU", "", "--ntasks-per-node=8 --gpus-per-task=1", withoutNIXL, 16, overTCP, "nccl over the network", "nccl"},
-		{"the same with MPI and NIXL", "MpiDefault=pmix", "--ntasks-per-node=8 --gpus-per-task=1", withNIXL, 16, "MPI", `nixl \(UCX\) over the network`, "nixl"},
+		{"the same with MPI and NIXL", "MpiDefault=pmix", "--ntasks-per-node=8 --gpus-per-task=1", withNIXL, 16, mpiUnused, `nixl \(UCX\) over the network`, "nixl"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			c := srun(t, test.conf, "-N2 "+test.flags, test.nixl)
@@ -88,12 +89,44 @@ func TestSrunWithMPIBetweenNodes(t *testing.T) {
 	matches(t, table, "mpi is staged through pinned host memory")
 }
 
-func TestSrunWithPMI2(t *testing.T) {
+func TestSrunStartsMPIWhenAutoNeedsIt(t *testing.T) {
+	t.Parallel()
+	for plugin, m := range map[string]testenv.MPI{"pmix": openMPI, "pmi2": mpich} {
+		parallel(t, plugin, func(t *testing.T) {
+			m.Tool(t, "mpirun")
+			r := only(t, srun(t, "", "-N2 --gpus-per-node=1 --mpi="+plugin, withoutNCCL).measure(t))
+			wantTwoNodes(t, r, 1)
+			equal(t, "transport", r.Config.Transport, "mpi")
+			equal(t, "joined by", r.World.Join, "mpi")
+		})
+	}
+}
+
+// Open MPI aborts in MPI_Init when told to use a component that it does not have.
+func TestSrunWithAnMPIThatCannotStart(t *testing.T) {
+	t.Parallel()
+	openMPI.Tool(t, "mpirun")
+	const step, broken = "-N2 --mpi=pmix --gpus-per-node=1", "OMPI_MCA_pml=missing"
+	parallel(t, "not needed", func(t *testing.T) {
+		r := only(t, srun(t, "", step, broken).measure(t))
+		wantTwoNodes(t, r, 1)
+		matches(t, r.World.WhyNoMPI, "MPI is not started")
+	})
+	parallel(t, "needed", func(t *testing.T) {
+		j := srun(t, "", step, broken, withoutNCCL).run(t, noTimeout)
+		equal(t, "having failed", j.exitCode() != 0, true)
+		matches(t, j.stderr(), `(?s)epbench: starting MPI, since the mpi transport.*MPI_Init`)
+	})
+}
+
+func TestSrunJoinsOverMPIWhereTCPFails(t *testing.T) {
 	t.Parallel()
 	mpich.Tool(t, "mpirun")
-	r := only(t, srun(t, "", "-N2 --mpi=pmi2 --gpus-per-node=2").measure(t))
+	j := srun(t, "", "-N2 --mpi=pmi2 --gpus-per-node=2").behind("env", "SLURM_STEP_NODELIST=unknown[1-2]").run(t, "--join-timeout=1s").wantExit(0)
+	r := only(t, j.records())
 	wantTwoNodes(t, r, 2)
 	equal(t, "joined by", r.World.Join, "mpi")
+	matches(t, j.stderr(), "epbench: warning: joining over MPI, since TCP failed: .*task 1 .*did not join")
 }
 
 // The GPUs hang in the first step, so the warning cannot have come with a result.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"epbench/internal/device"
+	"epbench/internal/limits"
 )
 
 const hugePage = 2 << 20
@@ -36,6 +37,7 @@ func Alloc(size int64) (*device.Region, error) {
 type handle struct {
 	PID, FD, Size int64
 	Inode         uint64
+	Ticket        ticket // for a process that cannot open the path
 }
 
 // AllocShared returns zeroed memory that other processes can Import.
@@ -44,8 +46,10 @@ func AllocShared(size int64) (_ *device.Region, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("create shared memory: %w", err)
 	}
+	t := offer(fd)
 	defer func() {
 		if err != nil {
+			withdraw(t)
 			_ = unix.Close(fd)
 			err = fmt.Errorf("allocate %s of shared memory: %w", humanize.IBytes(uint64(size)), err)
 		}
@@ -54,7 +58,7 @@ func AllocShared(size int64) (_ *device.Region, err error) {
 	if err := errors.Join(unix.Ftruncate(fd, mappedSize(size)), unix.Fstat(fd, &stat)); err != nil {
 		return nil, err
 	}
-	encoded, err := binary.Append(nil, binary.LittleEndian, handle{int64(os.Getpid()), int64(fd), size, stat.Ino})
+	encoded, err := binary.Append(nil, binary.LittleEndian, handle{int64(os.Getpid()), int64(fd), size, stat.Ino, t})
 	if err != nil {
 		return nil, err
 	}
@@ -63,6 +67,7 @@ func AllocShared(size int64) (_ *device.Region, err error) {
 		return nil, err
 	}
 	return device.NewRegion(device.Host, addr, size, encoded, func() error {
+		withdraw(t)
 		return errors.Join(unmap(), unix.Close(fd))
 	}), nil
 }
@@ -73,28 +78,32 @@ func Import(encoded []byte) (*device.Region, error) {
 	if _, err := binary.Decode(encoded, binary.LittleEndian, &h); err != nil {
 		return nil, fmt.Errorf("read a shared memory handle: %w", err)
 	}
-	path := fmt.Sprintf("/proc/%d/fd/%d", h.PID, h.FD)
-	var stat unix.Stat_t
-	if err := unix.Stat(path, &stat); err != nil {
-		return nil, unreachable(path, err)
+	fd, err := h.openInProc()
+	if err != nil && h.Ticket != (ticket{}) {
+		fd, err = receiveDescriptor(h.Ticket)
 	}
-	if stat.Ino != h.Inode {
-		return nil, unreachable(path, errors.New("it is some other file"))
-	}
-	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, unreachable(path, err)
+		return nil, fmt.Errorf("open the shared memory of process %d: %w; the ranks of a node must have one user, "+
+			"and share either a network namespace or their user and PID namespaces", h.PID, err)
 	}
 	addr, unmap, err := mapAligned(fd, h.Size)
 	_ = unix.Close(fd) // the mapping holds the memory
 	if err != nil {
-		return nil, fmt.Errorf("map %s: %w", path, err)
+		return nil, fmt.Errorf("map the shared memory of process %d: %w", h.PID, err)
 	}
 	return device.NewRegion(device.Host, addr, h.Size, nil, unmap), nil
 }
 
-func unreachable(path string, err error) error {
-	return fmt.Errorf("open shared memory %s: %w; the ranks of a node must share a user and a PID namespace", path, err)
+func (h handle) openInProc() (fd int, err error) {
+	path := fmt.Sprintf("/proc/%d/fd/%d", h.PID, h.FD)
+	var stat unix.Stat_t
+	if err := unix.Stat(path, &stat); err != nil {
+		return 0, err
+	}
+	if stat.Ino != h.Inode {
+		return 0, errors.New(path + " is some other file")
+	}
+	return unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
 }
 
 // mappedSize is never 0, so that an empty region has an address too.
@@ -108,7 +117,7 @@ func mapAligned(fd int, size int64) (addr device.Ptr, unmap func() error, err er
 	reserved := uintptr(size + hugePage)
 	base, err := unix.MmapPtr(-1, 0, nil, reserved, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return 0, nil, err
+		return 0, nil, limits.Annotate(err)
 	}
 	unmap = func() error {
 		// Through libc, where MPI and UCX listen to keep their registration caches true.

@@ -36,6 +36,14 @@ func mustFree(t *testing.T, region *device.Region) {
 	}
 }
 
+func decodeHandle(t *testing.T, region *device.Region) (h handle) {
+	t.Helper()
+	if _, err := binary.Decode(region.Handle(), binary.LittleEndian, &h); err != nil {
+		t.Fatal(err)
+	}
+	return h
+}
+
 func TestRegionsAreAlignedZeroedAndWritable(t *testing.T) {
 	for name, alloc := range allocators {
 		for _, size := range []int64{0, 1, 4097, hugePage + 1} {
@@ -92,11 +100,9 @@ func TestBadHandlesAreRefused(t *testing.T) {
 	live, freed := mustAlloc(t, AllocShared, 1), mustAlloc(t, AllocShared, 1)
 	mustFree(t, freed)
 	// As if the descriptor's number had been given to another file.
-	var h handle
-	if _, err := binary.Decode(live.Handle(), binary.LittleEndian, &h); err != nil {
-		t.Fatal(err)
-	}
+	h := decodeHandle(t, live)
 	h.Inode++
+	h.Ticket = ticket{}
 	reused, err := binary.Append(nil, binary.LittleEndian, h)
 	if err != nil {
 		t.Fatal(err)

@@ -27,7 +27,7 @@ type seat struct {
 }
 
 // attend is a worker's side of Join.
-func attend(m Meeting) (*Link, error) {
+func attend(m Rendezvous) (*Link, error) {
 	s, err := findSeat(m)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ type hearsay struct{ error }
 func (hearsay) Is(target error) bool { return target == ErrHearsay }
 
 // findSeat tries every port until task 0 admits this worker or refuses it.
-func findSeat(m Meeting) (seat, error) {
+func findSeat(m Rendezvous) (seat, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), m.Timeout)
 	defer cancel()
 	seats, failures := make([]seat, len(m.Ports)), make([]error, len(m.Ports))
@@ -75,11 +75,11 @@ func findSeat(m Meeting) (seat, error) {
 			return seat{}, fmt.Errorf("%s was turned away %w", m.name(m.Task), err)
 		}
 	}
-	return seat{}, fmt.Errorf("%s did not find task 0 at %s within %v: %w; check that task 0 starts and that this node can reach it (--master-addr gives its address), or raise --timeout",
+	return seat{}, fmt.Errorf("%s did not find task 0 at %s within %v: %w; check that task 0 starts and that this node can reach it (--master-addr gives its address), or raise --join-timeout",
 		m.name(m.Task), m.searched(), m.Timeout, cause(failures[0]))
 }
 
-func (m Meeting) searched() string {
+func (m Rendezvous) searched() string {
 	switch {
 	case len(m.otherHosts) > 0:
 		return fmt.Sprintf("ports %v of any node", m.Ports)
@@ -89,7 +89,7 @@ func (m Meeting) searched() string {
 	return hostPort(m.Host, m.Ports[0])
 }
 
-func keepKnocking(ctx context.Context, m Meeting, port int) (seat, error) {
+func keepKnocking(ctx context.Context, m Rendezvous, port int) (seat, error) {
 	hosts := append([]string{m.Host}, m.otherHosts...)
 	var failure error
 	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
@@ -113,7 +113,7 @@ func keepKnocking(ctx context.Context, m Meeting, port int) (seat, error) {
 var errNoAnswer = errors.New("no answer")
 
 // knock is one try.
-func knock(ctx context.Context, m Meeting, address string) (seat, error) {
+func knock(ctx context.Context, m Rendezvous, address string) (seat, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTime)
 	defer cancel()
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)

@@ -28,14 +28,14 @@ type arrival struct {
 
 // A door is task 0's listener. It lets through only peers that name this job.
 type door struct {
-	meeting  Meeting
+	meeting  Rendezvous
 	listener *net.TCPListener
 	arrivals chan arrival
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 }
 
-func openDoor(m Meeting) (*door, error) {
+func openDoor(m Rendezvous) (*door, error) {
 	listener, err := listen(m)
 	if err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ const (
 
 // A roster holds the workers that task 0 has admitted.
 type roster struct {
-	meeting  Meeting
+	meeting  Rendezvous
 	deadline time.Time
 	workers  map[int]*net.TCPConn
 	left     map[int]bool // tasks that were admitted once, and hung up
@@ -25,7 +25,7 @@ type roster struct {
 }
 
 // gather is task 0's side of Join.
-func gather(m Meeting) (*Link, error) {
+func gather(m Rendezvous) (*Link, error) {
 	var files unix.Rlimit
 	if need := uint64(m.Tasks + spareFiles); unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil && files.Cur < need {
 		return nil, fmt.Errorf("task 0 may open %d files, too few for %d tasks; raise ulimit -n to %d or more", files.Cur, m.Tasks, need)
@@ -148,7 +148,7 @@ func (r *roster) explain(address string) string {
 	if more := r.meeting.Tasks - 1 - len(r.workers) - len(missing); more > 0 {
 		who += fmt.Sprintf(" and %d more", more)
 	}
-	advice := "check that every task starts and can reach that port, or raise --timeout"
+	advice := "check that every task starts and can reach that port, or raise --join-timeout"
 	if r.refusal != "" {
 		advice = r.refusal + "; " + advice
 	}

@@ -63,7 +63,7 @@ type answer struct {
 	Proof     digest
 }
 
-func newHello(m Meeting) hello {
+func newHello(m Rendezvous) hello {
 	h := hello{Magic: magic, Job: sha256.Sum256([]byte(m.Job)), Version: protocolVersion}
 	h.Claim = claim{Task: uint32(m.Task), Tasks: uint32(m.Tasks)}
 	_, _ = rand.Read(h.Claim.Nonce[:]) // never fails

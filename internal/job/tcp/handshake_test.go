@@ -24,7 +24,7 @@ func (r *recorder) Write(data []byte) (int, error) {
 }
 
 func TestDamagedAndReplayedHandshakesAreTurnedAway(t *testing.T) {
-	m := newMeeting(t, 3)
+	m := newRendezvous(t, 3)
 	lead := start(m)
 	genuine := &recorder{Conn: dial(t, m)}
 	must(introduce(genuine, m.as(1), ""))
@@ -57,7 +57,7 @@ func TestDamagedAndReplayedHandshakesAreTurnedAway(t *testing.T) {
 
 func TestSilentStrangersGiveWay(t *testing.T) {
 	t.Parallel()
-	m := newMeeting(t, 2)
+	m := newRendezvous(t, 2)
 	lead := start(m)
 	oldest := dial(t, m)
 	check(t, oldest.SetDeadline(time.Now().Add(handshakeTime-time.Second)))
@@ -76,7 +76,7 @@ func TestSilentStrangersGiveWay(t *testing.T) {
 }
 
 func TestOtherVersion(t *testing.T) {
-	m := newMeeting(t, 2)
+	m := newRendezvous(t, 2)
 	future := newHello(m)
 	future.Version++
 
@@ -97,7 +97,7 @@ func TestOtherVersion(t *testing.T) {
 func TestWorkerChecksTaskZero(t *testing.T) {
 	t.Parallel()
 	for want, token := range map[string]string{"does not know EPBENCH_TOKEN": "a guess", "lost task 0": "open sesame"} {
-		m := newMeeting(t, 2)
+		m := newRendezvous(t, 2)
 		m.Timeout = time.Second
 		occupy(t, m.Ports[0], func(conn net.Conn) {
 			script, a := transcript{Lead: newHello(m)}, answer{Verdict: admitted}

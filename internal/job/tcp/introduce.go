@@ -14,7 +14,7 @@ func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format
 
 // introduce is a worker's side of the handshake. It returns how much longer
 // task 0 will wait for the others.
-func introduce(conn net.Conn, m Meeting, address string) (remaining time.Duration, err error) {
+func introduce(conn net.Conn, m Rendezvous, address string) (remaining time.Duration, err error) {
 	t := transcript{Worker: newHello(m)}
 	if err := put(conn, t.Worker); err != nil {
 		return 0, err
@@ -22,7 +22,7 @@ func introduce(conn net.Conn, m Meeting, address string) (remaining time.Duratio
 	t.Lead, err = readHello(conn, t.Worker)
 	switch {
 	case errors.Is(err, errOtherJob) && len(m.Ports) == 1:
-		return 0, refuse("at %s: %w; set MASTER_PORT to a free port on every node", address, err)
+		return 0, refuse("at %s: %w; %s", address, err, otherPortAdvice)
 	case errors.Is(err, errOtherVersion):
 		return 0, refuse("at %s: task 0 speaks protocol %d, not %d; use the same epbench on every node", address, t.Lead.Version, protocolVersion)
 	case err != nil:

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWorkersMayStartFirst(t *testing.T) {
-	m := newMeeting(t, 2)
+	m := newRendezvous(t, 2)
 	worker := start(m.as(1))
 	time.Sleep(50 * time.Millisecond)
 	lead := start(m).joined(t)
@@ -32,7 +32,7 @@ func TestOneTaskNeedsNoAddress(t *testing.T) {
 
 func TestMissingTaskIsNamedEverywhere(t *testing.T) {
 	t.Parallel()
-	m := newMeeting(t, 4)
+	m := newRendezvous(t, 4)
 	m.Names, m.Timeout = []string{"a", "b", "c", "d"}, 3*time.Second
 	lead := start(m)
 	check(t, admit(t, m.as(3)).Close())
@@ -45,27 +45,27 @@ func TestMissingTaskIsNamedEverywhere(t *testing.T) {
 }
 
 func TestLongListOfMissingTasksIsCut(t *testing.T) {
-	m := newMeeting(t, 100)
+	m := newRendezvous(t, 100)
 	m.Timeout = time.Millisecond
 	start(m).failed(t, "task 8 and 91 more")
 }
 
 func TestMissingTaskZero(t *testing.T) {
 	t.Parallel()
-	m := newMeeting(t, 2).as(1)
+	m := newRendezvous(t, 2).as(1)
 	m.Timeout = time.Second
 	start(m).failed(t, "did not find task 0 at "+m.first(), "connection refused")
 }
 
 func TestBusyPort(t *testing.T) {
-	m := newMeeting(t, 2)
+	m := newRendezvous(t, 2)
 	occupy(t, m.Ports[0], func(net.Conn) {})
 	start(m).failed(t, "in use", "MASTER_PORT")
 }
 
 func TestJobsSharePortsWithEachOtherAndWithStrangers(t *testing.T) {
 	t.Parallel()
-	one := newMeeting(t, 2)
+	one := newRendezvous(t, 2)
 	one.Ports = append(one.Ports, reservePort(t), reservePort(t), reservePort(t), reservePort(t))
 	occupy(t, one.Ports[1], func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
 	occupy(t, one.Ports[2], func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
@@ -83,14 +83,14 @@ func TestJobsSharePortsWithEachOtherAndWithStrangers(t *testing.T) {
 }
 
 func TestRefusedWorkerSaysWhy(t *testing.T) {
-	m := newMeeting(t, 3)
+	m := newRendezvous(t, 3)
 	lead := start(m)
 	admit(t, m.as(1))
-	for want, spoil := range map[string]func(*Meeting){
-		"already has a task 1": func(m *Meeting) { m.Task = 1 },
-		"has 3 tasks, not 4":   func(m *Meeting) { m.Tasks = 4 },
-		tokenVariable:          func(m *Meeting) { m.Token = "" },
-		"another epbench job":  func(m *Meeting) { m.Job = "" },
+	for want, spoil := range map[string]func(*Rendezvous){
+		"already has a task 1": func(m *Rendezvous) { m.Task = 1 },
+		"has 3 tasks, not 4":   func(m *Rendezvous) { m.Tasks = 4 },
+		tokenVariable:          func(m *Rendezvous) { m.Token = "" },
+		"another epbench job":  func(m *Rendezvous) { m.Job = "" },
 	} {
 		other := m.as(2)
 		spoil(&other)
@@ -105,7 +105,7 @@ func TestRefusedWorkerSaysWhy(t *testing.T) {
 }
 
 func TestDeadWorkerIsReplaced(t *testing.T) {
-	m := newMeeting(t, 4)
+	m := newRendezvous(t, 4)
 	lead := start(m)
 	check(t, admit(t, m.as(1)).Close())
 	check(t, admit(t, m.as(2)).Close())
@@ -117,7 +117,7 @@ func TestDeadWorkerIsReplaced(t *testing.T) {
 
 func TestManyTasks(t *testing.T) {
 	testenv.Slow(t)
-	links := joinAll(t, newMeeting(t, 2048))
+	links := joinAll(t, newRendezvous(t, 2048))
 	for task := 1; task < len(links); task++ {
 		check(t, links[0].Send(task, []byte(strconv.Itoa(task))))
 	}

@@ -22,26 +22,28 @@ const (
 	portStride     = portRange / candidatePorts // a program often holds a run of ports
 )
 
-// FromLauncher returns the meeting of the tasks that srun started, or that
-// mpirun started on this one node. It ignores MASTER_ADDR and MASTER_PORT.
-func FromLauncher(task, tasks int) (Meeting, error) {
+// FromLauncher returns the rendezvous of the tasks that srun or torchrun started, or
+// that mpirun started on this one node. Only under torchrun does it read MASTER_ADDR.
+func FromLauncher(task, tasks int) (Rendezvous, error) {
 	launch, err := mpi.Detect()
 	if err != nil {
-		return Meeting{}, err
+		return Rendezvous{}, err
 	}
 	if task < 0 || task >= tasks || tasks > maxTasks {
-		return Meeting{}, errors.New("the launcher does not say how many tasks there are; pass their number as --world-size, and --master-addr")
+		return Rendezvous{}, errors.New("the launcher does not say how many tasks there are; pass their number as --world-size, and --master-addr")
 	}
-	m := Meeting{Task: task, Tasks: tasks, Host: loopback, Token: os.Getenv(tokenVariable)}
+	m := Rendezvous{Task: task, Tasks: tasks, Host: loopback, Token: os.Getenv(tokenVariable)}
 	switch {
 	case tasks == 1:
 	case launch.Name == "slurm":
 		err = m.placeInSlurmStep()
+	case launch.Name == "torchrun":
+		err = m.placeUnderTorchrun()
 	default:
 		m.Job, err = localJob(launch.Name, tasks)
 	}
 	if err != nil {
-		return Meeting{}, err
+		return Rendezvous{}, err
 	}
 	m.Ports = portsOf(m.Job)
 	return m, nil

@@ -22,7 +22,7 @@ var errFinalized = errors.New("the link is already finalised")
 // A Link is this task's place in a job that met over TCP. Any goroutine may
 // call its methods.
 type Link struct {
-	meeting   Meeting
+	meeting   Rendezvous
 	address   string
 	peers     map[int]*peer
 	inbox     *inbox
@@ -36,7 +36,7 @@ type traffic struct {
 	chunks   atomic.Int64 // grows while bytes move
 }
 
-func newLink(m Meeting, address string, conns map[int]*net.TCPConn) *Link {
+func newLink(m Rendezvous, address string, conns map[int]*net.TCPConn) *Link {
 	l := &Link{meeting: m, address: address, peers: map[int]*peer{}, inbox: newInbox()}
 	for task, conn := range conns {
 		_ = conn.SetDeadline(time.Time{})
@@ -118,7 +118,7 @@ func (l *Link) Finalize() error {
 			return nil
 		}
 		if l.traffic.chunks.Load() == before {
-			return fmt.Errorf("%s did not take the last messages within %v; check that it still runs, or raise --timeout", late.name, l.meeting.Timeout)
+			return fmt.Errorf("%s did not take the last messages within %v; check that it still runs", late.name, l.meeting.Timeout)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 func filled(size, with int) []byte { return bytes.Repeat([]byte{byte(with)}, size) }
 
 func TestMessagesAreCopiedAndKeepOrder(t *testing.T) {
-	links := joinAll(t, newMeeting(t, 2))
+	links := joinAll(t, newRendezvous(t, 2))
 	sizes := []int{0, 3 << 20, 1, largeSize, largeSize + 1, chunkSize, 7}
 	for from, link := range links {
 		for i := range 30 {
@@ -34,7 +34,7 @@ func TestMessagesAreCopiedAndKeepOrder(t *testing.T) {
 }
 
 func TestBadSends(t *testing.T) {
-	link := joinAll(t, newMeeting(t, 3))[1]
+	link := joinAll(t, newRendezvous(t, 3))[1]
 	wantError(t, link.Send(2, nil), "only to task 0")
 	wantError(t, link.Send(-1, nil), "tasks 0 to 2")
 	wantError(t, link.Send(3, nil), "tasks 0 to 2")
@@ -54,7 +54,7 @@ func held(link *Link) int {
 
 func TestTaskZeroHoldsFewMessages(t *testing.T) {
 	const workers, flood = 12, 100
-	links := joinAll(t, newMeeting(t, workers+2))
+	links := joinAll(t, newRendezvous(t, workers+2))
 	for _, link := range links[2:] {
 		check(t, link.Send(0, filled(largeSize+1, 1)))
 	}
@@ -74,7 +74,7 @@ func TestTaskZeroHoldsFewMessages(t *testing.T) {
 func TestStoppedSendersDoNotShutOutTheRest(t *testing.T) {
 	t.Parallel()
 
-	links := joinAll(t, newMeeting(t, largeAtOnce+2))
+	links := joinAll(t, newRendezvous(t, largeAtOnce+2))
 	for _, link := range links[2:] {
 		check(t, put(link.peers[0].conn, uint32(1<<20)))
 	}
@@ -88,7 +88,7 @@ func TestLostTaskIsReportedOnceAfterItsMessages(t *testing.T) {
 		"closed the connection": {0, 0, 0, 9, 'c', 'u', 't'},
 		"announced a message":   {0x40, 0, 0, 1},
 	} {
-		m := newMeeting(t, 3)
+		m := newRendezvous(t, 3)
 		m.Names = []string{"a", "b", "c"}
 		links := joinAll(t, m)
 		conn := links[2].peers[0].conn
@@ -111,7 +111,7 @@ func TestLostTaskIsReportedOnceAfterItsMessages(t *testing.T) {
 
 func TestFinalizeLosesNothing(t *testing.T) {
 	for from := range 2 {
-		links := joinAll(t, newMeeting(t, 2))
+		links := joinAll(t, newRendezvous(t, 2))
 		leaver, stayer := links[from], links[1-from]
 		for i := range 10 {
 			check(t, stayer.Send(from, filled(1<<20, i))) // unread, these would cause a reset
@@ -132,7 +132,7 @@ func TestFinalizeLosesNothing(t *testing.T) {
 }
 
 func TestAllFinalizeWithMessagesUnread(t *testing.T) {
-	links := joinAll(t, newMeeting(t, 2))
+	links := joinAll(t, newRendezvous(t, 2))
 	finalized := make(chan error)
 	for from, link := range links {
 		for range 10 {
@@ -145,7 +145,7 @@ func TestAllFinalizeWithMessagesUnread(t *testing.T) {
 }
 
 func TestFinalizeGivesUpOnAStoppedTask(t *testing.T) {
-	m := newMeeting(t, 2)
+	m := newRendezvous(t, 2)
 	lead := start(m)
 	admit(t, m.as(1))
 	link := lead.joined(t)
@@ -154,7 +154,7 @@ func TestFinalizeGivesUpOnAStoppedTask(t *testing.T) {
 }
 
 func TestAbort(t *testing.T) {
-	m := newMeeting(t, 2)
+	m := newRendezvous(t, 2)
 	m.Job = ""
 	worker := exec.CommandContext(t.Context(), os.Args[0], m.first())
 	worker.Env = append(os.Environ(), roleVariable+"=abort", tokenVariable+"="+m.Token)

@@ -9,10 +9,17 @@ import (
 	"syscall"
 )
 
+// otherPortAdvice puts the flag first, since torchrun overwrites the variable.
+const otherPortAdvice = "give every node a free port, with --master-addr=HOST:PORT or MASTER_PORT"
+
 // listen takes the first of the ports that is free.
-func listen(m Meeting) (*net.TCPListener, error) {
+func listen(m Rendezvous) (*net.TCPListener, error) {
+	host := listenHost(m.Host)
+	if m.listenOnAll {
+		host = ""
+	}
 	for _, port := range m.Ports {
-		listener, err := net.Listen("tcp", hostPort(listenHost(m.Host), port))
+		listener, err := net.Listen("tcp", hostPort(host, port))
 		if err == nil {
 			return listener.(*net.TCPListener), nil
 		}
@@ -21,7 +28,7 @@ func listen(m Meeting) (*net.TCPListener, error) {
 		}
 	}
 	if len(m.Ports) == 1 {
-		return nil, fmt.Errorf("task 0 cannot listen: port %d is in use, perhaps by another job; set MASTER_PORT to a free port on every node", m.Ports[0])
+		return nil, fmt.Errorf("task 0 cannot listen: port %d is in use, perhaps by another job; %s", m.Ports[0], otherPortAdvice)
 	}
 	return nil, fmt.Errorf("task 0 cannot listen: ports %v are all in use; run again to draw others", m.Ports)
 }

@@ -23,16 +23,16 @@ func reservePort(t *testing.T) int {
 	return must(unix.Getsockname(socket)).(*unix.SockaddrInet4).Port
 }
 
-func newMeeting(t *testing.T, tasks int) Meeting {
-	return Meeting{Tasks: tasks, Host: loopback, Ports: []int{reservePort(t)}, Job: t.Name(), Token: "open sesame", Timeout: patience}
+func newRendezvous(t *testing.T, tasks int) Rendezvous {
+	return Rendezvous{Tasks: tasks, Host: loopback, Ports: []int{reservePort(t)}, Job: t.Name(), Token: "open sesame", Timeout: patience}
 }
 
-func (m Meeting) as(task int) Meeting {
+func (m Rendezvous) as(task int) Rendezvous {
 	m.Task = task
 	return m
 }
 
-func (m Meeting) first() string { return hostPort(m.Host, m.Ports[0]) }
+func (m Rendezvous) first() string { return hostPort(m.Host, m.Ports[0]) }
 
 // A joining is a Join under way.
 type joining struct {
@@ -41,7 +41,7 @@ type joining struct {
 	err  error
 }
 
-func start(m Meeting) *joining {
+func start(m Rendezvous) *joining {
 	j := &joining{done: make(chan struct{})}
 	go func() {
 		defer close(j.done)
@@ -69,7 +69,7 @@ func (j *joining) failed(t *testing.T, parts ...string) {
 	wantError(t, j.err, parts...)
 }
 
-func joinAll(t *testing.T, m Meeting) []*Link {
+func joinAll(t *testing.T, m Rendezvous) []*Link {
 	t.Helper()
 	var joinings []*joining
 	for task := range m.Tasks {
@@ -83,7 +83,7 @@ func joinAll(t *testing.T, m Meeting) []*Link {
 }
 
 // dial waits for task 0 to listen.
-func dial(t *testing.T, m Meeting) *net.TCPConn {
+func dial(t *testing.T, m Rendezvous) *net.TCPConn {
 	t.Helper()
 	var conn net.Conn
 	eventually(t, "task 0 listens", func() bool {
@@ -96,7 +96,7 @@ func dial(t *testing.T, m Meeting) *net.TCPConn {
 }
 
 // admit returns the bare connection of a worker that task 0 has admitted.
-func admit(t *testing.T, m Meeting) *net.TCPConn {
+func admit(t *testing.T, m Rendezvous) *net.TCPConn {
 	t.Helper()
 	conn := dial(t, m)
 	_, err := introduce(conn, m, m.first())

@@ -10,7 +10,7 @@ import (
 )
 
 // placeInSlurmStep fills in the job and its hosts from what srun sets.
-func (m *Meeting) placeInSlurmStep() error {
+func (m *Rendezvous) placeInSlurmStep() error {
 	job, step := os.Getenv("SLURM_JOB_ID"), os.Getenv("SLURM_STEP_ID")
 	if job == "" || step == "" {
 		return errors.New("srun set no SLURM_JOB_ID or SLURM_STEP_ID; pass --master-addr with the name of task 0's node")

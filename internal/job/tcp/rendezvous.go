@@ -22,8 +22,8 @@ const (
 	loopback       = "127.0.0.1"
 )
 
-// A Meeting says who this task is, and where it meets the others.
-type Meeting struct {
+// A Rendezvous says who this task is, and where it meets the others.
+type Rendezvous struct {
 	// Task is this task's index among Tasks.
 	Task, Tasks int
 	// Host is where task 0 runs. Task 0 listens on every address, unless
@@ -42,25 +42,28 @@ type Meeting struct {
 	// otherHosts are searched as well, where the launcher does not say which
 	// of the job's nodes has task 0.
 	otherHosts []string
+	// listenOnAll holds whatever Host is, since torchrun's first node may be told
+	// "localhost" while the others are told its name.
+	listenOnAll bool
 }
 
 // Manual returns the meeting of tasks started by hand. The address is a host,
 // with or without a port. The port is the value of MASTER_PORT; one in the
 // address overrides it, and with neither it is [DefaultPort].
-func Manual(task, tasks int, address, port string) (Meeting, error) {
+func Manual(task, tasks int, address, port string) (Rendezvous, error) {
 	switch {
 	case tasks < 1 || tasks > maxTasks:
-		return Meeting{}, fmt.Errorf("--world-size is %d; give the number of nodes, from 1 to %d", tasks, maxTasks)
+		return Rendezvous{}, fmt.Errorf("--world-size is %d; give the number of nodes, from 1 to %d", tasks, maxTasks)
 	case task < 0 || task >= tasks:
-		return Meeting{}, fmt.Errorf("--rank is %d; with --world-size=%d give one from 0 to %d", task, tasks, tasks-1)
+		return Rendezvous{}, fmt.Errorf("--rank is %d; with --world-size=%d give one from 0 to %d", task, tasks, tasks-1)
 	case address == "" && tasks > 1:
-		return Meeting{}, errors.New("--master-addr is missing; give the address of the node with --rank=0")
+		return Rendezvous{}, errors.New("--master-addr is missing; give the address of the node with --rank=0")
 	case address == "":
 		address = loopback
 	}
 	host, ownPort, ok := splitAddress(address)
 	if !ok {
-		return Meeting{}, fmt.Errorf("--master-addr is %q; give HOST, HOST:PORT or [IPV6]:PORT", address)
+		return Rendezvous{}, fmt.Errorf("--master-addr is %q; give HOST, HOST:PORT or [IPV6]:PORT", address)
 	}
 	source := "MASTER_PORT"
 	if ownPort != "" {
@@ -70,11 +73,11 @@ func Manual(task, tasks int, address, port string) (Meeting, error) {
 	if port != "" {
 		parsed, err := strconv.ParseUint(port, 10, 16)
 		if err != nil || parsed == 0 {
-			return Meeting{}, fmt.Errorf("%s is %q; give a number from 1 to 65535", source, port)
+			return Rendezvous{}, fmt.Errorf("%s is %q; give a number from 1 to 65535", source, port)
 		}
 		number = int(parsed)
 	}
-	return Meeting{Task: task, Tasks: tasks, Host: host, Ports: []int{number}, Token: os.Getenv(tokenVariable)}, nil
+	return Rendezvous{Task: task, Tasks: tasks, Host: host, Ports: []int{number}, Token: os.Getenv(tokenVariable)}, nil
 }
 
 func splitAddress(address string) (host, port string, ok bool) {
@@ -102,7 +105,7 @@ func isHost(text string) bool {
 // Join meets the other tasks, and returns once all have arrived. They may start
 // in any order. A worker that task 0 has admitted waits as long as task 0
 // does, so as to learn who is missing.
-func Join(m Meeting) (*Link, error) {
+func Join(m Rendezvous) (*Link, error) {
 	if m.Timeout <= 0 {
 		m.Timeout = defaultTimeout
 	}
@@ -120,7 +123,7 @@ func Join(m Meeting) (*Link, error) {
 }
 
 // name returns "task 3 (n2)", or as much of it as is known.
-func (m Meeting) name(task int) string {
+func (m Rendezvous) name(task int) string {
 	if task < len(m.Names) && m.Names[task] != "" {
 		return fmt.Sprintf("task %d (%s)", task, m.Names[task])
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,16 +16,31 @@ import (
 func joiningFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "world-size", Usage: "with no launcher: the number of nodes; also WORLD_SIZE"},
-		&cli.StringFlag{Name: "rank", Usage: "with no launcher: this node's number, from 0; also RANK"},
+		&cli.StringFlag{Name: "rank", Usage: "with no launcher: this node's number, from 0; also RANK or JOB_COMPLETION_INDEX"},
 		&cli.StringFlag{Name: "master-addr", Usage: "meet over TCP at node 0, as HOST or HOST:PORT; also MASTER_ADDR and MASTER_PORT"},
+		&cli.StringFlag{Name: "join-timeout", Usage: "longest wait for the other nodes to start", DefaultText: "10m in a Kubernetes Indexed Job, else --timeout"},
 		&cli.StringFlag{Name: "sysfs", Usage: "the folder that stands in for /sys", DefaultText: defaultSysfs},
 	}
 }
 
-const defaultSysfs = "/sys"
+const (
+	defaultSysfs = "/sys"
+	// indexVariable is a pod's number in a Kubernetes Indexed Job.
+	indexVariable = "JOB_COMPLETION_INDEX"
+	// podJoinTimeout allows for a node that must first pull the image.
+	podJoinTimeout = 10 * time.Minute
+)
 
-// readMeeting returns nil unless the user says where tasks meet.
-func readMeeting(c *cli.Context, launch mpi.Launch) (*tcp.Meeting, error) {
+// defaultJoinTimeout is --join-timeout where that is not given.
+func defaultJoinTimeout(timeout time.Duration) time.Duration {
+	if os.Getenv(indexVariable) != "" {
+		return max(timeout, podJoinTimeout)
+	}
+	return timeout
+}
+
+// readRendezvous returns nil unless the user says where the tasks connect.
+func readRendezvous(c *cli.Context, launch mpi.Launch) (*tcp.Rendezvous, error) {
 	// PyTorch's variables are often left set, so they give way to a launcher.
 	look := func(flag, variable string) setting {
 		s := lookUp(c, flag, "")
@@ -34,6 +50,9 @@ func readMeeting(c *cli.Context, launch mpi.Launch) (*tcp.Meeting, error) {
 		return s
 	}
 	size, rank, address := look("world-size", "WORLD_SIZE"), look("rank", "RANK"), look("master-addr", "MASTER_ADDR")
+	if rank.source == fromDefault {
+		rank = look("rank", indexVariable)
+	}
 
 	tasks, task := launch.Tasks, launch.Task
 	var err error
@@ -61,6 +80,10 @@ func readMeeting(c *cli.Context, launch mpi.Launch) (*tcp.Meeting, error) {
 	case tasks == 1 || address.source == fromDefault:
 		return nil, nil
 	}
-	meeting, err := tcp.Manual(task, tasks, address.value, os.Getenv("MASTER_PORT"))
-	return &meeting, err
+	port := os.Getenv("MASTER_PORT")
+	if launch.Name == "torchrun" { // whose agent listens there
+		port = ""
+	}
+	rendezvous, err := tcp.Manual(task, tasks, address.value, port)
+	return &rendezvous, err
 }

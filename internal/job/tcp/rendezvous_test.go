@@ -59,7 +59,7 @@ func TestListensOnLoopbackOnlyWhenToldTo(t *testing.T) {
 }
 
 // fromEnvironment is task 1 of 4 in a Slurm step, but for the settings.
-func fromEnvironment(t *testing.T, settings string) (Meeting, error) {
+func fromEnvironment(t *testing.T, settings string) (Rendezvous, error) {
 	const step = `SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NODELIST=n[09-11]
 		SLURM_STEP_TASKS_PER_NODE=2,1(x2) SLURM_DISTRIBUTION= SLURM_NODEID=0 SLURM_GTIDS= OMPI_COMM_WORLD_RANK=
 		MASTER_ADDR=elsewhere MASTER_PORT=5 EPBENCH_TOKEN=secret `
@@ -93,6 +93,26 @@ func TestFromLauncher(t *testing.T) {
 		_, err := fromEnvironment(t, settings)
 		wantError(t, err, "--master-addr")
 	}
+}
+
+func TestFromTorchrun(t *testing.T) {
+	const torchrun = "TORCHELASTIC_RUN_ID=none RANK=1 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 "
+	first := must(fromEnvironment(t, torchrun))
+	if first.Host != "elsewhere" || slices.Contains(first.Ports, 5) {
+		t.Errorf("got %+v, want MASTER_ADDR and ports other than MASTER_PORT", first)
+	}
+	for settings, sameJob := range map[string]bool{
+		"MASTER_ADDR=localhost": true, "TORCHELASTIC_RESTART_COUNT=1": true, "MASTER_PORT=6": false, "TORCHELASTIC_RUN_ID=other": false,
+	} {
+		if r := must(fromEnvironment(t, torchrun+settings)); (r.Job == first.Job) != sameJob {
+			t.Errorf("%s: job %q beside %q", settings, r.Job, first.Job)
+		}
+	}
+	if r := must(fromEnvironment(t, torchrun+"LOCAL_WORLD_SIZE=4")); r.Host != loopback || r.listenOnAll {
+		t.Errorf("one node must stay on loopback: %+v", r)
+	}
+	_, err := fromEnvironment(t, torchrun+"MASTER_ADDR=")
+	wantError(t, err, "--master-addr")
 }
 
 func TestStepsDiffer(t *testing.T) {

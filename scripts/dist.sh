@@ -39,7 +39,7 @@ for architecture in "${architectures[@]}"; do
 	compile "$architecture" "$work/$name/epbench"
 	cp -r README.md docs "$work/$name"
 	mkdir "$work/$name/scripts"
-	cp -r scripts/batch scripts/gpu-check.sh "$work/$name/scripts"
+	cp -r scripts/batch scripts/kubernetes scripts/monitoring scripts/gpu-check.sh "$work/$name/scripts"
 	tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner -czf "$folder/$name.tar.gz" "$name"
 done
 cd "$folder"

@@ -22,4 +22,4 @@ completion fish fish/vendor_completions.d/epbench.fish
 
 mkdir -p "$prefix/share/epbench/scripts"
 cp -r "$root/README.md" "$root/docs" "$prefix/share/epbench"
-cp -r "$root/scripts/batch" "$root/scripts/monitoring" "$root/scripts/gpu-check.sh" "$prefix/share/epbench/scripts"
+cp -r "$root/scripts/batch" "$root/scripts/kubernetes" "$root/scripts/monitoring" "$root/scripts/gpu-check.sh" "$prefix/share/epbench/scripts"

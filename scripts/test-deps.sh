@@ -100,6 +100,20 @@ nixl_wheel() {
 
 mooncake_wheel() { scripts/install-mooncake.sh || skip Mooncake "its wheel could not be installed"; }
 
+# Kubernetes keeps its OpenAPI files in its source, of which only these two are kept here.
+kubernetes_schema() {
+	local version=v1.34.1 cache
+	[[ ! -f build/kubernetes/$version ]] || return 0
+	cache=$(mktemp --directory)
+	mkdir -p build/kubernetes
+	{
+		(cd "$cache" && GOMODCACHE=$cache/modules go mod download -modcacherw "k8s.io/kubernetes@$version") &&
+			install -m 644 "$cache/modules/k8s.io/kubernetes@$version"/api/openapi-spec/v3/{api,apis__batch}__v1_openapi.json build/kubernetes &&
+			touch "build/kubernetes/$version"
+	} || skip "Kubernetes' schema" "its source could not be downloaded"
+	rm -rf "$cache"
+}
+
 gpu_stand_ins() {
 	command -v "${CXX:-g++}" >/dev/null || from_apt g++
 	if ! scripts/install-cuda.sh; then
@@ -149,6 +163,7 @@ browser
 nixl_wheel
 pytorch
 mooncake_wheel
+kubernetes_schema
 gpu_stand_ins
 slurm
 soft_roce

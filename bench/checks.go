@@ -12,7 +12,7 @@ import (
 func (s *stepper) checkedSteps() error {
 	s.beginSteps(true)
 	for taken := 0; s.progress(taken) && taken < s.asked.Warmup+s.asked.Iters; taken++ {
-		if err := s.checkedStep(taken-s.asked.Warmup, s.worker.fault); err != nil {
+		if err := s.checkedStep(taken-s.asked.Warmup, s.worker.fault, s.recorder); err != nil {
 			return err
 		}
 	}
@@ -24,7 +24,7 @@ func (s *stepper) extraCheckedStep() error {
 	if err := s.exactStep(); err != nil {
 		return err
 	}
-	return s.checkedStep(unmeasured, nil)
+	return s.checkedStep(unmeasured, nil, nil)
 }
 
 // exactStep makes up for what a bound lets through, with a step whose sums are exact in any
@@ -34,7 +34,7 @@ func (s *stepper) exactStep() error {
 		return nil
 	}
 	routing := s.nextRouting
-	err := s.checker.WithExactSums(routing, func() error { return s.checkedStep(unmeasured, nil) })
+	err := s.checker.WithExactSums(routing, func() error { return s.checkedStep(unmeasured, nil, nil) })
 	s.nextRouting = routing
 	return err
 }
@@ -42,10 +42,14 @@ func (s *stepper) exactStep() error {
 // checkedStep runs both halves, whatever the mode, on a fresh payload and with the
 // stand-in experts between them. Each half is a batch of its own, whose barriers keep
 // the peers' checks out of its time. The fault goes into the first half that the mode times.
-func (s *stepper) checkedStep(step int, fault *inject.Injector) error {
+func (s *stepper) checkedStep(step int, fault *inject.Injector, recorder *engine.Recorder) error {
 	dispatch := engine.Steps{First: step, Count: 1, LineUp: true, Dispatch: true}
 	combine := engine.Steps{First: step, Count: 1, LineUp: true, Combine: true}
+	if s.timed.combine {
+		combine.Recorder = recorder
+	}
 	if s.timed.dispatch {
+		dispatch.Recorder = recorder
 		dispatch.Fault = fault
 	} else {
 		combine.Fault = fault

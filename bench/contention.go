@@ -15,9 +15,9 @@ import (
 func (w *worker) noteLostTime(work func() error) error {
 	// The kernel's own work can take a few milliseconds from any short run.
 	const leastLost = 30 * time.Millisecond
-	// A rank with no device waits for its engine's process, which runs on the same CPUs.
+	// The rank waits for Python's process, which runs on the same CPUs.
 	// The time that it loses to that process says nothing of the node.
-	if w.device == nil {
+	if w.stepsInPython() {
 		return work()
 	}
 	queue := host.WatchRunQueue()

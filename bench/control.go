@@ -83,7 +83,7 @@ func (s *stepper) warnOfNoData() {
 	if s.asked.Test != config.TestInit {
 		return
 	}
-	if s.asked.Inject.Kind == config.Corrupt {
+	if s.asked.Inject.Has(config.Corrupt) {
 		s.worker.warn("--inject=corrupt proves nothing with --test=init, which moves no data")
 	}
 	if s.asked.Dump != "" {

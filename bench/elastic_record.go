@@ -17,7 +17,6 @@ import (
 )
 
 func checkElastic(p *placement.Placement) (warnings []string, err error) {
-	takesPart := func(phase config.Phase) bool { return slices.Contains(phase.Active, p.Asked.Inject.Rank) }
 	switch misfit := p.Asked.Plan.Fit(len(p.Ranks)); {
 	case p.Asked.Plan == nil:
 		return nil, errors.New("--mode=elastic needs --plan, a file that lists each phase's ranks")
@@ -27,8 +26,12 @@ func checkElastic(p *placement.Placement) (warnings []string, err error) {
 		return nil, errors.New("--mode=elastic cannot --use-etcd: a killed rank's metadata would stay there, and pass for its replacement's")
 	case p.Asked.Dump != "":
 		return nil, errors.New("--mode=elastic cannot --dump: ranks end in different phases, so their files would not be of one step; use --mask")
-	case p.Asked.Inject.Kind != "" && !slices.ContainsFunc(p.Asked.Plan, takesPart):
-		return nil, fmt.Errorf("--inject=%v would prove nothing, since rank %d is in no phase of the plan", p.Asked.Inject, p.Asked.Inject.Rank)
+	}
+	for _, fault := range p.Asked.Inject {
+		takesPart := func(phase config.Phase) bool { return slices.Contains(phase.Active, fault.Rank) }
+		if !slices.ContainsFunc(p.Asked.Plan, takesPart) {
+			return nil, fmt.Errorf("--inject=%v would prove nothing, since rank %d is in no phase of the plan", fault, fault.Rank)
+		}
 	}
 	return nil, nil
 }

@@ -67,6 +67,7 @@ func (w *worker) stopWatchingGPU() {
 	info := w.summary.Rank.GPUInfo
 	info.Driver = library.Driver()
 	info.NVLinkDomain = library.NVLinkDomain(uuid)
+	info.NVLinkGBPerSecond = library.NVLinkRate(uuid)
 	info.SMClockMHz = state.SMClockMHz
 	info.MaxSMClockMHz = state.MaxSMClockMHz
 	info.MemoryClockMHz = state.MemoryClockMHz

@@ -51,8 +51,9 @@ func (m *measurement) run(audience Audience) *report.Record {
 	}
 	// An elastic run has results even if it failed.
 	if res.Summaries != nil {
-		err = cmp.Or(err, m.fill(record, res))
+		err = cmp.Or(err, m.fill(record, &res))
 		judgeContention(record)
+		m.showTimeline(audience, record, res)
 	}
 	if err != nil {
 		markFailed(record, err)

@@ -111,7 +111,7 @@ func (m mode) warnOfFlags(p *placement.Placement) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("--transport=%s carries no traffic, since --nvlink-backend=%s takes it all",
 			asked.Transport, p.Resolved.NVLinkBackend))
 	}
-	if asked.Inject.Kind == config.Corrupt && asked.Verify == config.VerifyOff {
+	if asked.Inject.Has(config.Corrupt) && asked.Verify == config.VerifyOff {
 		warnings = append(warnings, "--inject=corrupt proves nothing with --verify=off")
 	}
 	return warnings

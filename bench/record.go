@@ -128,8 +128,8 @@ func syncOf(c config.Case) string {
 	return c.Sync
 }
 
-// fill adds what the ranks reported.
-func (m *measurement) fill(r *report.Record, res results) error {
+// fill decodes what the ranks reported, and adds it to the record.
+func (m *measurement) fill(r *report.Record, res *results) error {
 	res.summaries = make([]summary, len(res.Summaries))
 	warnings := make([][]string, len(res.summaries))
 	traffic := make([]network.RankTraffic, len(res.summaries))
@@ -150,10 +150,12 @@ func (m *measurement) fill(r *report.Record, res results) error {
 	noteLibraries(r, res.summaries[0])
 	noteProvenance(r, res.summaries)
 	judge(r, res.summaries)
-	if err := m.mode.fill(m.placement, r, res); err != nil {
+	if err := m.mode.fill(m.placement, r, *res); err != nil {
 		return err
 	}
 	network.Judge(m.placement, r, traffic)
+	// This comes last, since it goes by what the NICs' counters showed.
+	r.Limit = limitOf(m.placement, r, res.summaries)
 	return nil
 }
 

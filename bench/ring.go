@@ -37,7 +37,7 @@ func measureRing(w *worker) (series, error) {
 	}
 	local := ringbench.Local{
 		Sysfs: w.assignment.Rank.Sysfs, Route: w.network.Verbs.Route, GIDIndex: w.network.Verbs.GIDIndex,
-		Delay: w.fault.Pending.Delay, Corrupt: w.fault.WantsCorruption(),
+		Delay: w.fault.Delay(), Corrupt: w.fault.WantsCorruption(),
 		Connected: func() { w.fault.BeginStep(0) },
 	}
 	var outcome ringbench.Outcome

@@ -5,7 +5,6 @@ import (
 	"os"
 	"time"
 
-	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/engine"
 	"epbench/internal/host"
@@ -33,6 +32,8 @@ type stepper struct {
 	// timed is the halves that the mode measures. A checked step always has both.
 	timed halves
 	times *engine.Times
+	// recorder is nil unless the measured steps are followed for stalls.
+	recorder *engine.Recorder
 
 	// routing is that of the latest dispatch, and nextRouting that of the next one.
 	routing, nextRouting int
@@ -61,11 +62,7 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	if env.Elastic {
 		env.Comebacks = w.asked.Plan.Comebacks(w.group.Rank(), w.group.Stage)
 	}
-	entry, err := backends.EngineOf(*w.asked)
-	if err != nil {
-		return nil, err
-	}
-	if s.engine, err = entry.Open(env); err != nil {
+	if s.engine, err = w.engineEntry.Open(env); err != nil {
 		return nil, err
 	}
 	s.checker, err = verify.New(s.engine, w.group, s.pool)
@@ -122,9 +119,8 @@ func (s *stepper) report() {
 	if child, ok := s.engine.(engine.Subprocess); ok {
 		own.Provenance = child.Provenance()
 		own.ChildPeakMemory = host.UsageOf(child.PID()).Peak
-		// The timed loop is the child's, and what the rank allocates while it waits is no part of that.
-		own.Rank.Allocations = 0
 	}
+	own.Rank.AllocationsUncounted = s.worker.stepsInPython()
 }
 
 // workingPID is the process that holds the engine's buffers.
@@ -214,7 +210,7 @@ func (s *stepper) timedSteps() error {
 		First: -s.asked.Warmup, Count: s.asked.Warmup + s.asked.Iters,
 		Dispatch: s.timed.dispatch, Combine: s.timed.combine, Routing: s.nextRouting,
 		LineUp: s.asked.LinesUp(), ColdCache: s.asked.Cache == config.CacheCold,
-		Fault: s.worker.fault, Progress: s.progress,
+		Fault: s.worker.fault, Recorder: s.recorder, Progress: s.progress,
 	}
 	before := threads.Allocations()
 	err := s.engine.Run(steps, s.times)
@@ -303,4 +299,6 @@ func (s *summary) summarizeTimes(times []time.Duration) {
 	own := report.Summarize(times, time.Microsecond)
 	s.Rank.MeanMicros = own.Mean
 	s.Rank.P50Micros = own.P50
+	s.Rank.P99Micros = own.P99
+	s.Rank.MaxMicros = own.Max
 }

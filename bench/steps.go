@@ -52,7 +52,7 @@ func measureSteps(w *worker, timed halves) (series, error) {
 	if w.assignment.Masked() {
 		err = s.sitOut()
 	} else {
-		err = s.measure()
+		err = s.recordedMeasure()
 	}
 	if err != nil {
 		return nil, err
@@ -75,6 +75,12 @@ func measureSteps(w *worker, timed halves) (series, error) {
 		return nil, err
 	}
 	if err := s.countUnmappedRows(); err != nil {
+		return nil, err
+	}
+	if err := s.countFlows(); err != nil {
+		return nil, err
+	}
+	if err := s.keepTimeline(); err != nil {
 		return nil, err
 	}
 	all := s.summarize()
@@ -132,6 +138,7 @@ func (s *stepper) summarize() series {
 	if s.timed.combine {
 		all[config.ModeCombine] = s.times.Combine
 	}
+	s.worker.summary.Pauses = s.totalPauses()
 	s.worker.summary.Bytes = s.traffic()
 	s.worker.summary.FirstRouting = s.timedRouting(0)
 	return all

@@ -14,16 +14,13 @@ import (
 )
 
 func fillSteps(p *placement.Placement, r *report.Record, res results) error {
-	const mostSamples = 1000
 	summaries, slowest := res.summaries, res.Slowest
 	steps := slowest[stepSeries]
 	r.StepMicros = report.Summarize(steps, time.Microsecond)
 	r.DispatchMicros = report.Summarize(slowest[config.ModeDispatch], time.Microsecond)
 	r.CombineMicros = report.Summarize(slowest[config.ModeCombine], time.Microsecond)
 	r.HookMicros = summarizeHooks(slowest)
-	for i, kept := 0, min(len(steps), mostSamples); i < kept; i++ {
-		r.Samples = append(r.Samples, clock.Micros(steps[i*len(steps)/kept]))
-	}
+	fillStalls(&p.Asked, r, steps, summaries)
 
 	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
 	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })

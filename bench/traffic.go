@@ -2,16 +2,21 @@ package bench
 
 import "epbench/report"
 
-// traffic is the bytes of this rank's tokens in a mean timed step.
-func (s *stepper) traffic() (t report.Traffic) {
+// timedBytesPerCopy is what one copy of a token counts for in the halves that are timed.
+func (s *stepper) timedBytesPerCopy() (bytes int64) {
 	dispatchBytes, combineBytes := s.pool.RowBytes()
-	var copyBytes int64
 	if s.timed.dispatch {
-		copyBytes += dispatchBytes
+		bytes += dispatchBytes
 	}
 	if s.timed.combine {
-		copyBytes += combineBytes
+		bytes += combineBytes
 	}
+	return bytes
+}
+
+// traffic is the bytes of this rank's tokens in a mean timed step.
+func (s *stepper) traffic() (t report.Traffic) {
+	copyBytes := s.timedBytesPerCopy()
 	for routing, uses := range s.routingUses() {
 		if uses == 0 {
 			continue

@@ -45,6 +45,11 @@ type summary struct {
 	FirstRouting          int // of the timed steps
 	Evidence              *diagnosis.Evidence
 	Network               network.Report
+
+	// Pauses is nil unless the host drove the steps, and Timeline without --timeline.
+	Pauses   *diagnosis.PauseTotals
+	Timeline *timelineSteps
+	Flows    flows
 }
 
 // A worker is what a rank has in every mode.
@@ -54,7 +59,8 @@ type worker struct {
 	asked    *config.Case
 	resolved *placement.Resolved
 
-	group *job.Rank
+	group       *job.Rank
+	engineEntry backends.Engine
 	// device is nil with an engine that brings its own.
 	device  device.Device
 	network *network.Endpoint
@@ -99,7 +105,10 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 		}
 	}
 
-	w := &worker{assignment: &a, asked: &a.Asked, resolved: &a.Resolved, group: rank, fault: inject.For(a.Asked.Inject, rank.Rank())}
+	w := &worker{assignment: &a, asked: &a.Asked, resolved: &a.Resolved, group: rank, fault: inject.For(a.Asked, rank.Rank())}
+	if w.engineEntry, err = backends.EngineOf(a.Asked); err != nil {
+		return outcome, err
+	}
 	if w.network, err = network.Steer(&a, rank, world); err != nil {
 		return outcome, err
 	}
@@ -127,14 +136,13 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	return outcome, w.device.Close()
 }
 
+// stepsInPython says that the timed loop runs in a child process, while the rank only waits.
+func (w *worker) stepsInPython() bool { return w.engineEntry.Python != nil }
+
 // openDevice also starts to watch a GPU's health.
 func (w *worker) openDevice() (stopWatching func(), err error) {
-	entry, err := backends.EngineOf(*w.asked)
-	if err != nil {
-		return nil, err
-	}
 	open := func() (err error) {
-		if entry.UsesFabric {
+		if w.engineEntry.UsesFabric {
 			if w.device, err = backends.OpenDevice(w.resolved.Device, w.assignment.Rank.GPU); err != nil {
 				return err
 			}

@@ -1,6 +1,9 @@
 package report
 
-import "encoding/json"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 // Rank is one rank's place and its own figures, which are 0 in a failed record.
 type Rank struct {
@@ -44,13 +47,18 @@ type Rank struct {
 // MarshalJSON leaves out a count of allocations that was never taken, where 0 would pass for a measurement.
 func (r Rank) MarshalJSON() ([]byte, error) {
 	type fields Rank
-	if !r.AllocationsUncounted {
-		return json.Marshal(fields(r))
-	}
-	return json.Marshal(struct {
+	written := struct {
 		fields
 		Allocations *uint64 `json:"timed_allocations,omitempty"`
-	}{fields: fields(r)})
+	}{fields: fields(r)}
+	if !r.AllocationsUncounted {
+		written.Allocations = &r.Allocations
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // That is for the caller's encoder to decide.
+	err := encoder.Encode(written)
+	return text.Bytes(), err
 }
 
 // GPU is what a rank's GPU is, and how it fared. What NVML could not tell is
@@ -62,6 +70,8 @@ type GPU struct {
 	// NVLinkDomain is the same for GPUs that NVLink joins, on any node, as in a GB200 NVL72.
 	// It is empty where NVLink ends at the node.
 	NVLinkDomain string `json:"nvlink_domain,omitempty"`
+	// NVLinkGBPerSecond is the rate of all active links together, in one direction. It is absent if there are none, or NVML cannot tell.
+	NVLinkGBPerSecond float64 `json:"nvlink_gb_per_s,omitempty"`
 
 	// The clocks are read as the timed steps end.
 	SMClockMHz        *int `json:"sm_clock_mhz"`

@@ -96,7 +96,8 @@ func (t *Table) Write(r *Record) error {
 
 // resultLines explain a row's figures.
 func resultLines(r *Record) []string {
-	return slices.Concat(hookLines(r), loadLines(r), kernelLines(r), portLines(r), phaseLines(r), diagnosisLines(r), pairsLines(r), ringLines(r))
+	return slices.Concat(hookLines(r), loadLines(r), kernelLines(r), portLines(r), phaseLines(r), diagnosisLines(r),
+		limitLines(r), stallLines(r), pairsLines(r), ringLines(r))
 }
 
 // belongsInHeader says whether this many lines about the first record's set-up go above its row. They must hold

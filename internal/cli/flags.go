@@ -72,8 +72,8 @@ var runFlags = []flag{
 		into(whole(1, ring.MaxHosts), func(c *config.Case) *int { return &c.Hops })},
 	{"timeout", timeoutFallback, timeoutUsage, one,
 		into(duration(config.MinTimeout), func(c *config.Case) *time.Duration { return &c.Timeout })},
-	{"inject", "", "prove an alarm: corrupt:RANK, kill:RANK, hang:RANK or delay:RANK:DURATION", one,
-		into(injection, func(c *config.Case) *config.Injection { return &c.Inject })},
+	{"inject", "", "prove an alarm: " + injectionForms + "; may repeat", repeated,
+		into(injections, func(c *config.Case) *config.Injections { return &c.Inject })},
 	{"dump", "", "write the last checked step's arrays to this folder", one,
 		into(verbatim, func(c *config.Case) *string { return &c.Dump })},
 }

@@ -51,6 +51,9 @@ func (p *program) newMeasureRequest(c *cli.Context, cases []config.Case) (m *mea
 	if m.out, err = newOutput(c, p.stdout); err != nil {
 		return nil, err
 	}
+	if m.out.timeline, err = readTimeline(c, cases); err != nil {
+		return nil, err
+	}
 	if m.request, err = p.readRequest(c); err != nil {
 		return nil, err
 	}
@@ -141,6 +144,9 @@ func (m *measureRequest) prepare() (past history, err error) {
 		inputs = append(inputs, m.gate.baseline.value)
 	}
 	if err := checkDestinations(m.out.files, formats.Check, inputs); err != nil {
+		return past, err
+	}
+	if err := m.out.timeline.check(m.out.files, inputs); err != nil {
 		return past, err
 	}
 	return m.loadHistory()

@@ -32,6 +32,7 @@ func outputFlags() []cli.Flag {
 			Usage: "also write this file, as " + formats.Extensions() + "; .jsonl is appended to, the rest replaced; may repeat"},
 		&cli.StringFlag{Name: "run-id", Usage: "the name of this run in its records", DefaultText: "the time and a random suffix"},
 		&cli.StringSliceFlag{Name: "label", Usage: "KEY=VALUE to store in every record; ignored when cases are matched; may repeat", KeepSpace: true},
+		timelineFlag(),
 		verboseFlag(),
 		&cli.StringFlag{Name: "progress", DefaultText: defaultProgress,
 			Usage: "report progress on standard error once a case has run this long: seconds, a duration such as 500ms, or 0 for never"},
@@ -57,6 +58,7 @@ type output struct {
 	progress    progress
 	files       []setting
 	whole       wholeFiles
+	timeline    timelineFile
 	labels      map[string]string
 	// gridTo, if set, gets the engines side by side after the last row. kept are the records for that.
 	gridTo io.Writer
@@ -150,7 +152,7 @@ func (o *output) Record(r *report.Record) error {
 }
 
 func (o *output) finish() error {
-	return errors.Join(o.whole.write(), formats.WriteEnginesAsTable(o.gridTo, o.kept))
+	return errors.Join(o.whole.write(), o.timeline.write(), formats.WriteEnginesAsTable(o.gridTo, o.kept))
 }
 
 func (o *output) exitCode() int {

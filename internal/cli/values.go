@@ -130,18 +130,37 @@ func duration(least time.Duration) func(string) (time.Duration, error) {
 	}
 }
 
+const injectionForms = "corrupt:RANK, kill:RANK, hang:RANK, delay:RANK:DURATION or stall:RANK:DURATION:EVERY"
+
+func injections(value string) (all config.Injections, err error) {
+	for text := range strings.SplitSeq(value, ",") {
+		i, err := injection(text)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, i)
+	}
+	return all, nil
+}
+
 func injection(value string) (i config.Injection, err error) {
+	partsOf := map[string]int{config.Corrupt: 2, config.Kill: 2, config.Hang: 2, config.Delay: 3, config.Stall: 4}
 	parts := strings.Split(value, ":")
-	i.Kind, err = oneOf(config.Corrupt, config.Kill, config.Hang, config.Delay)(parts[0])
-	if err != nil || i.Kind == config.Delay && len(parts) != 3 || i.Kind != config.Delay && len(parts) != 2 {
-		return i, errors.New("must be corrupt:RANK, kill:RANK, hang:RANK or delay:RANK:DURATION")
+	i.Kind = strings.ToLower(strings.TrimSpace(parts[0]))
+	if len(parts) != partsOf[i.Kind] {
+		return i, errors.New("must be " + injectionForms)
 	}
 	if i.Rank, err = whole(0, config.MaxRanks-1)(parts[1]); err != nil {
 		return i, fmt.Errorf("its rank %w", err)
 	}
-	if i.Kind == config.Delay {
+	if len(parts) > 2 {
 		if i.Delay, err = duration(0)(parts[2]); err != nil {
 			return i, fmt.Errorf("its delay %w", err)
+		}
+	}
+	if len(parts) > 3 {
+		if i.Every, err = whole(1, config.MaxSteps)(parts[3]); err != nil {
+			return i, fmt.Errorf("its interval in steps %w", err)
 		}
 	}
 	return i, nil

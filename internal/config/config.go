@@ -112,8 +112,10 @@ type Case struct {
 	Window int     // messages in flight in ModePairs; 0 is as 1
 
 	Timeout time.Duration
-	Inject  Injection
+	Inject  Injections
 	Dump    string
+	// TimelineSteps is how many steps, of all ranks together, a measurement may give --timeline. It is 0 without that flag.
+	TimelineSteps int
 
 	MaxP99       time.Duration // 0 for no limit
 	MinBandwidth Bandwidth

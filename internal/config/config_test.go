@@ -22,7 +22,7 @@ func TestWorkloadNamesTheFlagThatDoesNotFit(t *testing.T) {
 		"--tokens-by-rank has 2 values": {TokensByRank: []int{1, 1}, Experts: 1},
 		"--experts-per-rank=1048576":    {ExpertsPerRank: MaxExperts},
 		"--topk=4 is more than the 3":   {TopK: 4, ExpertsPerRank: 1},
-		"--inject=kill:3 names rank 3":  {Experts: 1, Inject: Injection{Kind: Kill, Rank: 3}},
+		"--inject=kill:3 names rank 3":  {Experts: 1, Inject: Injections{{Kind: Kill, Rank: 3}}},
 	} {
 		if _, err := c.Workload(3); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

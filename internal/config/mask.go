@@ -13,8 +13,6 @@ func (c Case) checkMask(ranks int) error {
 		return fmt.Errorf("--mask names rank %d, but the last rank is %d", slices.Max(c.Mask), ranks-1)
 	case len(c.Mask) == ranks:
 		return fmt.Errorf("--mask leaves out every one of the %d ranks", ranks)
-	case c.Inject.Kind != "" && slices.Contains(c.Mask, c.Inject.Rank):
-		return fmt.Errorf("--inject=%v would prove nothing, since --mask leaves rank %d out", c.Inject, c.Inject.Rank)
 	}
 	return nil
 }

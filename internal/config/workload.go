@@ -31,14 +31,12 @@ func (c Case) Workload(ranks int) (workload.Workload, error) {
 		err = fmt.Errorf("--experts-per-rank=%d on %d ranks is more than the limit of %d experts", c.ExpertsPerRank, ranks, MaxExperts)
 	case shape.TopK > shape.Experts:
 		err = fmt.Errorf("--topk=%d is more than the %d experts, and a token's experts are distinct", shape.TopK, shape.Experts)
-	case c.Inject.Rank >= ranks:
-		err = fmt.Errorf("--inject=%v names rank %d, but the last rank is %d", c.Inject, c.Inject.Rank, ranks-1)
 	default:
 		if err = rule.Fits(shape); err != nil {
 			err = fmt.Errorf("--routing=%v %w", c.Routing, err)
 		}
 	}
-	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, cmp.Or(err, c.checkMask(ranks))
+	return workload.Workload{Shape: shape, Rule: rule, Seed: c.Seed, Drop: c.Drop}, cmp.Or(err, c.checkMask(ranks), c.checkInjections(ranks))
 }
 
 // MapRequest is what the case asks of an expert map.

@@ -25,12 +25,14 @@ type HostLoop struct {
 
 // Run implements Engine.Run.
 func (l *HostLoop) Run(steps Steps, times *Times) error {
+	steps.Recorder.skipUntimedWork()
 	if err := l.Halves.Barrier(); err != nil {
 		return err
 	}
+	steps.Recorder.beginBatch()
 	for finished := 0; steps.goOn(finished); finished++ {
 		if steps.LineUp {
-			if err := LineUp(l.Halves, l.Device, steps.ColdCache); err != nil {
+			if err := lineUp(l.Halves, l.Device, steps.ColdCache, steps.Recorder); err != nil {
 				return err
 			}
 		}
@@ -64,11 +66,16 @@ func (l *HostLoop) timeStep(steps *Steps, step, routing int, times *Times) error
 		}
 		middle = clock.Now()
 	}
+	end := middle
 	if steps.Combine {
 		if err := l.Halves.Combine(); err != nil {
 			return err
 		}
-		times.NoteCombine(step, clock.Now()-middle)
+		end = clock.Now()
+		times.NoteCombine(step, end-middle)
+	}
+	if steps.Recorder != nil {
+		steps.Recorder.endStep(steps, step, start, middle, end)
 	}
 	if !steps.Dispatch {
 		return nil
@@ -81,6 +88,10 @@ func (l *HostLoop) timeStep(steps *Steps, step, routing int, times *Times) error
 
 // LineUp is the untimed start of a step: a barrier, and before it an eviction of the cache if that is asked for.
 func LineUp(halves Halves, dev device.Device, coldCache bool) error {
+	return lineUp(halves, dev, coldCache, nil)
+}
+
+func lineUp(halves Halves, dev device.Device, coldCache bool, recorder *Recorder) error {
 	if coldCache {
 		// A peer that is still being timed shares this cache and memory, so wait for it first.
 		if err := halves.Barrier(); err != nil {
@@ -89,6 +100,7 @@ func LineUp(halves Halves, dev device.Device, coldCache bool) error {
 		if err := dev.EvictCache(); err != nil {
 			return err
 		}
+		recorder.skipUntimedWork()
 	}
 	return halves.Barrier()
 }

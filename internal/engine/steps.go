@@ -21,6 +21,8 @@ type Steps struct {
 	LineUp, ColdCache bool
 	// Fault is planted inside the clock, as each step begins. It may be nil.
 	Fault *inject.Injector
+	// Recorder follows the steps of an engine that has a HostLoop. It may be nil.
+	Recorder *Recorder
 	// Progress, unless nil, is told outside the clock how many steps have finished: 0
 	// after the opening barrier, Count at the end, and in between as often as the engine
 	// can. An Elastic engine in an elastic run calls it after every step, and ends the

@@ -42,7 +42,7 @@ type line struct {
 	points plotter.XYs
 	color  color.NRGBA
 	// An area is a closed shape, filled faintly. A bare one has no outline.
-	dashed, area, bare bool
+	dashed, area, bare, thin bool
 }
 
 // A dot marks a point, and says what it is to a pointer that rests on it.
@@ -74,6 +74,9 @@ func (c chart) draw() drawing {
 		stroke := draw.LineStyle{Color: l.color, Width: 2}
 		if l.dashed {
 			stroke.Dashes, stroke.Width = []vg.Length{4, 3}, 1.25
+		}
+		if l.thin {
+			stroke.Width = 0.75
 		}
 		if l.bare {
 			stroke.Width = 0

@@ -15,7 +15,7 @@ import (
 
 func distributions(cases []*compare.Case) section {
 	sampled := slices.DeleteFunc(slices.Clone(cases), func(c *compare.Case) bool {
-		return !slices.ContainsFunc(good(c.After), func(r *report.Record) bool { return slices.ContainsFunc(r.Samples, plottable) })
+		return !slices.ContainsFunc(good(c.After), func(r *report.Record) bool { return slices.ContainsFunc(r.EvenSamples(), plottable) })
 	})
 	return fill(section{
 		ID: "distributions", Title: "Latency distributions",
@@ -25,9 +25,9 @@ func distributions(cases []*compare.Case) section {
 
 // samplesOf is sorted, and drawn from a bounded number of records.
 func samplesOf(records []*report.Record) (samples []float64) {
-	sampled := slices.DeleteFunc(good(records), func(r *report.Record) bool { return !slices.ContainsFunc(r.Samples, plottable) })
+	sampled := slices.DeleteFunc(good(records), func(r *report.Record) bool { return !slices.ContainsFunc(r.EvenSamples(), plottable) })
 	for _, r := range thin(sampled, 50) {
-		samples = append(samples, r.Samples...)
+		samples = append(samples, r.EvenSamples()...)
 	}
 	slices.Sort(samples)
 	return slices.DeleteFunc(samples, func(x float64) bool { return !plottable(x) })

@@ -82,7 +82,7 @@ func render(w io.Writer, result *compare.Result, nights [][]*report.Record) erro
 	}
 	past, cases := newHistory(nights), byInterest(result.Cases)
 	points := pointsOf(result, cases)
-	sections := []section{scaling(points), scalingWithRanks(points), distributions(cases), heatMaps(cases), rings(cases), trends(cases, past, result.Threshold)}
+	sections := []section{scaling(points), scalingWithRanks(points), distributions(cases), stepsOverTime(cases), heatMaps(cases), rings(cases), trends(cases, past, result.Threshold)}
 	return page.Execute(w, struct {
 		Style    template.CSS
 		Verdict  verdict

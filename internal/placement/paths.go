@@ -215,7 +215,7 @@ func trialOf(c config.Case) config.Case {
 	c.Cache = config.CacheWarm
 	c.Warmup = 0
 	c.Iters = 1
-	c.Inject = config.Injection{}
+	c.Inject = nil
 	c.Dump = ""
 	return c
 }

@@ -37,7 +37,7 @@ var masking = group{"masking", true, []Check{
 
 // victim is the last rank, unless --inject has need of that one.
 func victim(c *config.Case, ranks int) int {
-	if c.Inject.Kind != "" && c.Inject.Rank == ranks-1 {
+	if len(c.Inject.For(ranks-1)) > 0 {
 		return max(0, ranks-2)
 	}
 	return ranks - 1
@@ -57,18 +57,19 @@ func allBut(rank int, all []int) []int { return slices.Delete(slices.Clone(all),
 func holdingUp(kind string) func(*config.Case, []int) config.Phases {
 	return func(c *config.Case, all []int) config.Phases {
 		c.Timeout, c.Warmup, c.Iters = patience(c.Timeout), 0, 1
-		c.Inject = config.Injection{Kind: kind, Rank: len(all) - 1, Delay: c.Timeout / 3}
+		c.Inject = config.Injections{{Kind: kind, Rank: len(all) - 1, Delay: c.Timeout / 3}}
 		return config.Phases{{Active: all}}
 	}
 }
 
 // survivedSilence expects a failed record, since no plan foresaw the loss.
 func survivedSilence(c config.Case, r *report.Record) error {
+	silent := c.Inject[0].Rank
 	if len(r.Phases) == 0 {
-		return fmt.Errorf("the others did not go on without rank %d: %s", c.Inject.Rank, r.Error)
+		return fmt.Errorf("the others did not go on without rank %d: %s", silent, r.Error)
 	}
-	if lost := r.Phases[0].Lost; !slices.Equal(lost, []int{c.Inject.Rank}) {
-		return fmt.Errorf("rank %d fell silent, and ranks %v were masked: %s", c.Inject.Rank, lost, cmp.Or(r.Error, "no error"))
+	if lost := r.Phases[0].Lost; !slices.Equal(lost, []int{silent}) {
+		return fmt.Errorf("rank %d fell silent, and ranks %v were masked: %s", silent, lost, cmp.Or(r.Error, "no error"))
 	}
-	return followed(config.Phases{{Active: allBut(c.Inject.Rank, c.Plan[0].Active)}}, r)
+	return followed(config.Phases{{Active: allBut(silent, c.Plan[0].Active)}}, r)
 }

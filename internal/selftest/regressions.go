@@ -59,12 +59,12 @@ func withoutEtcd(r *report.Record) string {
 }
 
 func killLast(c *config.Case, ranks int) {
-	c.Inject = config.Injection{Kind: config.Kill, Rank: ranks - 1}
+	c.Inject = config.Injections{{Kind: config.Kill, Rank: ranks - 1}}
 }
 
 func killedAndCleared(c config.Case, r *report.Record) error {
 	if r.Signal != "SIGKILL" {
-		return fmt.Errorf("rank %d was to be killed, and the run ended %s: %s", c.Inject.Rank, r.Status, r.Error)
+		return fmt.Errorf("rank %d was to be killed, and the run ended %s: %s", c.Inject[0].Rank, r.Status, r.Error)
 	}
 	return keysLeft(r)
 }

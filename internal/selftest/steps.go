@@ -18,7 +18,11 @@ var edges = []struct {
 }{
 	{"one-token", "the job has one token, of one channel", func(c *config.Case, ranks int) {
 		c.TokensByRank, c.Hidden = make([]int, ranks), 1
-		c.TokensByRank[c.Inject.Rank] = 1 // where a planted fault can find it
+		owner := 0
+		if c.Inject != nil {
+			owner = min(c.Inject[0].Rank, ranks-1) // where a planted fault can find the token
+		}
+		c.TokensByRank[owner] = 1
 	}},
 	{"uneven-tokens", "ranks have different numbers of tokens, and some have none", func(c *config.Case, ranks int) {
 		for rank := range ranks {
@@ -92,7 +96,7 @@ var endToEnd = group{"end-to-end", true, slices.Concat([]Check{
 
 func lagging(c *config.Case, ranks int) {
 	c.Iters = 100
-	if c.Inject.Kind == "" {
-		c.Inject = config.Injection{Kind: config.Delay, Rank: ranks - 1, Delay: 200 * time.Microsecond}
+	if c.Inject == nil {
+		c.Inject = config.Injections{{Kind: config.Delay, Rank: ranks - 1, Delay: 200 * time.Microsecond}}
 	}
 }

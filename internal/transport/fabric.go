@@ -28,7 +28,7 @@ type namedTransport struct {
 type Fabric struct {
 	// Crowded says that ranks outnumber cores, so a wait yields at once.
 	Crowded bool
-	// Observer is nil in the timed steps.
+	// Observer may be nil.
 	Observer Observer
 
 	group      Group

@@ -6,9 +6,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// spinPolls is how many polls come before the first yield. A wait never sleeps:
+// SpinPolls is how many polls come before the first yield. A wait never sleeps:
 // most transports move data only while they are polled.
-const spinPolls = 256
+func (f *Fabric) SpinPolls() int {
+	if f.Crowded {
+		return 0
+	}
+	return 256
+}
 
 // Exchange starts a round and waits until its receives have arrived and its
 // sends are complete, so that their sources may be written again.
@@ -32,7 +37,7 @@ func (f *Fabric) Exchange(round *Round) error {
 		if done, err := f.poll(round); done || err != nil {
 			return err
 		}
-		if polls < spinPolls && !f.Crowded {
+		if polls < f.SpinPolls() {
 			continue
 		}
 		if f.lookout != nil {

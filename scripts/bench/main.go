@@ -49,6 +49,7 @@ var groups = []struct {
 	{"payloads", payloadTargets},
 	{"pairs", pairsTargets},
 	{"blame", blameTargets},
+	{"stalls", stallTargets},
 	{"compare", compareTargets},
 	{"alarms", alarmTargets},
 	{"gate", gateTargets},

@@ -34,6 +34,8 @@ type testRank struct {
 	// planted acts while armed.
 	planted fault
 	armed   bool
+	// spins says that a wait never sleeps, as in a real rank.
+	spins bool
 }
 
 func (r *testRank) Rank() int      { return r.rank }
@@ -46,6 +48,9 @@ func (r *testRank) dispatch() error {
 }
 
 func (r *testRank) Waiting(int) error {
+	if r.spins {
+		return nil
+	}
 	select {
 	case <-r.failed:
 		return errPeerFailed
@@ -127,7 +132,7 @@ type rig struct {
 }
 
 // run connects the ranks and has each do its part. It returns the first error.
-func (g rig) run(t *testing.T, part func(*testRank) error) (ranks []*testRank, first error) {
+func (g rig) run(t testing.TB, part func(*testRank) error) (ranks []*testRank, first error) {
 	mail, failed := make([][]chan []byte, g.work.Ranks()), make(chan struct{})
 	for to := range mail {
 		for range mail {
@@ -151,7 +156,7 @@ func (g rig) run(t *testing.T, part func(*testRank) error) (ranks []*testRank, f
 	return ranks, first
 }
 
-func (g rig) connect(t *testing.T, r *testRank) error {
+func (g rig) connect(t testing.TB, r *testRank) error {
 	processor, err := cpu.Open()
 	if err != nil {
 		return err

@@ -31,7 +31,7 @@ func TestProgressIsReportedWithoutPolling(t *testing.T) {
 		env:    engine.Env{Pool: &engine.Pool{Routings: make([]workload.Routing, 1)}},
 		queue:  promptQueue{},
 		steps: engine.Steps{
-			Fault: &inject.Injector{Pending: config.Injection{Kind: config.Delay}},
+			Fault: inject.For(config.Case{Inject: config.Injections{{Kind: config.Delay}}}, 0),
 			Progress: func(finished int) bool {
 				reports = append(reports, finished)
 				return true

@@ -1,4 +1,4 @@
-// Throttling, ECC errors and the NVLink domain.
+// Throttling, ECC errors and NVLink.
 #include "library.h"
 
 // Counters start with a past, which must not be blamed on a run.
@@ -49,6 +49,13 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *state) {
+	ENTER(check_whole(device));
+	if (link >= fake_setting("FAKE_NVLINKS", 0)) return NVML_ERROR_NOT_SUPPORTED;
+	*state = link == 1 && suffers(device, "nvlink-down") ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+	return NVML_SUCCESS;
+}
+
 #ifdef OLD_DRIVER
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *reasons) {
@@ -68,6 +75,15 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigne
 	return current_reasons(device, reasons);
 }
 
+static void answer_nvlink_field(nvmlFieldValue_t *value) {
+	unsigned speed = fake_fault("common-nvlink-speed") ? NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON : NVML_FI_DEV_NVLINK_GET_SPEED;
+	if (value->fieldId != speed && value->fieldId != NVML_FI_DEV_NVLINK_LINK_COUNT) return;
+	value->value.ullVal = ~0ull;  // The rest of the union is unspecified.
+	value->value.uiVal = value->fieldId == speed ? 25000 : fake_setting("FAKE_NVLINKS", 0);
+	value->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+	value->nvmlReturn = NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int size, nvmlFieldValue_t *values) {
 	static const unsigned fields[] = {
 		NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP,
@@ -80,6 +96,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int size, nvmlFieldVa
 	for (nvmlFieldValue_t *value = values; value < values + size; value++) {
 		value->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
 		value->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+		if (!result) answer_nvlink_field(value);
 		for (int counter = POWER_CAP; counter <= POWER_BRAKE && !result; counter++) {
 			if (value->fieldId != fields[counter]) continue;
 			value->value.ullVal = throttled_time(device, counter);

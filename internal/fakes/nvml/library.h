@@ -14,14 +14,17 @@
 //   corrected-ecc, uncorrected-ecc
 //                    there are new errors each time someone looks
 //   counter-reset    the counters are back at zero
+//   nvlink-down      link 1 is inactive
+//   common-nvlink-speed
+//                    there is one speed for all links, and none for each
 //   old-vbios        the GPUs have older firmware
 //   nvml-init        NVML fails to start, though CUDA works
 //   nvml-unsupported every query about a GPU answers NOT_SUPPORTED
 //   gpu-lost         every query about a GPU answers GPU_IS_LOST
 //
-// FAKE_NVML_SICK_GPU confines those from power-cap to counter-reset to one GPU,
+// FAKE_NVML_SICK_GPU confines those from power-cap to nvlink-down to one GPU,
 // by its index on the node. FAKE_NVLINK_CLIQUE, unless 0, puts the GPUs in an
-// NVLink domain that spans nodes.
+// NVLink domain that spans nodes. FAKE_NVLINKS gives each that many links of 25 GB/s.
 #pragma once
 
 #pragma GCC visibility push(default)

@@ -33,7 +33,7 @@ const firstDriverWithFields = 580
 func (l *Library) throttledTime(gpu gonvml.Device, c cause) (uint64, error) {
 	major, _, _ := strings.Cut(l.driver, ".")
 	if release, _ := strconv.Atoi(major); release >= firstDriverWithFields {
-		return l.field(gpu, c.field)
+		return l.field(gpu, c.field, 0)
 	}
 	if c.policy == nil {
 		return 0, fmt.Errorf("needs driver %d or later", firstDriverWithFields)
@@ -44,9 +44,10 @@ func (l *Library) throttledTime(gpu gonvml.Device, c cause) (uint64, error) {
 	return status.ViolationTime, err
 }
 
-func (l *Library) field(gpu gonvml.Device, id uint32) (uint64, error) {
+// field reads a whole number. The scope is a link's number, for the fields that each link has.
+func (l *Library) field(gpu gonvml.Device, id, scope uint32) (uint64, error) {
 	value, err := call(l, "nvmlDeviceGetFieldValues", func() (gonvml.FieldValue, gonvml.Return) {
-		values := []gonvml.FieldValue{{FieldId: id}}
+		values := []gonvml.FieldValue{{FieldId: id, ScopeId: scope}}
 		if result := gpu.GetFieldValues(values); result != gonvml.SUCCESS {
 			return values[0], result
 		}
@@ -58,8 +59,10 @@ func (l *Library) field(gpu gonvml.Device, id uint32) (uint64, error) {
 	switch gonvml.ValueType(value.ValueType) {
 	case gonvml.VALUE_TYPE_UNSIGNED_LONG_LONG, gonvml.VALUE_TYPE_UNSIGNED_LONG, gonvml.VALUE_TYPE_SIGNED_LONG_LONG:
 		return binary.NativeEndian.Uint64(value.Value[:]), nil
+	case gonvml.VALUE_TYPE_UNSIGNED_INT:
+		return uint64(binary.NativeEndian.Uint32(value.Value[:])), nil
 	default:
-		return 0, fmt.Errorf("field %d is not a 64-bit counter", id)
+		return 0, fmt.Errorf("field %d is not a counter", id)
 	}
 }
 

@@ -73,3 +73,29 @@ func (l *Library) NVLinkDomain(uuid string) string {
 	}
 	return fmt.Sprintf("%x.%d", fabric.ClusterUuid, fabric.CliqueId)
 }
+
+// NVLinkRate is the rate of a GPU's active links together, in GB/s in one direction.
+// It is 0 if there are none, or if the rate of any is unknown.
+func (l *Library) NVLinkRate(uuid string) float64 {
+	_, whole, err := l.find(uuid)
+	if err != nil {
+		return 0
+	}
+	links, _ := l.field(whole, gonvml.FI_DEV_NVLINK_LINK_COUNT, 0) // A GPU that cannot tell has none.
+	var mbPerSecond uint64
+	for link := range uint32(links) {
+		state, err := call(l, "nvmlDeviceGetNvLinkState", func() (gonvml.EnableState, gonvml.Return) { return whole.GetNvLinkState(int(link)) })
+		if err != nil || state != gonvml.FEATURE_ENABLED {
+			continue
+		}
+		speed, err := l.field(whole, gonvml.FI_DEV_NVLINK_GET_SPEED, link)
+		if err != nil { // Older GPUs have only one figure, for all of their links.
+			speed, err = l.field(whole, gonvml.FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0)
+		}
+		if err != nil {
+			return 0
+		}
+		mbPerSecond += speed
+	}
+	return float64(mbPerSecond) / 1000
+}

@@ -102,3 +102,16 @@ func TestOpenWithForeignLibrary(t *testing.T) {
 		expectError(t, err, "no symbol nvmlInit_v2")
 	}
 }
+
+func TestNVLinkRate(t *testing.T) {
+	if !inChild(t, "FAKE_NVLINKS=18") {
+		return
+	}
+	l, gpus := open(t)
+	for fault, want := range map[string]float64{"": 450, "common-nvlink-speed": 450, "nvlink-down": 425, "nvml-unsupported": 0} {
+		t.Setenv("FAKE_GPU_FAULTS", fault)
+		if got := l.NVLinkRate(gpus[0].UUID); got != want {
+			t.Errorf("with the fault %q the rate is %g GB/s, want %g", fault, got, want)
+		}
+	}
+}

@@ -64,7 +64,7 @@ func measureElastic(w *worker) (series, error) {
 		if slices.Contains(m.leaving(), m.group.Rank()) {
 			break
 		}
-		if err := m.group.Intermit(job.Outcome{Summary: encoded, Series: m.series}); err != nil {
+		if err := m.group.EndStage(job.Outcome{Summary: encoded, Series: m.series}); err != nil {
 			return nil, err
 		}
 		m.series = series{}

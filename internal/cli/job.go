@@ -81,13 +81,13 @@ func (p *program) inJob(run func(*job.Task) int, r request) int {
 }
 
 // failAlone ends a task that could not join, and so cannot ask whether task 0
-// has said why. Unless that is certain, it speaks if it outlives task 0.
+// has said why. Unless that is certain, it reports if it outlives task 0.
 func (p *program) failAlone(problem, joining error) int {
 	job.Stagger(p.launch)
-	code, speaks := exitBadInput, true
+	code, reports := exitBadInput, true
 	switch {
 	case problem != nil:
-		speaks = p.launch.Task == 0
+		reports = p.launch.Task == 0
 	case errors.Is(joining, job.ErrIncomplete):
 		// If task 0 never came, one task of each node says so.
 		localIndex := os.Getenv("SLURM_LOCALID")
@@ -95,9 +95,10 @@ func (p *program) failAlone(problem, joining error) int {
 			localIndex = os.Getenv("LOCAL_RANK")
 		}
 		firstOnNode := cmp.Or(localIndex, "0") == "0"
-		code, speaks = exitFailed, p.launch.Task == 0 || !errors.Is(joining, tcp.ErrHearsay) && (firstOnNode || p.launch.Task == 1)
+		code = exitFailed
+		reports = p.launch.Task == 0 || !errors.Is(joining, tcp.ErrFromLeader) && (firstOnNode || p.launch.Task == 1)
 	}
-	if !speaks {
+	if !reports {
 		return code
 	}
 	complain(code, cmp.Or(problem, joining))

@@ -71,14 +71,14 @@ func raise(signal syscall.Signal) func(*Rank) error {
 	}
 }
 
-// repeat counts naps and not the clock, so time spent suspended does not count.
+// repeat counts sleeps and not the clock, so time spent suspended does not count.
 func repeat(duration time.Duration, sign func() error) error {
-	const nap = 10 * time.Millisecond
-	for range duration / nap {
+	const interval = 10 * time.Millisecond
+	for range duration / interval {
 		if err := sign(); err != nil {
 			return err
 		}
-		time.Sleep(nap)
+		time.Sleep(interval)
 	}
 	return nil
 }

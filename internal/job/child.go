@@ -25,7 +25,7 @@ type child struct {
 	reaped  chan struct{}
 }
 
-// An event is a request from a local rank, or the manner of its death.
+// An event is a request from a local rank, or the report of its death.
 type event struct {
 	request
 	child *child // nil where the task is the rank
@@ -34,8 +34,8 @@ type event struct {
 }
 
 // startChild runs this program again as a rank. It must be called on a thread
-// that outlives the rank, which dies with it. The knell may be nil.
-func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*child, error) {
+// that outlives the rank, which dies with it. The notifier may be nil.
+func startChild(start startMessage, prefix string, events chan<- event, notifier *deathNotifier) (*child, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("make a socket pair: %w", err)
@@ -44,12 +44,12 @@ func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*
 	socket, theirs := os.NewFile(uintptr(ends[0]), "rank"), os.NewFile(uintptr(ends[1]), "task")
 	defer theirs.Close()
 
-	output, chatter := io.Pipe()
+	output, outputWriter := io.Pipe()
 	cmd := &exec.Cmd{
 		Path:        "/proc/self/exe", // still this program if its file has been replaced
-		Args:        []string{os.Args[0], RankArgument, strconv.Itoa(brief.Rank)},
-		Stdout:      chatter,
-		Stderr:      chatter,
+		Args:        []string{os.Args[0], RankArgument, strconv.Itoa(start.Rank)},
+		Stdout:      outputWriter,
+		Stderr:      outputWriter,
 		ExtraFiles:  []*os.File{theirs},
 		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
 		WaitDelay:   time.Second,
@@ -60,22 +60,22 @@ func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*
 	c := &child{process: cmd.Process, replies: make(chan [][]byte, 1), reaped: make(chan struct{})}
 	relayed := make(chan struct{})
 	go func() {
-		relay(output, brief.Rank, prefix)
+		relay(output, start.Rank, prefix)
 		close(relayed)
 	}()
-	go c.tell(socket, brief)
-	go c.listen(socket, brief.Local, events)
+	go c.writeReplies(socket, start)
+	go c.readRequests(socket, start.Local, events)
 	died := func(status syscall.WaitStatus) {
-		events <- event{child: c, local: brief.Local, death: describeDeath(status)}
+		events <- event{child: c, local: start.Local, death: describeDeath(status)}
 	}
 	stopListening := func() {}
-	if k != nil {
-		stopListening = k.listen(cmd.Process.Pid, died)
+	if notifier != nil {
+		stopListening = notifier.listen(cmd.Process.Pid, died)
 	}
 	go func() {
 		_ = cmd.Wait() // the state says more
 		stopListening()
-		_ = chatter.Close()
+		_ = outputWriter.Close()
 		<-relayed
 		_ = socket.Close()
 		close(c.reaped)
@@ -85,10 +85,10 @@ func startChild(brief briefing, prefix string, events chan<- event, k *knell) (*
 	return c, nil
 }
 
-// tell has a goroutine of its own, so that a stopped rank cannot block its task.
-func (c *child) tell(socket io.Writer, brief briefing) {
+// writeReplies has a goroutine of its own, so that a stopped rank cannot block its task.
+func (c *child) writeReplies(socket io.Writer, start startMessage) {
 	encoder := gob.NewEncoder(socket)
-	for err := encoder.Encode(brief); err == nil; {
+	for err := encoder.Encode(start); err == nil; {
 		select {
 		case parts := <-c.replies:
 			err = encoder.Encode(parts)
@@ -98,7 +98,7 @@ func (c *child) tell(socket io.Writer, brief briefing) {
 	}
 }
 
-func (c *child) listen(socket io.Reader, local int, events chan<- event) {
+func (c *child) readRequests(socket io.Reader, local int, events chan<- event) {
 	decoder := gob.NewDecoder(bufio.NewReader(socket))
 	for {
 		var r request
@@ -131,7 +131,7 @@ func describeDeath(status syscall.WaitStatus) *fault {
 	}
 	f := &fault{Cause: gone, Text: "was killed by " + unix.SignalName(status.Signal()), Detail: Detail{Signal: status.Signal()}}
 	if f.Signal == syscall.SIGKILL {
-		f.Text += " (if by nobody you know of, look for a lack of memory)"
+		f.Text += " (if nobody sent it, the node may have run out of memory)"
 	}
 	return f
 }
@@ -147,7 +147,7 @@ func stopChildren(children []*child) {
 		select {
 		case <-c.reaped:
 		case <-deadline:
-			complain("warning: process %d does not die", c.process.Pid)
+			printError("warning: process %d did not exit after SIGKILL", c.process.Pid)
 			return
 		}
 	}

@@ -20,7 +20,7 @@ func TestEachRunEndsWithItsOwnCause(t *testing.T) {
 	for _, run := range [][2]string{
 		{"error", "rank 1 (n0): no route; no luck"},
 		{"exit", "rank 1 (n0): exited with status 0 before it had finished"},
-		{"kill", "rank 1 (n0): was killed by SIGKILL (if by nobody you know of, look for a lack of memory)"},
+		{"kill", "rank 1 (n0): was killed by SIGKILL (if nobody sent it, the node may have run out of memory)"},
 	} {
 		names, want = append(names, run[0], "collectives"), append(want, run[1], collectivesVerdict)
 	}
@@ -75,7 +75,7 @@ func TestSuspendedJobGoesOn(t *testing.T) {
 	if _, err := chatter.ReadString('\n'); err != nil {
 		t.Fatal(err)
 	}
-	// The ranks stop first and go on last, so the task wakes to no news at all.
+	// The ranks stop first and go on last, so the task wakes to no message at all.
 	task := cmd.Process.Pid
 	for _, step := range []struct {
 		pid    int

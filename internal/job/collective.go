@@ -7,12 +7,12 @@ import (
 )
 
 const (
-	// roundRoom is about the bytes in a round of Alltoall. Task 0 holds a round
+	// roundBytes is about the bytes in a round of Alltoall. Task 0 holds a round
 	// at a time, and so never a part for every pair of a large job.
-	roundRoom = 32 << 20
-	// replyRoom is the bytes of replies that task 0 hands its link, which copies
+	roundBytes = 32 << 20
+	// replyBytes is the bytes of replies that task 0 hands its link, which copies
 	// them, before it waits for them to leave.
-	replyRoom = 8 << 20
+	replyBytes = 8 << 20
 )
 
 // Allgather returns every rank's part.
@@ -55,7 +55,7 @@ func (r *Rank) agreeOnWidth(parts [][]byte) (int, error) {
 		size, _ := binary.Uvarint(encoded) // 0 from a rank that is not there
 		total += int(size)
 	}
-	return max(1, roundRoom*r.size/total), err
+	return max(1, roundBytes*r.size/total), err
 }
 
 func (r *Rank) collective(c call) ([][]byte, error) {
@@ -97,15 +97,15 @@ func (l *leader) answerIfDue() {
 func (l *leader) sendReplies() (sent bool) {
 	s, a := l.s, &l.answer
 	for ; len(a.tasks) > 0; sent = true {
-		if l.unsent >= replyRoom {
+		if l.unsent >= replyBytes {
 			if s.link.Busy() {
 				return sent
 			}
 			l.unsent = 0
-			return true // to attend to the task's other duties
+			return true // so that the task can handle other messages
 		}
 		task := a.tasks[len(a.tasks)-1]
-		a.tasks, l.lastProgress = a.tasks[:len(a.tasks)-1], s.watch.now
+		a.tasks, l.lastProgress = a.tasks[:len(a.tasks)-1], s.monitor.now
 		if task == s.Index {
 			s.send(task, message{Reply: a.replyFor(s.ranksOf(task))})
 			continue

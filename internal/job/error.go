@@ -45,7 +45,7 @@ type lossError interface {
 	LostTo() syscall.Signal
 }
 
-// faultOf readies a rank's error for the journey to task 0.
+// faultOf turns a rank's error into a message for task 0.
 func faultOf(err error) *fault {
 	f := &fault{Cause: failed, Text: strings.ReplaceAll(err.Error(), "\n", "; ")}
 	if failure, ok := errors.AsType[connectError](err); ok {

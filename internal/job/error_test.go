@@ -24,12 +24,12 @@ func TestAFaultKeepsItsDetailAcrossProcesses(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		end := ending{Error: newRoster("rank", []int{3}, nil).errorOf(explain([]fault{*sent.Fault}))}
-		heard, err := unmarshal(message{Ending: &end}.marshal())
+		end := sessionEnd{Error: newLayout("rank", []int{3}, nil).errorOf(explain([]fault{*sent.Fault}))}
+		heard, err := unmarshal(message{End: &end}.marshal())
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := heard.Ending.Error
+		got := heard.End.Error
 		if got.Rank != 2 || DetailOf(fmt.Errorf("a trial: %w", got)) != c.want {
 			t.Errorf("%s: got %#v, want rank 2 and %+v", name, got, c.want)
 		}

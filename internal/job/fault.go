@@ -9,14 +9,14 @@ import (
 	"epbench/internal/ranges"
 )
 
-// A cause ranks faults: one of a higher cause can explain any of a lower.
+// A cause orders faults: one of a higher cause can explain any of a lower.
 type cause int
 
 const (
-	stalled cause = iota // all are alive, and none gets anywhere
+	stalled cause = iota // all ranks are alive, and none makes progress
 	failed               // a rank met an error
-	gone                 // a rank died or fell silent
-	lost                 // a task did
+	gone                 // a rank died or stopped responding
+	lost                 // a task died or stopped responding
 )
 
 // A fault is something that ends a session.
@@ -41,37 +41,37 @@ func explain(faults []fault) fault {
 	return root
 }
 
-// A roster says which task each member of a session belongs to.
-type roster struct {
+// A layout says which task each member of a session belongs to.
+type layout struct {
 	noun  string // what a member is called
 	first []int  // by task, and then the total
 	hosts []string
 }
 
-func newRoster(noun string, ranksByTask []int, hosts []string) roster {
+func newLayout(noun string, ranksByTask []int, hosts []string) layout {
 	first := []int{0}
 	for task, ranks := range ranksByTask {
 		first = append(first, first[task]+ranks)
 	}
-	return roster{noun, first, hosts}
+	return layout{noun, first, hosts}
 }
 
-func (r roster) size() int { return r.first[len(r.first)-1] }
+func (r layout) size() int { return r.first[len(r.first)-1] }
 
-func (r roster) ranksOf(task int) (ranks []int) {
+func (r layout) ranksOf(task int) (ranks []int) {
 	for rank := r.first[task]; rank < r.first[task+1]; rank++ {
 		ranks = append(ranks, rank)
 	}
 	return ranks
 }
 
-func (r roster) hostOf(rank int) string {
+func (r layout) hostOf(rank int) string {
 	task, _ := slices.BinarySearch(r.first, rank+1)
 	return r.hosts[task-1]
 }
 
 // name gives "rank 3 (n2)", or "ranks 0-7,9 (n1, n2)", for sorted ranks.
-func (r roster) name(ranks ...int) string {
+func (r layout) name(ranks ...int) string {
 	name := r.noun + " " + ranges.Brief(ranks)
 	if len(ranks) > 1 {
 		name = r.noun + "s " + ranges.Brief(ranks)
@@ -86,7 +86,7 @@ func (r roster) name(ranks ...int) string {
 	return fmt.Sprintf("%s (%s)", name, FewOf(hosts))
 }
 
-func (r roster) describe(f fault) string {
+func (r layout) describe(f fault) string {
 	if len(f.Ranks) == 0 {
 		return f.Text
 	}
@@ -94,7 +94,7 @@ func (r roster) describe(f fault) string {
 }
 
 // errorOf turns the fault that ended a session into what its tasks return.
-func (r roster) errorOf(f fault) *Error {
+func (r layout) errorOf(f fault) *Error {
 	e := &Error{Text: r.describe(f), Rank: nobody, Detail: f.Detail}
 	if len(f.Ranks) > 0 {
 		e.Rank = f.Ranks[0]
@@ -127,5 +127,5 @@ func (t *Task) FirstProblem(problems []string) error {
 	if len(first.Ranks) == t.Count {
 		first.Ranks = nil
 	}
-	return errors.New(newRoster("task", slices.Repeat([]int{1}, t.Count), t.Hosts).describe(first))
+	return errors.New(newLayout("task", slices.Repeat([]int{1}, t.Count), t.Hosts).describe(first))
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestExplain(t *testing.T) {
-	members := newRoster("rank", []int{2, 1, 3}, []string{"a", "b", "c"})
+	members := newLayout("rank", []int{2, 1, 3}, []string{"a", "b", "c"})
 	of := func(why cause, text string, ranks ...int) fault { return fault{Cause: why, Ranks: ranks, Text: text} }
 	for want, faults := range map[string][]fault{
 		"stuck":                        {of(stalled, "stuck")},
@@ -56,7 +56,7 @@ func TestDescribeStall(t *testing.T) {
 		"alive: rank 3 waits for rank 2; check the path between them":                              {1, 3, nobody, 2},
 		"alive: rank 3 waits for rank 1, and rank 1 waits for rank 3; check the path between them": {3, 3, 0, 1},
 	} {
-		l := newLeader(&session{crew: new(crew), Task: &Task{Count: 2}, roster: newRoster("rank", []int{1, 3}, nil)})
+		l := newLeader(&session{rankSet: new(rankSet), Task: &Task{Count: 2}, layout: newLayout("rank", []int{1, 3}, nil)})
 		l.tasks[0].Awaited, l.tasks[1].Awaited = awaited[:1], awaited[1:]
 		if got := l.describeStall(); !strings.HasSuffix(got, want) {
 			t.Errorf("got %q, want it to end with %q", got, want)

@@ -12,7 +12,7 @@ import (
 )
 
 // ErrIncomplete marks a job in which some task did not join.
-var ErrIncomplete = errors.New("the tasks did not meet")
+var ErrIncomplete = errors.New("not all tasks joined")
 
 // Options say how a task joins its job.
 type Options struct {
@@ -33,7 +33,7 @@ func Join(launch mpi.Launch, o Options) (*Task, error) {
 	t := &Task{Count: 1, Launch: launch, JoinedBy: "none", timeout: o.Timeout}
 	limit := cmp.Or(o.JoinTimeout, o.Timeout)
 	if limit > o.Timeout && (launch.Task == 0 || launch.Tasks == 1) {
-		notice := time.AfterFunc(o.Timeout, func() { complain("still waiting for the other nodes, for up to %v (--join-timeout)", limit) })
+		notice := time.AfterFunc(o.Timeout, func() { printError("still waiting for the other nodes, for up to %v (--join-timeout)", limit) })
 		defer notice.Stop()
 	}
 	switch {

@@ -17,11 +17,11 @@ type leader struct {
 	s     *session
 	tasks []taskState
 
-	calls   []call // by rank
-	answer  answer
-	unsent  int // bytes of replies that may not have left yet
-	landed  int // tasks whose results are in
-	results Results
+	calls     []call // by rank
+	answer    answer
+	unsent    int // bytes of replies that may not have left yet
+	resultsIn int // tasks whose results are in
+	results   Results
 
 	lastProgress time.Duration
 	faults       []fault
@@ -30,7 +30,7 @@ type leader struct {
 }
 
 type taskState struct {
-	beat
+	heartbeat
 	lastHeard time.Duration
 	begun     bool // it has been heard from in this session
 	lost      bool
@@ -50,23 +50,25 @@ func newLeader(s *session) *leader {
 }
 
 func (l *leader) onMessage(m message) {
-	now, task, first := l.s.watch.now, &l.tasks[m.from], l.s.first[m.from]
-	task.lastHeard, task.begun = now, true
-	if m.Beat == nil || m.Beat.Work != task.Work {
+	now, task, first := l.s.monitor.now, &l.tasks[m.from], l.s.first[m.from]
+	task.lastHeard = now
+	task.begun = true
+	if m.Heartbeat == nil || m.Heartbeat.Work != task.Work {
 		l.lastProgress = now
 	}
 	switch {
-	case m.Beat != nil:
-		task.beat = *m.Beat
+	case m.Heartbeat != nil:
+		task.heartbeat = *m.Heartbeat
 	case m.Fault != nil:
-		l.note(*m.Fault)
-	case m.Casualty != nil:
-		l.onCasualty(m.from, *m.Casualty)
+		l.addFault(*m.Fault)
+	case m.LossReport != nil:
+		l.onLossReport(m.from, *m.LossReport)
 	case m.Results != nil:
 		copy(l.results.Summaries[first:], m.Results.Summaries)
 		l.results.fold(m.Results.Slowest)
-		if l.landed++; l.landed == len(l.tasks) {
-			l.conclude()
+		l.resultsIn++
+		if l.resultsIn == len(l.tasks) {
+			l.finish()
 		}
 	default:
 		copy(l.calls[first:], m.Calls)
@@ -75,16 +77,16 @@ func (l *leader) onMessage(m message) {
 	}
 }
 
-// conclude ends a session in which every rank has finished or is lost.
-func (l *leader) conclude() {
-	var e ending
+// finish ends a session in which every rank has finished or is lost.
+func (l *leader) finish() {
+	var e sessionEnd
 	if l.unplanned != nil {
 		e.Error = l.s.errorOf(explain(l.unplanned))
 	}
 	l.end(e)
 }
 
-func (l *leader) tellOthers(m message) {
+func (l *leader) broadcast(m message) {
 	for task := 1; task < len(l.tasks); task++ {
 		if !l.tasks[task].lost {
 			l.s.send(task, m)
@@ -92,19 +94,19 @@ func (l *leader) tellOthers(m message) {
 	}
 }
 
-func (l *leader) end(e ending) {
-	l.s.ending = &e
-	l.tellOthers(message{Ending: &e})
+func (l *leader) end(e sessionEnd) {
+	l.s.end = &e
+	l.broadcast(message{End: &e})
 }
 
 func (l *leader) heardFromAll() {
-	l.lastProgress = l.s.watch.now
+	l.lastProgress = l.s.monitor.now
 	for task := range l.tasks {
-		l.tasks[task].lastHeard = l.s.watch.now
+		l.tasks[task].lastHeard = l.s.monitor.now
 	}
 }
 
-func (l *leader) note(f fault) {
+func (l *leader) addFault(f fault) {
 	if l.faults == nil {
 		l.firstFault = time.Now()
 	}
@@ -114,13 +116,13 @@ func (l *leader) note(f fault) {
 func (l *leader) lose(task int, text string) {
 	if !l.tasks[task].lost {
 		l.tasks[task].lost = true
-		l.note(fault{Cause: lost, Ranks: l.s.ranksOf(task), Text: text})
+		l.addFault(fault{Cause: lost, Ranks: l.s.ranksOf(task), Text: text})
 	}
 }
 
-// judge ends the session if it has a reason to.
-func (l *leader) judge() {
-	w := &l.s.watch
+// checkFailures looks for lost tasks and stalls, and ends the session once its faults are in.
+func (l *leader) checkFailures() {
+	w := &l.s.monitor
 	for task := 1; task < len(l.tasks); task++ {
 		state := &l.tasks[task]
 		if w.now-state.lastHeard > l.s.taskSilence(state.begun) {
@@ -131,24 +133,24 @@ func (l *leader) judge() {
 		}
 	}
 	if l.faults == nil && w.now-l.lastProgress > l.stallLimit() {
-		l.note(fault{Cause: stalled, Text: l.describeStall()})
+		l.addFault(fault{Cause: stalled, Text: l.describeStall()})
 	}
 	if l.faults != nil && time.Since(l.firstFault) >= faultGrace {
 		root := explain(slices.Concat(l.unplanned, l.faults))
-		l.end(ending{Error: l.s.errorOf(root), Broken: root.Cause == lost})
+		l.end(sessionEnd{Error: l.s.errorOf(root), Broken: root.Cause == lost})
 	}
 }
 
-// stallLimit leaves time to mask a rank that fell silent late in a long wait.
+// stallLimit leaves time to mask a rank that stopped responding late in a long wait.
 func (l *leader) stallLimit() time.Duration {
-	w := &l.s.watch
-	if l.s.elastic() && slices.ContainsFunc(l.tasks, func(t taskState) bool { return t.Fading }) {
+	w := &l.s.monitor
+	if l.s.elastic() && slices.ContainsFunc(l.tasks, func(t taskState) bool { return t.Lagging }) {
 		return 2 * w.timeout
 	}
 	return l.s.taskSilence(true) + w.timeout - w.silence
 }
 
-// describeStall follows who waits for whom to its end, or round its loop. The
+// describeStall follows who waits for whom to its end, or around its cycle. The
 // ranks on the way there are only waiting.
 func (l *leader) describeStall() string {
 	text := fmt.Sprintf("no progress within the timeout of %v, though every rank is alive", l.s.timeout)
@@ -178,7 +180,7 @@ func (l *leader) describeStall() string {
 		links = append(links, l.s.name(chain[i])+" waits for "+l.s.name(chain[i+1]))
 	}
 	if len(chain)-1 > mostLinks {
-		links = append(links, fmt.Sprintf("so on round a loop of %d ranks", len(chain)-1))
+		links = append(links, fmt.Sprintf("so on around a cycle of %d ranks", len(chain)-1))
 	}
 	return text + ": " + strings.Join(links, ", and ") + "; check the path between them"
 }

@@ -7,7 +7,7 @@ import (
 
 // A member is what a task knows of one of its ranks.
 type member struct {
-	*vitals
+	*counters
 	child *child // nil where the task is the rank
 
 	call     *call    // that it is blocked in
@@ -15,29 +15,29 @@ type member struct {
 	finished bool
 	stays    bool // for the next stage
 	faulty   bool
-	away     bool   // not in this stage, or lost
+	inactive bool   // not in this stage, or lost
 	death    *fault // if it came after it had finished
 
-	signs     uint64 // the sum of its vitals when last seen
-	lastHeard time.Duration
+	counterSum uint64 // the sum of its counters when last seen
+	lastHeard  time.Duration
 }
 
-// parked says that the rank can do nothing until its task speaks.
-func (m *member) parked() bool { return m.call != nil || m.finished || m.faulty || m.away }
+// blocked says that the rank is waiting for its task.
+func (m *member) blocked() bool { return m.call != nil || m.finished || m.faulty || m.inactive }
 
-func (s *session) allParked() bool {
-	return !slices.ContainsFunc(s.members, func(m member) bool { return !m.parked() })
+func (s *session) allBlocked() bool {
+	return !slices.ContainsFunc(s.members, func(m member) bool { return !m.blocked() })
 }
 
 func (s *session) onEvent(e event) {
 	m := &s.members[e.local]
 	switch {
-	case m.away || e.child != m.child: // too late
+	case m.inactive || e.child != m.child: // from a process that has been replaced or given up
 	case e.Call != nil:
 		m.call = e.Call
 		s.forwardCalls()
-	case e.Piece != nil:
-		s.results.foldPiece(*e.Piece)
+	case e.Chunk != nil:
+		s.results.foldChunk(*e.Chunk)
 	case e.Outcome != nil:
 		m.finished, m.stays = true, e.Stays
 		s.results.Summaries[e.local] = e.Outcome.Summary
@@ -48,7 +48,7 @@ func (s *session) onEvent(e event) {
 	case m.finished:
 		m.death = e.death
 	default:
-		s.giveUp(e.local, *e.death)
+		s.onRankLost(e.local, *e.death)
 	}
 }
 
@@ -58,7 +58,7 @@ func (s *session) forwardCalls() {
 	for local, m := range s.members {
 		if m.call != nil {
 			calls[local], made = *m.call, true
-		} else if !m.away {
+		} else if !m.inactive {
 			return
 		}
 	}
@@ -70,7 +70,7 @@ func (s *session) forwardCalls() {
 
 // forwardResults does the same for their outcomes.
 func (s *session) forwardResults() {
-	if !slices.ContainsFunc(s.members, func(m member) bool { return !m.finished && !m.away }) {
+	if !slices.ContainsFunc(s.members, func(m member) bool { return !m.finished && !m.inactive }) {
 		s.send(0, message{Results: &s.results})
 	}
 }
@@ -79,9 +79,9 @@ func (s *session) onReply(r *reply) {
 	s.forwarded = false
 	for local := range s.members {
 		m := &s.members[local]
-		m.call, m.lastHeard = nil, s.watch.now
+		m.call, m.lastHeard = nil, s.monitor.now
 		switch parts := r.Parts[local%len(r.Parts)]; {
-		case m.away:
+		case m.inactive:
 		case m.child != nil:
 			m.child.replies <- parts
 		default:

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// An Outcome is what a rank leaves behind.
+// An Outcome is what a rank returns.
 type Outcome struct {
 	Summary []byte
 	// Series are timings that all ranks took alike, by name.
@@ -35,15 +35,15 @@ type call struct {
 // share, or with a list for each.
 type reply struct{ Parts [][][]byte }
 
-// A beat shows that a task is alive, and how its ranks are getting on.
-type beat struct {
+// A heartbeat shows that a task is alive, and whether its ranks make progress.
+type heartbeat struct {
 	Work    uint64 // changes whenever one makes progress
 	Awaited []int  // by local rank: whom it is waiting for, or nobody
-	Fading  bool   // one has been silent for a while, though not yet too long
+	Lagging bool   // one has been silent for a while, though not yet too long
 }
 
-// An ending closes a session, with an error unless all ranks finished.
-type ending struct {
+// A sessionEnd closes a session, with an error unless all ranks finished.
+type sessionEnd struct {
 	Error  *Error
 	Broken bool
 }
@@ -53,19 +53,19 @@ type message struct {
 	Session int
 	from    int // as the link says
 
-	Calls    []call // by local rank
-	Reply    *reply
-	Beat     *beat
-	Results  *Results
-	Fault    *fault
-	Casualty *casualty
-	Ending   *ending
+	Calls      []call // by local rank
+	Reply      *reply
+	Heartbeat  *heartbeat
+	Results    *Results
+	Fault      *fault
+	LossReport *lossReport
+	End        *sessionEnd
 }
 
-// A request passes from a rank to its task: a call, a piece of a series, an outcome or an error.
+// A request passes from a rank to its task: a call, a chunk of a series, an outcome or an error.
 type request struct {
 	Call    *call
-	Piece   *piece
+	Chunk   *chunk
 	Outcome *Outcome
 	Stays   bool // for the next stage
 	Fault   *fault

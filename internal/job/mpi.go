@@ -54,7 +54,7 @@ func (t *Task) joinDeferringMPI(limit time.Duration) error {
 	}
 	if err != nil && notFound == nil {
 		if t.Launch.Task == 0 {
-			complain("warning: joining over MPI, since TCP failed: %v", err)
+			printError("warning: joining over MPI, since TCP failed: %v", err)
 		}
 		// Other tasks may wait for TCP for the whole limit before they follow.
 		return t.joinMPI(limit + t.timeout)
@@ -85,7 +85,7 @@ func (t *Task) StartMPI() error {
 	}
 	t.mpiDeferred = false
 	if t.Reports() { // MPI may end the job with no word on why it was started
-		complain("starting MPI, since the mpi transport will carry traffic")
+		printError("starting MPI, since the mpi transport will carry traffic")
 	}
 	world, failure := t.openMPI(t.timeout)
 	failure, err := t.firstError(failure)

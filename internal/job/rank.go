@@ -26,24 +26,24 @@ const taskSocket = 3
 // nobody is awaited by a rank that is not waiting.
 const nobody = -1
 
-// vitals are a rank's signs of life, in memory that its task can read without
-// disturbing it.
-type vitals struct {
+// counters show that a rank is alive and making progress. They are in memory
+// that its task can read without disturbing it.
+type counters struct {
 	work, waits, steps atomic.Uint64
 	loading            atomic.Bool
 	awaited            atomic.Int64 // plus one, so that zeroed memory says nobody
 
-	knell  knell
-	doomed atomic.Bool // see Die
-	note   atomic.Int64
+	deathNotifier deathNotifier
+	plannedDeath  atomic.Bool // see Die
+	note          atomic.Int64
 }
 
-func (v *vitals) starting() bool { return v.work.Load() == 0 || v.loading.Load() }
+func (v *counters) starting() bool { return v.work.Load() == 0 || v.loading.Load() }
 
-const vitalsStride = 128
+const countersStride = 128
 
-func vitalsAt(page *device.Region, local int) *vitals {
-	return (*vitals)(unsafe.Pointer(&page.Bytes()[local*vitalsStride]))
+func countersAt(page *device.Region, local int) *counters {
+	return (*counters)(unsafe.Pointer(&page.Bytes()[local*countersStride]))
 }
 
 // A Rank is one member of a run. It implements transport.Group.
@@ -53,12 +53,12 @@ type Rank struct {
 	Stage int // see RunStages
 
 	rank, size int
-	vitals     *vitals
-	board      board
+	counters   *counters
+	lossList   lossList
 	lossesSeen int64
 	ask        func(request) ([][]byte, error)
-	attend     func() error // does the task's duties, where the task is the rank
-	beat       func()       // does them even while steps keep coming; nil elsewhere
+	poll       func() error // handles messages and deadlines, where the task is the rank
+	heartbeat  func()       // does that even while steps keep coming; nil elsewhere
 }
 
 // Rank is this rank's number.
@@ -67,45 +67,45 @@ func (r *Rank) Rank() int { return r.rank }
 // Size is the number of ranks.
 func (r *Rank) Size() int { return r.size }
 
-// Working shows that the rank is getting on with something long.
+// Working shows that the rank is making progress with something long.
 func (r *Rank) Working() error {
-	r.vitals.awaited.Store(nobody + 1)
-	r.vitals.work.Add(1)
-	return r.attend()
+	r.counters.awaited.Store(nobody + 1)
+	r.counters.work.Add(1)
+	return r.poll()
 }
 
 // Waiting shows that the rank is alive, though held up by a peer.
 func (r *Rank) Waiting(peer int) error {
-	r.vitals.awaited.Store(int64(peer) + 1)
-	r.vitals.waits.Add(1)
-	return r.attend()
+	r.counters.awaited.Store(int64(peer) + 1)
+	r.counters.waits.Add(1)
+	return r.poll()
 }
 
 // Loading runs a call that loads a large library, and so may be silent for as
 // long as a process may take to start, however short the timeout.
 func (r *Rank) Loading(load func() error) error {
-	r.vitals.loading.Store(true)
-	defer r.vitals.loading.Store(false)
+	r.counters.loading.Store(true)
+	defer r.counters.loading.Store(false)
 	return cmp.Or(load(), r.Working())
 }
 
 // Stepped shows that the rank has finished a step in which it heard from every
 // peer. It is one addition, cheap enough for the timing loop.
-func (r *Rank) Stepped() { r.vitals.steps.Add(1) }
+func (r *Rank) Stepped() { r.counters.steps.Add(1) }
 
 // Beat lets a task that is the rank show that it is alive, to the tasks that
 // take no part in its steps.
 func (r *Rank) Beat() {
-	if r.beat != nil {
-		r.beat()
+	if r.heartbeat != nil {
+		r.heartbeat()
 	}
 }
 
 // A Body is what a rank does.
 type Body func(*Rank) (Outcome, error)
 
-// A briefing is the first thing that a task tells a rank.
-type briefing struct {
+// A startMessage is the first message from a task to a rank.
+type startMessage struct {
 	Rank, Size, Local, Stage int
 	Role                     string
 	Elastic                  bool
@@ -121,40 +121,40 @@ func ServeRank(body Body) error {
 	_ = os.WriteFile("/proc/self/comm", []byte("epbench"), 0) // else ps shows "exe"
 	socket := os.NewFile(taskSocket, "task")
 	encoder, decoder := gob.NewEncoder(socket), gob.NewDecoder(bufio.NewReader(socket))
-	var brief briefing
-	if err := decoder.Decode(&brief); err != nil {
-		return fmt.Errorf("hear from the task: %w", err)
+	var start startMessage
+	if err := decoder.Decode(&start); err != nil {
+		return fmt.Errorf("read the task's first message: %w", err)
 	}
-	page, err := hostmem.Import(brief.Page)
+	page, err := hostmem.Import(start.Page)
 	if err != nil {
 		return err
 	}
 	rank := &Rank{
-		Role: brief.Role, Input: brief.Input, Stage: brief.Stage, rank: brief.Rank, size: brief.Size,
-		vitals: vitalsAt(page, brief.Local), board: boardAt(page, brief.Size),
-		attend: func() error { return nil },
+		Role: start.Role, Input: start.Input, Stage: start.Stage, rank: start.Rank, size: start.Size,
+		counters: countersAt(page, start.Local), lossList: lossListAt(page, start.Size),
+		poll: func() error { return nil },
 	}
-	if brief.Elastic {
-		rank.vitals.knell.arm()
+	if start.Elastic {
+		rank.counters.deathNotifier.arm()
 	}
 	rank.ask = func(r request) (parts [][]byte, err error) {
-		if err := rank.tell(encoder, r); err != nil {
+		if err := rank.sendRequest(encoder, r); err != nil {
 			return nil, err
 		}
 		err = decoder.Decode(&parts)
 		return parts, err
 	}
-	if err := rank.tell(encoder, rank.perform(body)); err != nil {
+	if err := rank.sendRequest(encoder, rank.runBody(body)); err != nil {
 		return fmt.Errorf("report to the task: %w", err)
 	}
-	// Stay until the task ends the session, so that no peer fails for want of this rank.
+	// Stay until the task ends the session, so that no peer fails because this rank has gone.
 	_, err = socket.Read(make([]byte, 1))
 	return fmt.Errorf("the task is gone: %w", err)
 }
 
-// perform runs a body, and returns the rank's last request.
-func (r *Rank) perform(body Body) request {
-	r.vitals.work.Add(1)
+// runBody runs a body, and returns the rank's last request.
+func (r *Rank) runBody(body Body) request {
+	r.counters.work.Add(1)
 	outcome, err := body(r)
 	if err != nil {
 		return request{Fault: faultOf(err)}

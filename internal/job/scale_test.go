@@ -24,12 +24,12 @@ func (l *slowLink) Send(to int, text []byte) error {
 
 func (l *slowLink) Busy() bool { return l.bytes > 0 }
 
-// leading is task 0 of a job with one rank in each task.
-func leading(ranks int) (*session, *slowLink) {
+// leaderSession is task 0 of a job with one rank in each task.
+func leaderSession(ranks int) (*session, *slowLink) {
 	out := &slowLink{queued: map[int][]byte{}}
 	s := &session{
-		Task: &Task{Count: ranks, link: out, timeout: long}, roster: newRoster("rank", slices.Repeat([]int{1}, ranks), nil),
-		crew: &crew{members: make([]member, 1)},
+		Task: &Task{Count: ranks, link: out, timeout: long}, layout: newLayout("rank", slices.Repeat([]int{1}, ranks), nil),
+		rankSet: &rankSet{members: make([]member, 1)},
 	}
 	s.leader = newLeader(s)
 	return s, out
@@ -37,12 +37,12 @@ func leading(ranks int) (*session, *slowLink) {
 
 func TestTaskZeroQueuesFewRepliesAtOnce(t *testing.T) {
 	const ranks, part = 256, 4 << 10
-	s, out := leading(ranks)
+	s, out := leaderSession(ranks)
 	for task := range ranks {
 		s.leader.onMessage(message{from: task, Calls: []call{{Parts: [][]byte{bytes.Repeat([]byte{byte(task)}, part)}}}})
 	}
 	for range ranks {
-		if s.leader.sendReplies(); out.bytes > replyRoom+2*ranks*part {
+		if s.leader.sendReplies(); out.bytes > replyBytes+2*ranks*part {
 			t.Fatalf("%d bytes are queued", out.bytes)
 		}
 		if s.members[0].parts != nil && len(out.queued) < ranks-1 {
@@ -59,7 +59,7 @@ func TestTaskZeroQueuesFewRepliesAtOnce(t *testing.T) {
 // The last round is a short one, and one rank is absent, as in an elastic run.
 func TestAlltoallPassesThroughTaskZeroInBands(t *testing.T) {
 	const ranks, absent, rounds = 101, 70, 3
-	padding := make([]byte, 5*roundRoom/2/ranks/ranks*ranks)
+	padding := make([]byte, 5*roundBytes/2/ranks/ranks*ranks)
 	type asked struct {
 		rank int
 		call call
@@ -70,7 +70,7 @@ func TestAlltoallPassesThroughTaskZeroInBands(t *testing.T) {
 			continue
 		}
 		replies[rank] = make(chan [][]byte)
-		r := &Rank{rank: rank, size: ranks, vitals: new(vitals), attend: func() error { return nil }, ask: func(q request) ([][]byte, error) {
+		r := &Rank{rank: rank, size: ranks, counters: new(counters), poll: func() error { return nil }, ask: func(q request) ([][]byte, error) {
 			asks <- asked{rank, *q.Call}
 			return <-replies[rank], nil
 		}}
@@ -124,13 +124,13 @@ func TestCallsSurviveTheWireOrAreRefused(t *testing.T) {
 	}
 }
 
-func TestPiecesFoldInAnyMixOfRanks(t *testing.T) {
+func TestChunksFoldInAnyMixOfRanks(t *testing.T) {
 	var r Results
-	for _, p := range []piece{
+	for _, p := range []chunk{
 		{"step", 0, 4, []time.Duration{1, 9}}, {"step", 0, 4, []time.Duration{5, 2}},
 		{"step", 2, 4, []time.Duration{-1, 3}}, {"step", 2, 4, []time.Duration{-2, 7}},
 	} {
-		r.foldPiece(p)
+		r.foldChunk(p)
 	}
 	r.fold(map[string][]time.Duration{"step": {0, 0, -3, 8, 6}})
 	if got, want := r.Slowest["step"], []time.Duration{5, 9, -1, 8, 6}; !slices.Equal(got, want) {
@@ -140,7 +140,7 @@ func TestPiecesFoldInAnyMixOfRanks(t *testing.T) {
 
 func TestErrorsOfALargeJobStayShort(t *testing.T) {
 	const ranks = 2048
-	s, _ := leading(ranks)
+	s, _ := leaderSession(ranks)
 	var faults []fault
 	for rank := range ranks {
 		s.hosts = append(s.hosts, fmt.Sprintf("n%03d", rank/8))
@@ -152,7 +152,7 @@ func TestErrorsOfALargeJobStayShort(t *testing.T) {
 	if got, want := s.describe(explain(faults)), "ranks 3,11,19,27,35,43,51,59 and 248 more (n000, n001, n002, n003 and 252 more): no route"; got != want {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
-	if got := s.leader.describeStall(); len(got) > 400 || !strings.Contains(got, "rank 3 (n000) waits for rank 4 (n000), and so on round a loop of 2048 ranks") {
+	if got := s.leader.describeStall(); len(got) > 400 || !strings.Contains(got, "rank 3 (n000) waits for rank 4 (n000), and so on around a cycle of 2048 ranks") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Scatter gives each task its element of what produce returns on task 0, or
-// the same error, which leaves the job whole. Produce may take any time, so
+// the same error, after which the job can go on. Produce may take any time, so
 // long as it calls progress within each timeout.
 func Scatter[T any](t *Task, produce func(progress func()) ([]T, error)) (value T, err error) {
 	type share struct {
@@ -45,8 +45,8 @@ func Scatter[T any](t *Task, produce func(progress func()) ([]T, error)) (value 
 	return mine.Value, err
 }
 
-// whileWorking keeps the task at its duties while work runs on another
-// goroutine, which it abandons if that is stuck, as on a dead file server.
+// whileWorking keeps handling messages while work runs on another goroutine.
+// It abandons work that is stuck, as on a dead file server.
 func whileWorking(r *Rank, limit time.Duration, work func(progress func()) ([][]byte, error)) ([][]byte, error) {
 	const tick = 2 * time.Millisecond
 	var progressed atomic.Bool

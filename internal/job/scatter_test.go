@@ -38,7 +38,7 @@ func TestScatterOutlastsTheTimeout(t *testing.T) {
 }
 
 func TestStuckWorkIsAbandoned(t *testing.T) {
-	rank := &Rank{vitals: &vitals{}, attend: func() error { return nil }}
+	rank := &Rank{counters: &counters{}, poll: func() error { return nil }}
 	_, err := whileWorking(rank, 10*time.Millisecond, func(func()) ([][]byte, error) {
 		<-t.Context().Done()
 		return nil, nil

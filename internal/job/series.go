@@ -6,24 +6,24 @@ import (
 	"time"
 )
 
-// pieceLength is the most times that a rank sends its task at once. All ranks
+// chunkLength is the most times that a rank sends its task at once. All ranks
 // finish together, and whole series would make the task hold every one's.
-const pieceLength = 8 << 10
+const chunkLength = 8 << 10
 
-// A piece is a stretch of a series.
-type piece struct {
+// A chunk is a part of a series.
+type chunk struct {
 	Name       string
 	At, Length int // of the whole
 	Times      []time.Duration
 }
 
-// tell sends a request to the task, after any series that it has.
-func (r *Rank) tell(task *gob.Encoder, q request) error {
+// sendRequest sends a request to the task, after any series that it has.
+func (r *Rank) sendRequest(task *gob.Encoder, q request) error {
 	if q.Outcome != nil {
 		for name, times := range q.Outcome.Series {
-			for at := 0; at == 0 || at < len(times); at += pieceLength {
-				r.vitals.work.Add(1)
-				if err := task.Encode(request{Piece: &piece{name, at, len(times), times[at:min(at+pieceLength, len(times))]}}); err != nil {
+			for at := 0; at == 0 || at < len(times); at += chunkLength {
+				r.counters.work.Add(1)
+				if err := task.Encode(request{Chunk: &chunk{name, at, len(times), times[at:min(at+chunkLength, len(times))]}}); err != nil {
 					return err
 				}
 			}
@@ -36,11 +36,11 @@ func (r *Rank) tell(task *gob.Encoder, q request) error {
 // fold may keep the series that it is given.
 func (r *Results) fold(series map[string][]time.Duration) {
 	for name, times := range series {
-		r.foldPiece(piece{name, 0, len(times), times})
+		r.foldChunk(chunk{name, 0, len(times), times})
 	}
 }
 
-func (r *Results) foldPiece(p piece) {
+func (r *Results) foldChunk(p chunk) {
 	if r.Slowest == nil {
 		r.Slowest = map[string][]time.Duration{}
 	}
@@ -53,6 +53,6 @@ func (r *Results) foldPiece(p piece) {
 	for i, t := range p.Times[:known] {
 		slowest[p.At+i] = max(slowest[p.At+i], t)
 	}
-	// A rank's pieces come in order, so what is new always follows what is known.
+	// A rank's chunks come in order, so what is new always follows what is known.
 	r.Slowest[p.Name] = append(slices.Grow(slowest, max(p.Length-len(slowest), 0)), p.Times[known:]...)
 }

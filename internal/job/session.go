@@ -28,42 +28,42 @@ func (t *Task) Run(run Run) (Results, error) { return t.run("rank", run) }
 type session struct {
 	*Task
 	Run
-	roster
-	*crew
+	layout
+	*rankSet
 	id        int
 	forwarded bool    // the local ranks' calls await their answer
 	results   Results // of the local ranks
 	leader    *leader // on task 0
-	watch     watch
-	ending    *ending
+	monitor   monitor
+	end       *sessionEnd
 }
 
 func (t *Task) run(noun string, run Run) (Results, error) {
-	c, err := t.newCrew(run)
+	c, err := t.newRankSet(run)
 	if err != nil {
 		return Results{}, err
 	}
-	defer c.disband()
-	return t.hold(noun, run, c)
+	defer c.close()
+	return t.runSession(noun, run, c)
 }
 
-// hold runs one session. It can return results as well as an error: that happens
+// runSession runs one session. It can return results as well as an error: that happens
 // when ranks were lost, and all the others finished.
-func (t *Task) hold(noun string, run Run, c *crew) (results Results, err error) {
+func (t *Task) runSession(noun string, run Run, c *rankSet) (results Results, err error) {
 	t.sessions++
 	s := &session{
-		Task: t, Run: run, roster: newRoster(noun, run.Ranks, t.Hosts), crew: c, id: t.sessions,
+		Task: t, Run: run, layout: newLayout(noun, run.Ranks, t.Hosts), rankSet: c, id: t.sessions,
 		results: Results{Summaries: make([][]byte, len(c.members))},
-		watch:   newWatch(t.timeout),
+		monitor: newMonitor(t.timeout),
 	}
 	if t.Index == 0 {
 		s.leader = newLeader(s)
 	}
-	s.takePlaces()
+	s.resetMembers()
 	defer s.showProgress()()
 
 	if run.Inside != nil {
-		s.performInside()
+		s.runInTask()
 	} else {
 		s.startRanks()
 	}
@@ -71,55 +71,56 @@ func (t *Task) hold(noun string, run Run, c *crew) (results Results, err error) 
 	s.flush()
 	t.wasRank = run.Inside != nil && noun == "rank"
 
-	if s.leader != nil && s.leader.landed == t.Count {
+	if s.leader != nil && s.leader.resultsIn == t.Count {
 		results = s.leader.results
 	}
-	if s.ending.Error != nil {
+	if s.end.Error != nil {
 		// Where the task was the rank, its transfers may still be under way.
-		t.broken = s.ending.Broken || run.Inside != nil
-		return results, s.ending.Error
+		t.broken = s.end.Broken || run.Inside != nil
+		return results, s.end.Error
 	}
 	return results, nil
 }
 
-// startRanks also lets go of those that stay from the last stage.
+// startRanks also resumes those that stay from the last stage.
 func (s *session) startRanks() {
 	s.forwardResults() // if there are none
 	for local, rank := range s.ranksOf(s.Index) {
 		switch m := &s.members[local]; {
-		case m.away:
+		case m.inactive:
 		case m.death != nil:
-			s.giveUp(local, *m.death)
+			s.onRankLost(local, *m.death)
 		case m.child != nil:
 			m.child.replies <- nil
 		default:
-			brief := briefing{Rank: rank, Size: s.size(), Local: local, Stage: s.stage, Role: s.Role, Page: s.page.Handle(), Input: s.Inputs[local]}
-			var k *knell
-			if brief.Elastic = s.elastic(); brief.Elastic {
-				k = &m.knell
+			start := startMessage{Rank: rank, Size: s.size(), Local: local, Stage: s.stage, Role: s.Role, Page: s.page.Handle(), Input: s.Inputs[local]}
+			var notifier *deathNotifier
+			start.Elastic = s.elastic()
+			if start.Elastic {
+				notifier = &m.deathNotifier
 			}
 			var err error
-			if m.child, err = startRank(brief, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events, k); err != nil {
+			if m.child, err = startRank(start, fmt.Sprintf("[%s rank %d] ", s.hostOf(rank), rank), s.events, notifier); err != nil {
 				s.fail(local, *faultOf(err))
 				return
 			}
-			s.attend() // many ranks take long to start
+			s.poll() // many ranks take long to start
 		}
 	}
 }
 
-// waitUntil does the task's duties until done, or until the session ends.
+// waitUntil handles messages and deadlines until done, or until the session ends.
 func (s *session) waitUntil(done func() bool) {
-	lastNews := time.Now()
+	lastActivity := time.Now()
 	for {
-		if s.attend() {
-			lastNews = time.Now()
+		if s.poll() {
+			lastActivity = time.Now()
 		}
-		if s.ending != nil || done() {
+		if s.end != nil || done() {
 			return
 		}
-		if s.sleep(time.Since(lastNews)) {
-			lastNews = time.Now()
+		if s.sleep(time.Since(lastActivity)) {
+			lastActivity = time.Now()
 		}
 	}
 }
@@ -127,49 +128,49 @@ func (s *session) waitUntil(done func() bool) {
 // sleep reports whether a rank woke it. A link can only be polled, so it polls
 // often only while every local rank is waiting for it, and so needs no core.
 func (s *session) sleep(idle time.Duration) bool {
-	nap := min(s.watch.tick, 100*time.Millisecond)
+	interval := min(s.monitor.tick, 100*time.Millisecond)
 	if s.link != nil && s.elastic() {
-		nap = min(nap, newsInterval)
+		interval = min(interval, lossPollInterval)
 	}
-	if s.link != nil && s.allParked() {
+	if s.link != nil && s.allBlocked() {
 		if s.link.Busy() {
 			idle = 0
 		}
-		nap = min(nap, 10*time.Millisecond, max(idle/8, 10*time.Microsecond))
+		interval = min(interval, 10*time.Millisecond, max(idle/8, 10*time.Microsecond))
 	}
-	if nap < time.Millisecond { // finer than Go's timers
-		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(nap))), nil)
+	if interval < time.Millisecond { // finer than Go's timers
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(interval))), nil)
 		return false
 	}
 	select {
 	case e := <-s.events:
 		s.onEvent(e)
 		return true
-	case <-time.After(nap):
+	case <-time.After(interval):
 		return false
 	}
 }
 
-// attend does whatever is due, without waiting, and reports whether there was news.
-func (s *session) attend() (news bool) {
-	s.watch.advance()
-	for range len(s.events) { // and no more, or a flood of samples would hold up the beats
+// poll does whatever is due, without waiting, and reports whether anything but a heartbeat arrived.
+func (s *session) poll() (activity bool) {
+	s.monitor.advance()
+	for range len(s.events) { // and no more, or a flood of samples would hold up the heartbeats
 		s.onEvent(<-s.events)
-		news = true
+		activity = true
 	}
-	for s.ending == nil {
+	for s.end == nil {
 		m, ok := s.receive()
 		if !ok {
 			break
 		}
 		s.deliver(m)
-		news = news || m.Beat == nil
+		activity = activity || m.Heartbeat == nil
 	}
-	if s.ending == nil {
-		news = s.leader != nil && s.leader.sendReplies() || news
-		s.keepWatch()
+	if s.end == nil {
+		activity = s.leader != nil && s.leader.sendReplies() || activity
+		s.checkLiveness()
 	}
-	return news
+	return activity
 }
 
 // showProgress starts calling Watch, and returns what stops it.

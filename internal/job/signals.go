@@ -44,10 +44,10 @@ func EndOnSignal() {
 	}()
 }
 
-func startRank(brief briefing, prefix string, events chan<- event, k *knell) (*child, error) {
+func startRank(start startMessage, prefix string, events chan<- event, notifier *deathNotifier) (*child, error) {
 	running.Lock()
 	defer running.Unlock()
-	c, err := startChild(brief, prefix, events, k)
+	c, err := startChild(start, prefix, events, notifier)
 	if err == nil {
 		running.children = append(running.children, c)
 	}

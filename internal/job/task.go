@@ -2,7 +2,7 @@
 //
 // A task is what the launcher started. It starts its ranks as child processes,
 // relays their collectives through task 0, and watches them. Whatever goes
-// wrong anywhere, task 0 picks the cause out of its consequences, and every
+// wrong anywhere, task 0 tells the cause from its consequences, and every
 // task learns the same one.
 package job
 
@@ -45,7 +45,7 @@ type Task struct {
 	wasRank  bool      // in the last session, which thus left nothing to reap
 	early    []message // for a session that has not begun here
 
-	reporter int  // the task that speaks for the job
+	reporter int  // the task that reports for the job
 	broken   bool // tasks can no longer work together
 }
 
@@ -92,7 +92,7 @@ func (t *Task) Finish(code int) int {
 			return t.finalize(slices.Max(codes))
 		}
 		if t.Reports() {
-			complain("%v", err)
+			printError("%v", err)
 		}
 	}
 	t.pointToReporter(failureCode)
@@ -106,30 +106,30 @@ func (t *Task) Finish(code int) int {
 	return failureCode
 }
 
-// pointToReporter keeps a task with a terminal of its own from failing without a word.
+// pointToReporter keeps a task with a terminal of its own from failing silently.
 func (t *Task) pointToReporter(code int) {
 	if code != 0 && t.ByHand && !t.Reports() {
-		complain("the job failed; the node started with --rank=%d says why", t.reporter)
+		printError("the job failed; the node started with --rank=%d says why", t.reporter)
 	}
 }
 
 // finalize cannot fail the job, whose results are out by now.
 func (t *Task) finalize(code int) int {
 	watchdog := time.AfterFunc(min(max(t.timeout, reportAllowance), startAllowance), func() {
-		exit(code, "warning: task %d could not leave the job in good order; the results are not affected", t.Index)
+		exit(code, "warning: task %d could not leave the job cleanly; the results are not affected", t.Index)
 	})
 	defer watchdog.Stop()
 	if err := t.link.Finalize(); err != nil {
-		complain("warning: task %d: %v; the results are not affected", t.Index, err)
+		printError("warning: task %d: %v; the results are not affected", t.Index, err)
 	}
 	return code
 }
 
-func complain(format string, args ...any) {
+func printError(format string, args ...any) {
 	fmt.Fprintf(console.Stderr, "epbench: "+format+"\n", args...)
 }
 
 func exit(code int, format string, args ...any) {
-	complain(format, args...)
+	printError(format, args...)
 	os.Exit(code)
 }

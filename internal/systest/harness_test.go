@@ -62,7 +62,7 @@ func (c command) start(t *testing.T, flags ...string) *job {
 	}
 	argv := slices.Concat(c.prefix, []string{cmp.Or(c.program, binary), "--format=json"}, strings.Fields(strings.Join(flags, " ")))
 	j.cmd = exec.Command(argv[0], argv[1:]...)
-	j.cmd.Dir, j.cmd.Env = j.dir, slices.Concat(cleanEnvironment(), []string{j.mark, "TMPDIR=" + j.tmp}, c.env)
+	j.cmd.Dir, j.cmd.Env = j.dir, slices.Concat(cleanEnvironment(), []string{j.mark, "TMPDIR=" + j.tmp, "EPBENCH_PROGRESS=0"}, c.env)
 	// Files, since a pipe that a stray process holds would keep Wait from returning.
 	j.cmd.Stdout, j.cmd.Stderr = j.createLog("stdout"), cmp.Or(c.stderr, j.createLog("stderr"))
 	j.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

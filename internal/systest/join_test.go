@@ -93,7 +93,7 @@ func pyTorchs(size, rank int, host, port string) command {
 func TestJoinWithWorkersFirst(t *testing.T) {
 	t.Parallel()
 	h := newByHand(t, 3)
-	// Task 0 starts only once a worker has knocked in vain.
+	// Task 0 starts only once a worker has tried to connect.
 	listener, err := net.Listen("tcp", h.address)
 	check(t, err)
 	two, one := h.start(alone, 2), h.start(alone, 1)
@@ -183,9 +183,9 @@ func TestStrangersDoNotDisturbAJob(t *testing.T) {
 	_, err := io.WriteString(h.call(lead), "GET / HTTP/1.1\r\n\r\n"+strings.Repeat("\xff", 4096))
 	check(t, err)
 	for _, token := range []string{"", "other"} {
-		matches(t, h.start(command{env: []string{"EPBENCH_TOKEN=" + token}}, 1).wantExit(1).complaint(), "turned away .*EPBENCH_TOKEN")
+		matches(t, h.start(command{env: []string{"EPBENCH_TOKEN=" + token}}, 1).wantExit(1).complaint(), "rejected .*EPBENCH_TOKEN")
 	}
-	matches(t, byHand{t, h.address, 3}.start(member, 1).wantExit(1).complaint(), "turned away .*same --world-size")
+	matches(t, byHand{t, h.address, 3}.start(member, 1).wantExit(1).complaint(), "rejected .*same --world-size")
 	wantJoined(t, lead, h.start(member, 1))
 	equal(t, "the secret being in the record", strings.Contains(lead.stdout(), "open-sesame"), false)
 }
@@ -208,7 +208,7 @@ func TestNodeDiesInMidRun(t *testing.T) {
 			nodes[1].untilRanks(1)
 			if conn, err := net.Dial("tcp", h.address); err == nil {
 				_ = conn.Close()
-				t.Error("task 0 still listens, though the job is whole")
+				t.Error("task 0 still listens, though all tasks have joined")
 			}
 			nodes[dead].signalTask(0, syscall.SIGKILL)
 			matches(t, nodes[1-dead].wantExit(1).complaint(), fmt.Sprintf(`^rank %d\b`, dead))

@@ -1,6 +1,6 @@
 // Package tcp joins a job's tasks where there is no usable MPI.
 //
-// The tasks meet at task 0, which listens only until all have arrived. The
+// The tasks connect to task 0, which listens only until all have joined. The
 // others, called workers here, then talk to task 0 alone. A [Link] carries
 // control messages as an mpi.World does: sending and receiving never block,
 // and the caller polls.

@@ -16,7 +16,7 @@ import (
 //	task 0  hello
 //	worker  proof of the token
 //	task 0  answer, with its own proof
-//	task 0  outcome, once the job is whole or cannot be
+//	task 0  outcome, once all tasks have joined or the time is up
 
 const (
 	protocolVersion = 1
@@ -27,7 +27,7 @@ const (
 var (
 	magic = [8]byte{'e', 'p', 'b', 'e', 'n', 'c', 'h', 0}
 
-	errStranger     = errors.New("another program answers there")
+	errOtherProgram = errors.New("another program answers there")
 	errOtherJob     = errors.New("another epbench job answers there")
 	errOtherVersion = errors.New("it is another version of epbench")
 	errOtherToken   = errors.New("its " + tokenVariable + " differs")
@@ -63,9 +63,9 @@ type answer struct {
 	Proof     digest
 }
 
-func newHello(m Rendezvous) hello {
-	h := hello{Magic: magic, Job: sha256.Sum256([]byte(m.Job)), Version: protocolVersion}
-	h.Claim = claim{Task: uint32(m.Task), Tasks: uint32(m.Tasks)}
+func newHello(r Rendezvous) hello {
+	h := hello{Magic: magic, Job: sha256.Sum256([]byte(r.Job)), Version: protocolVersion}
+	h.Claim = claim{Task: uint32(r.Task), Tasks: uint32(r.Tasks)}
 	_, _ = rand.Read(h.Claim.Nonce[:]) // never fails
 	return h
 }
@@ -77,7 +77,7 @@ func readHello(r io.Reader, own hello) (hello, error) {
 		return h, err
 	}
 	if h.Magic != own.Magic {
-		return h, errStranger
+		return h, errOtherProgram
 	}
 	if err := get(r, &h.Job); err != nil {
 		return h, err
@@ -96,11 +96,11 @@ func readHello(r io.Reader, own hello) (hello, error) {
 }
 
 // A transcript holds both nonces, so that no proof serves twice.
-type transcript struct{ Worker, Lead hello }
+type transcript struct{ Worker, Leader hello }
 
 func (t transcript) workerProof(token string) digest { return sign(token, "worker", t) }
 
-func (t transcript) leadProof(token string, a answer) digest {
+func (t transcript) leaderProof(token string, a answer) digest {
 	return sign(token, "task 0", t, a.Verdict, a.Remaining)
 }
 
@@ -127,7 +127,7 @@ func readOutcome(r io.Reader) (reason string, err error) {
 		return "", err
 	}
 	if size > maxOutcome {
-		return "", errStranger
+		return "", errOtherProgram
 	}
 	text := make([]byte, size)
 	_, err = io.ReadFull(r, text)

@@ -23,11 +23,11 @@ func (r *recorder) Write(data []byte) (int, error) {
 	return r.Conn.Write(data)
 }
 
-func TestDamagedAndReplayedHandshakesAreTurnedAway(t *testing.T) {
+func TestDamagedAndReplayedHandshakesAreRejected(t *testing.T) {
 	m := newRendezvous(t, 3)
-	lead := start(m)
+	leader := start(m)
 	genuine := &recorder{Conn: dial(t, m)}
-	must(introduce(genuine, m.as(1), ""))
+	must(workerHandshake(genuine, m.as(1), ""))
 	check(t, genuine.Close())
 	if bytes.Contains(genuine.written, []byte(m.Token)) {
 		t.Fatal("the token crossed the wire")
@@ -52,13 +52,13 @@ func TestDamagedAndReplayedHandshakesAreTurnedAway(t *testing.T) {
 	}
 	start(m.as(1))
 	start(m.as(2)).joined(t)
-	lead.joined(t)
+	leader.joined(t)
 }
 
-func TestSilentStrangersGiveWay(t *testing.T) {
+func TestIdleConnectionsAreEvicted(t *testing.T) {
 	t.Parallel()
 	m := newRendezvous(t, 2)
-	lead := start(m)
+	leader := start(m)
 	oldest := dial(t, m)
 	check(t, oldest.SetDeadline(time.Now().Add(handshakeTime-time.Second)))
 	var newest net.Conn
@@ -69,7 +69,7 @@ func TestSilentStrangersGiveWay(t *testing.T) {
 		t.Errorf("the oldest stranger was kept: %v", err)
 	}
 	start(m.as(1)).joined(t)
-	lead.joined(t)
+	leader.joined(t)
 	if _, err := newest.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Error("a stranger was kept after the job was whole")
 	}
@@ -80,13 +80,13 @@ func TestOtherVersion(t *testing.T) {
 	future := newHello(m)
 	future.Version++
 
-	lead, conn := start(m), dial(t, m)
+	leader, conn := start(m), dial(t, m)
 	check(t, put(conn, future))
 	if _, err := readHello(conn, future); !errors.Is(err, errOtherVersion) {
 		t.Errorf("task 0 did not show its version: %v", err)
 	}
 	start(m.as(1)).joined(t)
-	lead.joined(t)
+	leader.joined(t)
 
 	occupy(t, m.Ports[0], func(conn net.Conn) {
 		_, _ = get(conn, new(hello)), put(conn, future)
@@ -100,9 +100,9 @@ func TestWorkerChecksTaskZero(t *testing.T) {
 		m := newRendezvous(t, 2)
 		m.Timeout = time.Second
 		occupy(t, m.Ports[0], func(conn net.Conn) {
-			script, a := transcript{Lead: newHello(m)}, answer{Verdict: admitted}
-			_, _, _ = get(conn, &script.Worker), put(conn, script.Lead), get(conn, new(digest))
-			a.Proof = script.leadProof(token, a)
+			script, a := transcript{Leader: newHello(m)}, answer{Verdict: admitted}
+			_, _, _ = get(conn, &script.Worker), put(conn, script.Leader), get(conn, new(digest))
+			a.Proof = script.leaderProof(token, a)
 			_ = put(conn, a)
 		})
 		start(m.as(1)).failed(t, want)

@@ -18,7 +18,7 @@ const (
 	stallTime = time.Second
 )
 
-// A delivery is a whole message, or the news that its sender is lost.
+// A delivery is a whole message, or the report that its sender is lost.
 type delivery struct {
 	from    int
 	message []byte
@@ -28,7 +28,7 @@ type delivery struct {
 
 // An inbox holds deliveries, oldest first, until the caller takes them.
 type inbox struct {
-	large  places
+	large  semaphore
 	closed chan struct{}
 	close  func() // from then on, whatever comes is read and dropped
 
@@ -36,20 +36,20 @@ type inbox struct {
 	queue []delivery
 }
 
-// places holds a value for each place that is taken.
-type places chan struct{}
+// A semaphore holds a value for each slot that is taken.
+type semaphore chan struct{}
 
-// A reservation is one message's place. It may be released more than once.
+// A reservation is one message's slot. It may be released more than once.
 type reservation struct{ release func() }
 
 func newInbox() *inbox {
-	in := &inbox{large: make(places, largeAtOnce), closed: make(chan struct{})}
+	in := &inbox{large: make(semaphore, largeAtOnce), closed: make(chan struct{})}
 	in.close = sync.OnceFunc(func() { close(in.closed) })
 	return in
 }
 
 // reserve waits for room for a message, and fails once the inbox is closed.
-func (in *inbox) reserve(size int, small places) (room reservation, ok bool) {
+func (in *inbox) reserve(size int, small semaphore) (room reservation, ok bool) {
 	from := small
 	if size > largeSize {
 		from = in.large
@@ -62,8 +62,8 @@ func (in *inbox) reserve(size int, small places) (room reservation, ok bool) {
 	}
 }
 
-// lapseIfStalled releases the place unless keep is called within stallTime.
-func (r reservation) lapseIfStalled() (keep func() bool) {
+// releaseIfStalled releases the slot unless keep is called within stallTime.
+func (r reservation) releaseIfStalled() (keep func() bool) {
 	return time.AfterFunc(stallTime, r.release).Stop
 }
 

@@ -14,9 +14,9 @@ func TestWorkersMayStartFirst(t *testing.T) {
 	m := newRendezvous(t, 2)
 	worker := start(m.as(1))
 	time.Sleep(50 * time.Millisecond)
-	lead := start(m).joined(t)
-	if lead.Address() != m.first() || worker.joined(t).Address() != m.first() {
-		t.Errorf("met at %s, want %s", lead.Address(), m.first())
+	leader := start(m).joined(t)
+	if leader.Address() != m.first() || worker.joined(t).Address() != m.first() {
+		t.Errorf("met at %s, want %s", leader.Address(), m.first())
 	}
 	if conn, err := net.Dial("tcp", m.first()); err == nil {
 		_ = conn.Close()
@@ -34,13 +34,13 @@ func TestMissingTaskIsNamedEverywhere(t *testing.T) {
 	t.Parallel()
 	m := newRendezvous(t, 4)
 	m.Names, m.Timeout = []string{"a", "b", "c", "d"}, 3*time.Second
-	lead := start(m)
+	leader := start(m)
 	check(t, admit(t, m.as(3)).Close())
 	impostor, impatient := m.as(2), m.as(1)
 	impostor.Token, impatient.Timeout = "wrong", 1500*time.Millisecond
 	start(impostor).failed(t, tokenVariable)
-	for _, j := range []*joining{start(impatient), lead} {
-		j.failed(t, "task 2 (c), task 3 (d) (came and left) did not join", "its EPBENCH_TOKEN differs")
+	for _, j := range []*joining{start(impatient), leader} {
+		j.failed(t, "task 2 (c), task 3 (d) (joined, then disconnected) did not join", "its EPBENCH_TOKEN differs")
 	}
 }
 
@@ -63,7 +63,7 @@ func TestBusyPort(t *testing.T) {
 	start(m).failed(t, "in use", "MASTER_PORT")
 }
 
-func TestJobsSharePortsWithEachOtherAndWithStrangers(t *testing.T) {
+func TestJobsSharePortsWithEachOtherAndWithOtherPrograms(t *testing.T) {
 	t.Parallel()
 	one := newRendezvous(t, 2)
 	one.Ports = append(one.Ports, reservePort(t), reservePort(t), reservePort(t), reservePort(t))
@@ -73,18 +73,18 @@ func TestJobsSharePortsWithEachOtherAndWithStrangers(t *testing.T) {
 	two := one
 	two.Job = "another"
 
-	lead := start(one)
+	leader := start(one)
 	dial(t, one)
 	if got := joinAll(t, two)[1].Address(); got != hostPort(loopback, one.Ports[4]) {
 		t.Errorf("the second job met at %s", got)
 	}
 	start(one.as(1)).joined(t)
-	lead.joined(t)
+	leader.joined(t)
 }
 
 func TestRefusedWorkerSaysWhy(t *testing.T) {
 	m := newRendezvous(t, 3)
-	lead := start(m)
+	leader := start(m)
 	admit(t, m.as(1))
 	for want, spoil := range map[string]func(*Rendezvous){
 		"already has a task 1": func(m *Rendezvous) { m.Task = 1 },
@@ -94,25 +94,25 @@ func TestRefusedWorkerSaysWhy(t *testing.T) {
 	} {
 		other := m.as(2)
 		spoil(&other)
-		start(other).failed(t, "turned away", want)
+		start(other).failed(t, "rejected", want)
 	}
 	for _, task := range []int{0, 3} { // Join itself would not try these
-		_, err := introduce(dial(t, m), m.as(task), "")
+		_, err := workerHandshake(dial(t, m), m.as(task), "")
 		wantError(t, err, "that job")
 	}
 	start(m.as(2)).joined(t)
-	lead.joined(t)
+	leader.joined(t)
 }
 
 func TestDeadWorkerIsReplaced(t *testing.T) {
 	m := newRendezvous(t, 4)
-	lead := start(m)
+	leader := start(m)
 	check(t, admit(t, m.as(1)).Close())
 	check(t, admit(t, m.as(2)).Close())
 	admit(t, m.as(1))
 	admit(t, m.as(3)) // every number has now been seen
 	check(t, start(m.as(2)).joined(t).Send(0, nil))
-	wantMessage(t, lead.joined(t), 2, nil)
+	wantMessage(t, leader.joined(t), 2, nil)
 }
 
 func TestManyTasks(t *testing.T) {

@@ -32,21 +32,21 @@ func FromLauncher(task, tasks int) (Rendezvous, error) {
 	if task < 0 || task >= tasks || tasks > maxTasks {
 		return Rendezvous{}, errors.New("the launcher does not say how many tasks there are; pass their number as --world-size, and --master-addr")
 	}
-	m := Rendezvous{Task: task, Tasks: tasks, Host: loopback, Token: os.Getenv(tokenVariable)}
+	r := Rendezvous{Task: task, Tasks: tasks, Host: loopback, Token: os.Getenv(tokenVariable)}
 	switch {
 	case tasks == 1:
 	case launch.Name == "slurm":
-		err = m.placeInSlurmStep()
+		err = r.readSlurmStep()
 	case launch.Name == "torchrun":
-		err = m.placeUnderTorchrun()
+		err = r.readTorchrun()
 	default:
-		m.Job, err = localJob(launch.Name, tasks)
+		r.Job, err = localJob(launch.Name, tasks)
 	}
 	if err != nil {
 		return Rendezvous{}, err
 	}
-	m.Ports = portsOf(m.Job)
-	return m, nil
+	r.Ports = portsOf(r.Job)
+	return r, nil
 }
 
 func portsOf(job string) []int {

@@ -19,15 +19,15 @@ const (
 
 var errFinalized = errors.New("the link is already finalised")
 
-// A Link is this task's place in a job that met over TCP. Any goroutine may
+// A Link is this task's connection to a job that joined over TCP. Any goroutine may
 // call its methods.
 type Link struct {
-	meeting   Rendezvous
-	address   string
-	peers     map[int]*peer
-	inbox     *inbox
-	traffic   traffic
-	finalized atomic.Bool
+	rendezvous Rendezvous
+	address    string
+	peers      map[int]*peer
+	inbox      *inbox
+	traffic    traffic
+	finalized  atomic.Bool
 }
 
 // traffic is what a Link's peers have in common.
@@ -36,18 +36,18 @@ type traffic struct {
 	chunks   atomic.Int64 // grows while bytes move
 }
 
-func newLink(m Rendezvous, address string, conns map[int]*net.TCPConn) *Link {
-	l := &Link{meeting: m, address: address, peers: map[int]*peer{}, inbox: newInbox()}
+func newLink(r Rendezvous, address string, conns map[int]*net.TCPConn) *Link {
+	l := &Link{rendezvous: r, address: address, peers: map[int]*peer{}, inbox: newInbox()}
 	for task, conn := range conns {
 		_ = conn.SetDeadline(time.Time{})
-		p := &peer{task: task, name: m.name(task), conn: conn, inbox: l.inbox, traffic: &l.traffic, gone: make(chan struct{})}
+		p := &peer{task: task, name: r.name(task), conn: conn, inbox: l.inbox, traffic: &l.traffic, gone: make(chan struct{})}
 		l.peers[task] = p
 		go p.read()
 	}
 	return l
 }
 
-// Address returns the host and port where the tasks met. It is empty for a job
+// Address returns the host and port where the tasks joined. It is empty for a job
 // of one task, which opens no port.
 func (l *Link) Address() string { return l.address }
 
@@ -59,11 +59,11 @@ func (l *Link) Send(to int, message []byte) error {
 	switch {
 	case l.finalized.Load():
 		return errFinalized
-	case to < 0 || to >= l.meeting.Tasks:
-		problem = fmt.Sprintf("the job has tasks 0 to %d", l.meeting.Tasks-1)
+	case to < 0 || to >= l.rendezvous.Tasks:
+		problem = fmt.Sprintf("the job has tasks 0 to %d", l.rendezvous.Tasks-1)
 	case len(message) > maxSize:
 		problem = "the size must be from 0 to 1 GiB"
-	case to == l.meeting.Task:
+	case to == l.rendezvous.Task:
 		l.inbox.put(delivery{from: to, message: bytes.Clone(message)})
 		return nil
 	case l.peers[to] == nil:
@@ -97,14 +97,14 @@ func (l *Link) Busy() bool {
 // Finalize finishes this task's sends, waits until each peer has read them or
 // is gone, and leaves the job. It drops messages not yet received. Unlike
 // MPI's, it does not wait for the others to finalise, and it gives up once
-// nothing has moved for the meeting's Timeout.
+// nothing has moved for the rendezvous's Timeout.
 func (l *Link) Finalize() error {
 	if l.finalized.Swap(true) {
 		return errFinalized
 	}
 	l.inbox.close()
 	for _, p := range l.peers {
-		p.hangUp(true)
+		p.closeWrite(true)
 	}
 	defer func() {
 		for _, p := range l.peers {
@@ -113,12 +113,12 @@ func (l *Link) Finalize() error {
 	}()
 	for {
 		before := l.traffic.chunks.Load()
-		late := l.awaitPeers(l.meeting.Timeout)
+		late := l.awaitPeers(l.rendezvous.Timeout)
 		if late == nil {
 			return nil
 		}
 		if l.traffic.chunks.Load() == before {
-			return fmt.Errorf("%s did not take the last messages within %v; check that it still runs", late.name, l.meeting.Timeout)
+			return fmt.Errorf("%s did not take the last messages within %v; check that it still runs", late.name, l.rendezvous.Timeout)
 		}
 	}
 }
@@ -128,7 +128,7 @@ func (l *Link) Finalize() error {
 func (l *Link) Abort(code int) {
 	l.inbox.close()
 	for _, p := range l.peers {
-		p.hangUp(false)
+		p.closeWrite(false)
 	}
 	l.awaitPeers(abortTime)
 	os.Exit(code)

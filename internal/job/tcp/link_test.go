@@ -78,7 +78,7 @@ func TestStoppedSendersDoNotShutOutTheRest(t *testing.T) {
 	for _, link := range links[2:] {
 		check(t, put(link.peers[0].conn, uint32(1<<20)))
 	}
-	eventually(t, "every place is taken", func() bool { return links[0].traffic.underWay.Load() == largeAtOnce })
+	eventually(t, "every slot is taken", func() bool { return links[0].traffic.underWay.Load() == largeAtOnce })
 	check(t, links[1].Send(0, filled(1<<20, 1)))
 	wantMessage(t, links[0], 1, filled(1<<20, 1))
 }
@@ -101,7 +101,7 @@ func TestLostTaskIsReportedOnceAfterItsMessages(t *testing.T) {
 		if d.from != 2 {
 			t.Errorf("the loss is from task %d", d.from)
 		}
-		check(t, links[0].Send(2, filled(lastWords, 1)))
+		check(t, links[0].Send(2, filled(lastMessageSize, 1)))
 		check(t, links[1].Send(0, []byte("still here")))
 		wantMessage(t, links[0], 1, []byte("still here"))
 		eventually(t, "idle", func() bool { return !links[0].Busy() })
@@ -126,7 +126,7 @@ func TestFinalizeLosesNothing(t *testing.T) {
 		check(t, <-finalized)
 		<-stayer.peers[from].gone
 		if _, _, ok, err := stayer.Receive(); ok || err != nil {
-			t.Errorf("after a farewell: %v, %v", ok, err)
+			t.Errorf("after a endMarker: %v, %v", ok, err)
 		}
 	}
 }
@@ -146,10 +146,10 @@ func TestAllFinalizeWithMessagesUnread(t *testing.T) {
 
 func TestFinalizeGivesUpOnAStoppedTask(t *testing.T) {
 	m := newRendezvous(t, 2)
-	lead := start(m)
+	leader := start(m)
 	admit(t, m.as(1))
-	link := lead.joined(t)
-	link.meeting.Timeout = 50 * time.Millisecond
+	link := leader.joined(t)
+	link.rendezvous.Timeout = 50 * time.Millisecond
 	wantError(t, link.Finalize(), "task 1 did not take")
 }
 
@@ -159,8 +159,8 @@ func TestAbort(t *testing.T) {
 	worker := exec.CommandContext(t.Context(), os.Args[0], m.first())
 	worker.Env = append(os.Environ(), roleVariable+"=abort", tokenVariable+"="+m.Token)
 	check(t, worker.Start())
-	lead := start(m).joined(t)
-	wantMessage(t, lead, 1, make([]byte, lastWords))
-	wantError(t, await(lead).err, "lost task 1")
+	leader := start(m).joined(t)
+	wantMessage(t, leader, 1, make([]byte, lastMessageSize))
+	wantError(t, await(leader).err, "lost task 1")
 	wantError(t, worker.Wait(), "exit status 7")
 }

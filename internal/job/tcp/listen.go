@@ -13,12 +13,12 @@ import (
 const otherPortAdvice = "give every node a free port, with --master-addr=HOST:PORT or MASTER_PORT"
 
 // listen takes the first of the ports that is free.
-func listen(m Rendezvous) (*net.TCPListener, error) {
-	host := listenHost(m.Host)
-	if m.listenOnAll {
+func listen(r Rendezvous) (*net.TCPListener, error) {
+	host := listenHost(r.Host)
+	if r.listenOnAll {
 		host = ""
 	}
-	for _, port := range m.Ports {
+	for _, port := range r.Ports {
 		listener, err := net.Listen("tcp", hostPort(host, port))
 		if err == nil {
 			return listener.(*net.TCPListener), nil
@@ -27,10 +27,10 @@ func listen(m Rendezvous) (*net.TCPListener, error) {
 			return nil, fmt.Errorf("task 0 cannot listen: %w; check --master-addr and MASTER_PORT", err)
 		}
 	}
-	if len(m.Ports) == 1 {
-		return nil, fmt.Errorf("task 0 cannot listen: port %d is in use, perhaps by another job; %s", m.Ports[0], otherPortAdvice)
+	if len(r.Ports) == 1 {
+		return nil, fmt.Errorf("task 0 cannot listen: port %d is in use, perhaps by another job; %s", r.Ports[0], otherPortAdvice)
 	}
-	return nil, fmt.Errorf("task 0 cannot listen: ports %v are all in use; run again to draw others", m.Ports)
+	return nil, fmt.Errorf("task 0 cannot listen: ports %v are all in use; run again to draw others", r.Ports)
 }
 
 // listenHost does not resolve a name, since Debian maps a node's own to

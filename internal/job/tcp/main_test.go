@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	roleVariable = "TCP_TEST_ROLE"
-	patience     = 30 * time.Second // for what should happen; only a failure waits it out
-	lastWords    = 8 << 20          // more than the kernel buffers
+	roleVariable    = "TCP_TEST_ROLE"
+	patience        = 30 * time.Second // for what should happen; only a failure waits it out
+	lastMessageSize = 8 << 20          // more than the kernel buffers
 )
 
 // TestMain lets the test binary stand in for a task.
@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		launchedTask()
 	case "abort":
 		link := must(Join(must(Manual(1, 2, os.Args[1], ""))))
-		_ = link.Send(0, make([]byte, lastWords))
+		_ = link.Send(0, make([]byte, lastMessageSize))
 		link.Abort(7)
 	}
 }

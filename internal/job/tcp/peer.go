@@ -10,10 +10,10 @@ import (
 	"sync"
 )
 
-// A frame is a 32-bit size and that many bytes, or the size farewell alone.
+// A frame is a 32-bit size and that many bytes, or the size endMarker alone.
 const (
 	headerSize = 4
-	farewell   = 1<<32 - 1
+	endMarker  = 1<<32 - 1
 	chunkSize  = 256 << 10 // how often a long transfer shows progress
 )
 
@@ -27,10 +27,10 @@ type peer struct {
 	traffic *traffic
 	gone    chan struct{} // closed when the connection is
 
-	mutex   sync.Mutex
-	frames  [][]byte // nil stands for the end of the stream
-	writing bool
-	hungUp  bool
+	mutex       sync.Mutex
+	frames      [][]byte // nil stands for the end of the stream
+	writing     bool
+	writeClosed bool
 }
 
 func (p *peer) send(message []byte) {
@@ -38,11 +38,11 @@ func (p *peer) send(message []byte) {
 	p.enqueue(append(frame, message...))
 }
 
-// hangUp ends the stream after what is queued. Without a farewell the other
+// closeWrite ends the stream after what is queued. Without an end marker the other
 // end reports this one as lost.
-func (p *peer) hangUp(withFarewell bool) {
-	if withFarewell {
-		p.enqueue(binary.BigEndian.AppendUint32(nil, farewell))
+func (p *peer) closeWrite(withMarker bool) {
+	if withMarker {
+		p.enqueue(binary.BigEndian.AppendUint32(nil, endMarker))
 	}
 	p.enqueue(nil)
 }
@@ -50,10 +50,10 @@ func (p *peer) hangUp(withFarewell bool) {
 func (p *peer) enqueue(frame []byte) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if p.hungUp {
+	if p.writeClosed {
 		return
 	}
-	p.frames, p.hungUp = append(p.frames, frame), frame == nil
+	p.frames, p.writeClosed = append(p.frames, frame), frame == nil
 	p.traffic.underWay.Add(1)
 	if !p.writing {
 		p.writing = true
@@ -93,7 +93,7 @@ func (p *peer) write() {
 }
 
 func (p *peer) read() {
-	err := p.readUntilFarewell()
+	err := p.readUntilEnd()
 	_ = p.conn.Close()
 	if err != nil {
 		p.inbox.put(delivery{from: p.task, err: fmt.Errorf("lost %s: %w; see its own output", p.name, cause(err))})
@@ -101,14 +101,14 @@ func (p *peer) read() {
 	close(p.gone)
 }
 
-func (p *peer) readUntilFarewell() error {
-	unread := make(places, smallAtOnce)
+func (p *peer) readUntilEnd() error {
+	unread := make(semaphore, smallAtOnce)
 	for {
 		var size uint32
 		switch err := get(p.conn, &size); {
 		case err != nil:
 			return err
-		case size == farewell:
+		case size == endMarker:
 			return nil
 		case size > maxSize:
 			return fmt.Errorf("it announced a message of %d bytes", size)
@@ -119,7 +119,7 @@ func (p *peer) readUntilFarewell() error {
 	}
 }
 
-func (p *peer) readMessage(size int, unread places) error {
+func (p *peer) readMessage(size int, unread semaphore) error {
 	p.traffic.underWay.Add(1)
 	defer p.traffic.underWay.Add(-1)
 	room, ok := p.inbox.reserve(size, unread)
@@ -130,7 +130,7 @@ func (p *peer) readMessage(size int, unread places) error {
 	message := make([]byte, size)
 	for rest := message; len(rest) > 0; {
 		chunk := rest[:min(len(rest), chunkSize)]
-		keep := room.lapseIfStalled()
+		keep := room.releaseIfStalled()
 		_, err := io.ReadFull(p.conn, chunk)
 		keep()
 		if err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// DefaultPort is where tasks started by hand meet. It is not PyTorch's
+	// DefaultPort is where tasks started by hand connect. It is not PyTorch's
 	// 29500, which a training job on the same node may hold.
 	DefaultPort = 29540
 
@@ -22,7 +22,7 @@ const (
 	loopback       = "127.0.0.1"
 )
 
-// A Rendezvous says who this task is, and where it meets the others.
+// A Rendezvous says who this task is, and where it connects to the others.
 type Rendezvous struct {
 	// Task is this task's index among Tasks.
 	Task, Tasks int
@@ -47,7 +47,7 @@ type Rendezvous struct {
 	listenOnAll bool
 }
 
-// Manual returns the meeting of tasks started by hand. The address is a host,
+// Manual returns the rendezvous of tasks started by hand. The address is a host,
 // with or without a port. The port is the value of MASTER_PORT; one in the
 // address overrides it, and with neither it is [DefaultPort].
 func Manual(task, tasks int, address, port string) (Rendezvous, error) {
@@ -102,30 +102,30 @@ func isHost(text string) bool {
 	return isIP(text) || text != "" && strings.Trim(strings.ToLower(text), allowed) == ""
 }
 
-// Join meets the other tasks, and returns once all have arrived. They may start
+// Join connects to the other tasks, and returns once all have joined. They may start
 // in any order. A worker that task 0 has admitted waits as long as task 0
 // does, so as to learn who is missing.
-func Join(m Rendezvous) (*Link, error) {
-	if m.Timeout <= 0 {
-		m.Timeout = defaultTimeout
+func Join(r Rendezvous) (*Link, error) {
+	if r.Timeout <= 0 {
+		r.Timeout = defaultTimeout
 	}
 	switch {
-	case m.Task < 0 || m.Task >= m.Tasks || m.Tasks > maxTasks:
-		return nil, fmt.Errorf("there is no task %d in a job of %d", m.Task, m.Tasks)
-	case m.Tasks == 1:
-		return newLink(m, "", nil), nil
-	case m.Host == "" || len(m.Ports) == 0:
-		return nil, errors.New("the tasks have no place to meet; pass --master-addr")
-	case m.Task == 0:
-		return gather(m)
+	case r.Task < 0 || r.Task >= r.Tasks || r.Tasks > maxTasks:
+		return nil, fmt.Errorf("there is no task %d in a job of %d", r.Task, r.Tasks)
+	case r.Tasks == 1:
+		return newLink(r, "", nil), nil
+	case r.Host == "" || len(r.Ports) == 0:
+		return nil, errors.New("the tasks have no address to connect to; pass --master-addr")
+	case r.Task == 0:
+		return joinAsLeader(r)
 	}
-	return attend(m)
+	return joinAsWorker(r)
 }
 
 // name returns "task 3 (n2)", or as much of it as is known.
-func (m Rendezvous) name(task int) string {
-	if task < len(m.Names) && m.Names[task] != "" {
-		return fmt.Sprintf("task %d (%s)", task, m.Names[task])
+func (r Rendezvous) name(task int) string {
+	if task < len(r.Names) && r.Names[task] != "" {
+		return fmt.Sprintf("task %d (%s)", task, r.Names[task])
 	}
 	return fmt.Sprintf("task %d", task)
 }

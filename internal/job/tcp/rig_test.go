@@ -99,7 +99,7 @@ func dial(t *testing.T, m Rendezvous) *net.TCPConn {
 func admit(t *testing.T, m Rendezvous) *net.TCPConn {
 	t.Helper()
 	conn := dial(t, m)
-	_, err := introduce(conn, m, m.first())
+	_, err := workerHandshake(conn, m, m.first())
 	check(t, err)
 	return conn
 }

@@ -9,13 +9,13 @@ import (
 	"strings"
 )
 
-// placeInSlurmStep fills in the job and its hosts from what srun sets.
-func (m *Rendezvous) placeInSlurmStep() error {
+// readSlurmStep fills in the job and its hosts from what srun sets.
+func (r *Rendezvous) readSlurmStep() error {
 	job, step := os.Getenv("SLURM_JOB_ID"), os.Getenv("SLURM_STEP_ID")
 	if job == "" || step == "" {
 		return errors.New("srun set no SLURM_JOB_ID or SLURM_STEP_ID; pass --master-addr with the name of task 0's node")
 	}
-	m.Job = fmt.Sprintf("slurm %s %s.%s", os.Getenv("SLURM_CLUSTER_NAME"), job, step)
+	r.Job = fmt.Sprintf("slurm %s %s.%s", os.Getenv("SLURM_CLUSTER_NAME"), job, step)
 
 	list := os.Getenv("SLURM_STEP_NODELIST")
 	nodes, err := expandHostlist(list)
@@ -23,21 +23,21 @@ func (m *Rendezvous) placeInSlurmStep() error {
 		return fmt.Errorf("SLURM_STEP_NODELIST is %.80q: %w; pass --master-addr with the name of task 0's node", list, err)
 	}
 	distribution := os.Getenv("SLURM_DISTRIBUTION")
-	m.Names = hostsByTask(nodes, os.Getenv("SLURM_STEP_TASKS_PER_NODE"), distribution, m.Tasks)
-	if !agreesWithThisNode(m.Names, nodes) {
-		m.Names = nil
+	r.Names = hostsByTask(nodes, os.Getenv("SLURM_STEP_TASKS_PER_NODE"), distribution, r.Tasks)
+	if !agreesWithThisNode(r.Names, nodes) {
+		r.Names = nil
 	}
 	switch {
 	case len(nodes) == 1:
-		m.Host = loopback
+		r.Host = loopback
 	case strings.HasPrefix(distribution, "arbitrary"):
 		// Slurm sorts the list, and tells only task 0's own node that it has task 0.
-		m.Host, m.otherHosts = nodes[0], nodes[1:]
+		r.Host, r.otherHosts = nodes[0], nodes[1:]
 		if node, tasks := thisNode(nodes); slices.Contains(tasks, 0) {
-			m.Host, m.otherHosts = node, nil
+			r.Host, r.otherHosts = node, nil
 		}
 	default:
-		m.Host = nodes[0]
+		r.Host = nodes[0]
 	}
 	return nil
 }

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A knell is a robust futex, which the kernel rings as a rank begins to die. The
+// A deathNotifier is a robust futex, which the kernel wakes as a rank begins to exit. The
 // rank can be reaped only once its memory and its GPU context are torn down,
 // which takes far longer than its peers should wait.
-type knell struct {
+type deathNotifier struct {
 	list, offset, pending uintptr // the kernel's robust_list_head
 	word                  atomic.Uint32
 }
@@ -29,32 +29,32 @@ const (
 
 // arm takes a thread of its own, since libc keeps such a list for the others.
 // Should the kernel refuse, the death still shows when the rank is reaped.
-func (k *knell) arm() {
+func (n *deathNotifier) arm() {
 	armed := make(chan struct{})
 	go func() {
 		runtime.LockOSThread()
-		k.list, k.pending = uintptr(unsafe.Pointer(k)), uintptr(unsafe.Pointer(&k.word))
-		k.word.Store(uint32(unix.Gettid()) | futexWaiters)
-		_, _, _ = unix.Syscall(unix.SYS_SET_ROBUST_LIST, k.list, unsafe.Offsetof(k.word), 0)
+		n.list, n.pending = uintptr(unsafe.Pointer(n)), uintptr(unsafe.Pointer(&n.word))
+		n.word.Store(uint32(unix.Gettid()) | futexWaiters)
+		_, _, _ = unix.Syscall(unix.SYS_SET_ROBUST_LIST, n.list, unsafe.Offsetof(n.word), 0)
 		close(armed)
 		select {}
 	}()
 	<-armed
 }
 
-func (k *knell) futex(operation uintptr, value uint32) {
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&k.word)), operation, uintptr(value), 0, 0, 0)
+func (n *deathNotifier) futex(operation uintptr, value uint32) {
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&n.word)), operation, uintptr(value), 0, 0, 0)
 }
 
-// listen calls died with the manner of a process's death, if it learns that
+// listen calls died with a process's wait status, if it learns that
 // before stop is called.
-func (k *knell) listen(pid int, died func(syscall.WaitStatus)) (stop func()) {
+func (n *deathNotifier) listen(pid int, died func(syscall.WaitStatus)) (stop func()) {
 	var stopped atomic.Bool
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for word := k.word.Load(); word&futexOwnerDied == 0; word = k.word.Load() {
-			k.futex(futexWait, word)
+		for word := n.word.Load(); word&futexOwnerDied == 0; word = n.word.Load() {
+			n.futex(futexWait, word)
 		}
 		for ; !stopped.Load(); time.Sleep(time.Millisecond) {
 			if status := dyingStatus(pid); status != 0 {
@@ -68,8 +68,8 @@ func (k *knell) listen(pid int, died func(syscall.WaitStatus)) (stop func()) {
 		case <-done: // and the page may be gone
 		default:
 			stopped.Store(true)
-			k.word.Store(futexOwnerDied)
-			k.futex(futexWake, 1)
+			n.word.Store(futexOwnerDied)
+			n.futex(futexWake, 1)
 			<-done
 		}
 	}

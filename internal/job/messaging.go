@@ -58,30 +58,30 @@ func (s *session) receive() (message, bool) {
 }
 
 func (s *session) deliver(m message) {
-	if m.Casualty != nil {
-		s.board.post(m.Casualty.Loss)
+	if m.LossReport != nil {
+		s.lossList.add(m.LossReport.Loss)
 	}
 	switch {
 	case m.Reply != nil:
 		s.onReply(m.Reply)
-	case m.Ending != nil:
-		s.ending = m.Ending
+	case m.End != nil:
+		s.end = m.End
 	case s.leader != nil:
 		s.leader.onMessage(m)
 	}
-	s.watch.heardLeader, s.watch.leaderBegun = s.watch.now, true
+	s.monitor.heardLeader, s.monitor.leaderBegun = s.monitor.now, true
 }
 
-// flush moves this task's messages along before it turns to something else. It
-// soon gives up: a stopped task would never take them, and this one sends no
-// beats meanwhile, so it would be taken for the silent one.
+// flush sends this task's queued messages before it turns to something else. It
+// soon gives up, because a stopped task would never take them. This one sends no
+// heartbeats meanwhile, so it would be blamed in the other's place.
 func (s *session) flush() {
 	deadline := time.Now().Add(min(s.timeout/8, time.Second))
 	for s.link != nil && s.link.Busy() && time.Now().Before(deadline) {
-		if s.ending != nil && s.ending.Broken {
+		if s.end != nil && s.end.Broken {
 			return // some may never be taken
 		}
-		if m, ok := s.receive(); ok && s.ending == nil {
+		if m, ok := s.receive(); ok && s.end == nil {
 			s.deliver(m)
 		}
 		s.members[0].waits.Add(1)
@@ -89,19 +89,19 @@ func (s *session) flush() {
 	}
 }
 
-// loseTask gives up on another task. If that is task 0, task 1 speaks for the
-// job in its place, and the rest only if the job outlives that.
+// loseTask gives up on another task. If that is task 0, task 1 reports for the
+// job in its place. The rest report only if the launcher has not ended them by then.
 func (s *session) loseTask(task int, text string) {
 	switch {
-	case s.ending != nil:
+	case s.end != nil:
 	case s.leader != nil:
 		s.leader.lose(task, text)
 	default:
 		s.reporter = 1
-		s.ending = &ending{Error: s.errorOf(fault{Cause: lost, Ranks: s.ranksOf(0), Text: text}), Broken: true}
+		s.end = &sessionEnd{Error: s.errorOf(fault{Cause: lost, Ranks: s.ranksOf(0), Text: text}), Broken: true}
 		if !s.Reports() {
 			time.Sleep(reportAllowance)
-			complain("%s", s.ending.Error)
+			printError("%s", s.end.Error)
 		}
 	}
 }

@@ -104,9 +104,10 @@ start_guest() {
 	rm -f "n$node".*
 	mkfifo "n$node.in"
 	touch "n$node".{out,log}
+	# With norandmaps libraries keep their addresses, so QEMU translates each only once.
 	setpriv --pdeathsig KILL qemu-system-x86_64 "${options[@]}" -m 768 -nodefaults -display none -no-reboot \
 		-serial "file:n$node.log" -monitor "pipe:n$node" -kernel "$unpacked/vmlinuz" -initrd initrd \
-		-append "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests NODE=$node" \
+		-append "console=ttyS0 quiet panic=-1 mitigations=off norandmaps no_timer_check cryptomgr.notests NODE=$node" \
 		-virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap \
 		-virtfs local,path=/tmp,mount_tag=tmp,security_model=none,multidevs=remap </dev/null >"n$node.err" 2>&1 &
 	guests+=($!)

@@ -55,10 +55,11 @@ type check struct {
 
 // suites are the lists of checks that one launch can run.
 var suites = map[string][]check{
-	"small":                slices.Concat(roundChecks, orderChecks, lifeChecks, stepChecks()),
+	"small":                slices.Concat(roundChecks, orderChecks, lifeChecks, stepChecks(enginetest.TrafficCases)),
+	"every format":         slices.Concat(roundChecks, orderChecks, lifeChecks, stepChecks(enginetest.Cases)),
 	"resident":             residentChecks(enginetest.Cases, false),
 	"resident from graphs": residentChecks(enginetest.Cases, true),
-	"resident, one case":   residentChecks(enginetest.Cases[1:2], false),
+	"resident, one case":   residentChecks(enginetest.TrafficCases[:1], false),
 	"large":                {{"offsets past 4 GiB and a message over 2 GiB", checkLarge}},
 }
 
@@ -76,13 +77,19 @@ func TestConformance(t *testing.T) {
 		if d.env != nil {
 			testenv.Slow(t)
 		}
-		d.conform(t, "alone", setup{Suite: "small", NodeOf: []int{0}})
+		d.conform(t, "alone", setup{Suite: "every format", NodeOf: []int{0}})
 		for _, line := range backends.Transports {
 			d.conform(t, line.Name, over(line, "small", 3))
-			if !line.Local {
-				// Two ranks use both transports, and one has no peer on its node.
-				d.conform(t, local+"+"+line.Name, setup{Suite: "small", Paths: backends.Paths{Inside: local, Between: line.Name}, NodeOf: []int{0, 1, 0}})
+			if line.Local {
+				continue
 			}
+			// Two ranks use both transports, and one has no peer on its node.
+			mixed := setup{Suite: "small", Paths: backends.Paths{Inside: local, Between: line.Name}, NodeOf: []int{0, 1, 0}}
+			if line.Name == backends.NIXL {
+				// Every format goes once through mapped memory and once through a transport that copies.
+				mixed.Suite = "every format"
+			}
+			d.conform(t, local+"+"+line.Name, mixed)
 		}
 	})
 }
@@ -140,10 +147,14 @@ func (d testDevice) conform(t *testing.T, name string, s setup) {
 			launch(t, testenv.PrivateNetwork(), d.settings(t, s.Paths), s)
 			return
 		}
-		// Debian's two. The binding's own tests cover the other ABIs.
+		// Debian's two take the plainest setup, and one of them the others.
+		// The binding's own tests cover the other ABIs.
 		installations := testenv.MPIs()[:2]
-		if s.Suite == "large" {
+		switch {
+		case s.Suite == "large":
 			installations = installations[:1]
+		case s.Paths.Between != "" || d.env != nil:
+			installations = installations[1:] // MPICH starts sooner
 		}
 		for _, m := range installations {
 			t.Run(m.Name, func(t *testing.T) { launch(t, m.Argv(t, len(s.NodeOf)), d.settings(t, s.Paths), s) })

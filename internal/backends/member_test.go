@@ -2,7 +2,9 @@ package backends_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"testing"
 
@@ -82,11 +84,12 @@ func (m *member) allocatesNothing(steps int, step func() error) (err error) {
 
 // noise returns bytes that follow from their keys, and differ for other keys.
 func noise(size int64, keys ...int) []byte {
-	var seed [32]byte
-	copy(seed[:], fmt.Sprint(keys))
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8(seed).Read(data)
-	return data
+	random := rand.NewPCG(uint64(crc32.ChecksumIEEE(fmt.Append(nil, keys))), 0)
+	data := make([]byte, 0, size+8)
+	for int64(len(data)) < size {
+		data = binary.LittleEndian.AppendUint64(data, random.Uint64())
+	}
+	return data[:size]
 }
 
 func inOrder(steps ...func() error) error {

@@ -9,9 +9,9 @@ import (
 	"epbench/internal/transport"
 )
 
-// stepChecks take the built-in engine through the engines' conformance suite, over the setup's transports.
-func stepChecks() (checks []check) {
-	for _, c := range enginetest.Cases {
+// stepChecks take the built-in engine through cases of the engines' conformance suite, over the setup's transports.
+func stepChecks(cases []enginetest.Case) (checks []check) {
+	for _, c := range cases {
 		for _, protocol := range []engine.Protocol{engine.LL, engine.HT} {
 			checks = append(checks, check{fmt.Sprintf("dispatch and combine, %s: %s", protocol, c.Name), func(m *member) error {
 				return c.Run(builtin.Open, m.engineEnv(), protocol)

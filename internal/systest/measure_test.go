@@ -31,7 +31,7 @@ func TestHeadlineUnderEveryMPI(t *testing.T) {
 				testenv.Slow(t)
 			}
 			flags := headline + " --transport=auto,mpi"
-			if testing.Short() {
+			if testing.Short() || m != openMPI {
 				flags += " " + brief
 			}
 			records := mpirun(t, m, 2).measure(t, flags)
@@ -80,8 +80,13 @@ func TestEveryCombination(t *testing.T) {
 }
 
 func testCombinations(t *testing.T, sync, cache, verify string) {
-	records := mpirun(t, mpich, 2).measure(t, small, "--warmup=1 --iters=2",
-		"--mode=dispatch,combine,e2e --dtype=fp8,fp8-pow2,bf16 --transport=shm,mpi --sync", sync, "--cache", cache, "--verify", verify)
+	dtypes := []string{"fp8", "fp8-pow2", "bf16"}
+	if cache == "cold" {
+		// Evicting the cache is slow, so each way of verifying takes one of the dtypes.
+		dtypes = []string{map[string]string{"ends": "fp8", "each": "fp8-pow2", "off": "bf16"}[verify]}
+	}
+	records := mpirun(t, mpich, 2).measure(t, small, "--warmup=1 --iters=2 --mode=dispatch,combine,e2e --transport=shm,mpi",
+		"--dtype", strings.Join(dtypes, ","), "--sync", sync, "--cache", cache, "--verify", verify)
 	if cache == "cold" || verify == "each" {
 		sync = "barrier" // or a peer's untimed work would be timed
 	}
@@ -91,8 +96,8 @@ func testCombinations(t *testing.T, sync, cache, verify string) {
 		equal(t, "sync, cache and verify", [3]string{r.Config.Sync, r.Config.Cache, r.Config.Verify}, [3]string{sync, cache, verify})
 		checkFigures(t, r)
 	}
-	equal(t, "records", len(records), 18)
-	equal(t, "distinct cases", len(seen), 18)
+	equal(t, "records", len(records), 6*len(dtypes))
+	equal(t, "distinct cases", len(seen), 6*len(dtypes))
 }
 
 func TestSeveralRanksATask(t *testing.T) {

@@ -15,7 +15,9 @@ import (
 const (
 	allGuests = "n0,n1,n2,n3"
 	// Guests are slow, and slower still when their ranks spin.
-	forGuests     = "--num-processes=1 --tokens=16 --hidden=512 --warmup=1 --iters=3 --rounds=1 --timeout=120"
+	forGuestsWithDiagnosis = "--num-processes=1 --tokens=16 --hidden=512 --warmup=1 --iters=3 --rounds=1 --timeout=120"
+	// The diagnosis takes longer than the rest of a run, so only one test has it.
+	forGuests     = forGuestsWithDiagnosis + " --no-diagnosis"
 	guestPatience = 10 * time.Minute
 )
 
@@ -31,7 +33,7 @@ func TestRigRunsOverTheRing(t *testing.T) {
 		ip route add 10.100.2.0/24 via 10.100.1.2`)
 	// The plan's paths, with the domains in the other order.
 	const maps = "B12X_ROCE_PEER_HCA_MAPS=1=2/0,2=3/0,3=3/1;0=3/1,2=2/0,3=3/0;0=2/1,1=3/1,3=2/0;0=2/0,1=2/1,2=3/1"
-	records := inGuests(rig.MPIRun(allGuests)).behind("env", maps).measure(t, forGuests, "--mode=e2e,control --require=rdma")
+	records := inGuests(rig.MPIRun(allGuests)).behind("env", maps).measure(t, forGuestsWithDiagnosis, "--mode=e2e,control --require=rdma")
 	r, control := records[0], records[1]
 
 	equal(t, "the way", r.Config.Transport+" on a "+r.Config.Fabric, "verbs on a ring")
@@ -88,6 +90,7 @@ func TestRigDoesNotTakeTCPForRDMA(t *testing.T) {
 
 // These packages' tests need a device, and skip themselves outside a guest.
 func TestRigPassesThePackagesTests(t *testing.T) {
+	t.Parallel() // it keeps only one guest busy
 	rig := testenv.RoCERig(t)
 	for _, c := range []struct{ pkg, tests string }{
 		{"verbs", "Send|Queue"}, {"transport/verbs", "DeviceMemory|OnASwitch"}, {"backends", "^TestConformance$/cpu/^verbs$"},

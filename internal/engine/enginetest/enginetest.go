@@ -24,13 +24,20 @@ type Case struct {
 }
 
 // Cases are the shapes that break exchanges.
-var Cases = []Case{
+var Cases = slices.Concat(formatCases, TrafficCases)
+
+// formatCases exercise the kernels of each payload format, which no transport affects.
+var formatCases = []Case{
 	{"fp8", device.FP8, []int{24}, 7168, 4, 12, 0},
-	{"fp8-pow2, odd hidden, uneven tokens and experts", device.FP8Pow2, []int{9, 1, 30}, 1153, 3, 8, 0.3},
-	{"bf16, odd hidden", device.BF16, []int{5, 6, 7}, 129, 7, 7, 0.1},
 	{"mxfp8, a short last block", device.MXFP8, []int{6, 0, 3}, 1153, 3, 8, 0.1},
 	{"nvfp4, odd hidden", device.NVFP4, []int{4, 9, 1}, 2071, 3, 8, 0.1},
 	{"nvfp4, one channel", device.NVFP4, []int{3}, 1, 2, 5, 0},
+}
+
+// TrafficCases differ in who sends how much to whom.
+var TrafficCases = []Case{
+	{"fp8-pow2, odd hidden, uneven tokens and experts", device.FP8Pow2, []int{9, 1, 30}, 1153, 3, 8, 0.3},
+	{"bf16, odd hidden", device.BF16, []int{5, 6, 7}, 129, 7, 7, 0.1},
 	{"one token of one channel", device.FP8, []int{1, 0, 0}, 1, 2, 5, 0},
 	{"a rank with no tokens and one with no experts", device.FP8, []int{0, 8, 8}, 200, 1, 2, 0},
 	{"no tokens at all", device.BF16, []int{0}, 64, 2, 6, 0},

@@ -92,7 +92,7 @@ func TestAPackedAdapterThatRoundsConforms(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range enginetest.Cases[:3] {
+	for _, c := range slices.Concat(enginetest.Cases[:1], enginetest.TrafficCases[:2]) {
 		t.Run(c.Name, func(t *testing.T) { conform(t, library, c, engine.LL, engine.Env{}) })
 	}
 }

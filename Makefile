@@ -25,12 +25,13 @@ install: $(if $(and $(wildcard epbench),$(if $(shell command -v go),,none)),,epb
 run: epbench
 	./epbench
 
-# The system tests run alone, since they fill the cores and watch deadlines.
+# The system tests run alone, since they fill the cores and watch deadlines. They run
+# from their own folder, as only then does go test pass their progress lines on at once.
 test: epbench
 	scripts/test-deps.sh
 	go mod download
 	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep -v /systest)
-	scripts/offline.sh go test -count 1 -timeout 40m ./internal/systest
+	scripts/offline.sh go -C internal/systest test -count 1 -timeout 30m
 
 test-dist:
 	scripts/test-deps.sh

@@ -67,6 +67,7 @@ func (c command) start(t *testing.T, flags ...string) *job {
 	j.cmd.Stdout, j.cmd.Stderr = j.createLog("stdout"), cmp.Or(c.stderr, j.createLog("stderr"))
 	j.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(t, j.cmd.Start())
+	progress.add(t.Name())
 	go func() {
 		_ = j.cmd.Wait() // the state says more
 		close(j.done)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -36,6 +37,7 @@ func buildAndRun(m *testing.M) error {
 	if output, err := exec.Command("go", "build", "-o", binary, "epbench").CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
+	go progress.printEvery(30 * time.Second)
 	if m.Run() != 0 {
 		return errors.New("tests failed")
 	}

@@ -17,6 +17,8 @@ type Unstable struct {
 	// engine gives no evidence. Where several ranks caused stalls, Ranks has them all and Rank is the worst.
 	Rank  *int  `json:"rank"`
 	Ranks []int `json:"ranks,omitempty"`
+	// OnlyLongest, unless 0, says that Rank caused only so many of the longest stalls, and that the rest have no one cause.
+	OnlyLongest int `json:"only_longest,omitempty"`
 }
 
 // StallSentence describes the stalls, and is empty if the record has none.
@@ -31,20 +33,25 @@ func (r *Record) StallSentence() string {
 
 func (r *Record) stallCause() string {
 	const mostHosts = 4
-	switch u := r.Unstable; {
+	u := r.Unstable
+	switch {
 	case u.Rank == nil && r.Config.Engine != "":
-		return "this engine cannot tell which rank caused that"
+		return "this engine cannot tell which rank caused them"
 	case u.Rank == nil:
 		return "no rank stands out, so look for a cause in the network or one that all ranks share"
-	case u.Ranks == nil:
-		return fmt.Sprintf("rank %d (%s) caused that", *u.Rank, r.hostOfRank(*u.Rank))
-	default:
+	}
+	who := fmt.Sprintf("rank %d (%s)", *u.Rank, r.hostOfRank(*u.Rank))
+	if u.Ranks != nil {
 		var hosts []string
 		for _, rank := range u.Ranks {
 			hosts = lists.AppendNew(hosts, r.hostOfRank(rank))
 		}
-		return fmt.Sprintf("ranks %s (%s) caused that", ranges.Brief(u.Ranks), lists.JoinFew(hosts, ", ", mostHosts))
+		who = fmt.Sprintf("ranks %s (%s)", ranges.Brief(u.Ranks), lists.JoinFew(hosts, ", ", mostHosts))
 	}
+	if u.OnlyLongest > 0 {
+		return fmt.Sprintf("%s caused the longest %d", who, u.OnlyLongest)
+	}
+	return who + " caused them"
 }
 
 // hostOfRank allows for a stored record that lacks the rank.
@@ -81,8 +88,11 @@ func stallLines(r *Record) (lines []string) {
 }
 
 func spellMicros(micros float64) string {
-	if micros >= 1e4 {
+	switch {
+	case micros >= 1e4:
 		return fmt.Sprintf("%.1f ms", micros/1e3)
+	case micros < 1:
+		return fmt.Sprintf("%.3f us", micros)
 	}
 	return fmt.Sprintf("%.1f us", micros)
 }
@@ -90,7 +100,7 @@ func spellMicros(micros float64) string {
 // spellShare keeps a small share from reading as none.
 func spellShare(share float64) string {
 	if share < 0.01 {
-		return fmt.Sprintf("%.1g%%", 100*share)
+		return "under 1%"
 	}
 	return fmt.Sprintf("%.0f%%", 100*share)
 }

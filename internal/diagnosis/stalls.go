@@ -71,10 +71,12 @@ func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTota
 	least := leastExcesses(median)
 	var whole time.Duration
 	var timeIn byClass
+	var stepsIn [len(stallClasses)]int
 	for _, step := range steps {
 		whole += step
 		if class := slices.IndexFunc(least[:], func(excess time.Duration) bool { return step-median >= excess }); class >= 0 {
 			timeIn[class] += step
+			stepsIn[class]++
 		}
 	}
 	// A class counts only if it outweighs the longer ones, so that jitter does not swell the count of long stalls.
@@ -97,6 +99,13 @@ func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTota
 	}
 	u = &report.Unstable{Steps: len(stalled), Share: float64(stalledTime) / float64(whole)}
 	culprits := pausedRanks(pauses, shortest, stalledTime)
+	// A mass of short stalls with no one cause must not hide a rank that froze.
+	if len(culprits) == 0 && stepsIn[0] > 0 {
+		culprits = pausedRanks(pauses, 0, timeIn[0])
+		if len(culprits) > 0 {
+			u.OnlyLongest = stepsIn[0]
+		}
+	}
 	if len(culprits) > 0 {
 		u.Rank = new(culprits[0])
 	}

@@ -56,6 +56,8 @@ func (r *madeUpRun) verdict() string {
 		return fmt.Sprint(u.Steps, " steps, but positions for ", len(stalled))
 	case u.Rank == nil:
 		return fmt.Sprintf("%d steps, %.2f, nobody", u.Steps, u.Share)
+	case u.OnlyLongest > 0:
+		return fmt.Sprintf("%d steps, %.2f, rank %d for %d", u.Steps, u.Share, *u.Rank, u.OnlyLongest)
 	}
 	return fmt.Sprintf("%d steps, %.2f, rank %d of %v", u.Steps, u.Share, *u.Rank, u.Ranks)
 }
@@ -78,6 +80,7 @@ func TestStalls(t *testing.T) {
 		{"short stalls beside long ones", newRun(4, 1000, 10*us).stall(5*ms, 3, 10, 0).stall(300*ms, 199, 200, 2), "5 steps, 0.75, rank 2 of []"},
 		{"time slices that two ranks lose by chance", newRun(2, 900, 5*us).stall(4*ms, 0, 150, 0).stall(4*ms, 1, 450, 1), "8 steps, 0.88, nobody"},
 		{"frozen while waiting", newRun(4, 1000, ms).stall(300*ms, 10, 500, 2).stall(300*ms, 11, 500), "4 steps, 0.55, rank 2 of []"},
+		{"a freeze on a busy machine", newRun(2, 4000, 5*us).stall(4*ms, 0, 4, 0, 1).stall(300*ms, 1, 2000, 1), "1002 steps, 1.00, rank 1 for 2"},
 		{"two culprits", newRun(4, 1000, ms).stall(200*ms, 10, 500, 1).stall(300*ms, 20, 500, 3), "4 steps, 0.50, rank 3 of [1 3]"},
 		{"one of two nodes frozen", newRun(4, 1000, ms).stall(500*ms, 10, 500, 2, 3), "2 steps, 0.50, rank 2 of [2 3]"},
 		{"the whole job frozen", newRun(4, 1000, ms).stall(500*ms, 10, 500, 0, 1, 2, 3), "2 steps, 0.50, nobody"},

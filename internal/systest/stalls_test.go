@@ -29,7 +29,7 @@ func TestARankThatStallsIsNamed(t *testing.T) {
 			table, r := mpirun(t, mpich, nodes).onHosts(t, hosts...).tableAndRecord(t, small,
 				fmt.Sprintf("--transport=mpi --iters=200 --no-diagnosis --inject=stall:%d:3s:200", culprit))
 			wantStalls(t, r, 1, culprit)
-			matches(t, table, fmt.Sprintf(`(?m)^# +unstable: \d+ of 200 steps stalled.*rank %d \(n%[1]d\) caused that`, culprit))
+			matches(t, table, fmt.Sprintf(`(?m)^# +unstable: \d+ of 200 steps stalled.*rank %d \(n%[1]d\) caused the`, culprit))
 			for _, rank := range r.Ranks {
 				if rank.MaxMicros < 1.5e6 || rank.P99Micros > rank.MaxMicros/2 || rank.P99Micros < rank.P50Micros {
 					t.Errorf("rank %d has a p99 of %g us and a maximum of %g", rank.Rank, rank.P99Micros, rank.MaxMicros)
@@ -43,8 +43,8 @@ func TestARankThatStallsIsNamed(t *testing.T) {
 func TestARankThatIsFrozenWhileItWaitsIsNamed(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	j := alone.start(t, small, "--num-processes=3 --warmup=1 --iters=20 --verify=off --no-diagnosis --inject=delay:0:50ms --inject=delay:2:1ms")
-	// The timed steps need a second in which the rank runs, so a freeze is sure to fall among them.
+	j := alone.start(t, small, "--num-processes=3 --warmup=1 --iters=30 --verify=off --no-diagnosis --inject=delay:0:50ms --inject=delay:2:1ms")
+	// The timed steps need 1.5 s in which the rank runs, so a freeze is sure to fall among them.
 	j.until("the record", func() bool {
 		time.Sleep(600 * time.Millisecond)
 		for _, p := range j.processes() {
@@ -118,7 +118,7 @@ func TestLimit(t *testing.T) {
 		// Node b sends 260 rows, and node a receives them through the one NIC that its ranks share.
 		table, r := twoNodes.tableAndRecord(t, shape, brief, threeNICs(t), "--transport=mpi --nic=zeta")
 		near(t, "the limit", r.Limit.StepMicros, 260*2*rowBytes/50e3, 1e-9)
-		matches(t, table, `(?m)^# +limit: at the 50 GB/s of NICs shared by 2 ranks, rank \d \(\w\) needs 20\.8 us, \S+% of the median step`)
+		matches(t, table, `(?m)^# +limit: at the 50 GB/s of NICs shared by 2 ranks, rank \d \(\w\) needs 20\.8 us, .*% of the median step`)
 		r = only(t, twoNodes.measure(t, shape, brief, threeNICs(t), "--transport=mpi --nic=zeta,alpha --mode=dispatch"))
 		wantLimit(t, r, report.LimitNIC, 200*rowBytes, 50)
 	})

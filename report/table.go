@@ -69,26 +69,28 @@ func (t *Table) Write(r *Record) error {
 	if r.Status != StatusFailed || t.rows == 0 {
 		setUp = slices.Concat(t.newFacts(t.summaryLines(r)), t.newFacts(t.detailLines(r)), t.newPlacement(r))
 	}
+	// Only the first line on suspects goes above the row, so that many cannot push it out of sight.
 	suspects := suspectLines(r)
+	headline := suspects[:min(len(suspects), 1)]
 	if t.rows == 0 {
 		t.resultWidth = t.widestResult(r)
-		if t.belongsInHeader(len(setUp) + len(suspects)) {
+		if t.belongsInHeader(len(setUp) + len(headline)) {
 			above, setUp = append(above, setUp...), nil
 		}
 	}
 
 	var out strings.Builder
 	titles, row := t.layOut(r)
-	if t.rows > 0 && (titles != t.titles || suspects != nil) {
+	if t.rows > 0 && (titles != t.titles || len(headline) > 0) {
 		out.WriteString("#\n")
 	}
-	out.WriteString(comment(append(above, suspects...)...))
+	out.WriteString(comment(append(above, headline...)...))
 	if titles != t.titles {
 		t.titles = titles
 		out.WriteString(titles)
 	}
 	out.WriteString(row)
-	out.WriteString(comment(slices.Concat(resultLines(r), t.newNotes(noteLines(r)), setUp)...))
+	out.WriteString(comment(slices.Concat(suspects[len(headline):], resultLines(r), t.newNotes(noteLines(r)), setUp)...))
 	t.rows++
 	_, err := io.WriteString(t.w, out.String())
 	return err

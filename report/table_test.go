@@ -142,6 +142,7 @@ func TestTheRowComesByLineTwelveAndNothingIsLost(t *testing.T) {
 	}
 	r.System.Libraries = map[string]Library{"nixl": {}, "cuda": {}}
 	r.Suspects = []Suspect{{Kind: SuspectNode, Host: "n2", Reason: "n2 is slow"}}
+	r.Inconclusive = []string{"too much noise"}
 	if err := table.Write(r); err != nil {
 		t.Fatal(err)
 	}
@@ -149,7 +150,7 @@ func TestTheRowComesByLineTwelveAndNothingIsLost(t *testing.T) {
 	if strings.Count(above, "\n")+2 > 12 || !strings.Contains(above, "n2 is slow") {
 		t.Errorf("got\n%s", &out)
 	}
-	wantCounts(t, out.String(), map[string]int{"# epbench ": 1, "# degraded": 1, "# warning": 3, " library: ": 2, "#   rank": 2})
+	wantCounts(t, out.String(), map[string]int{"# epbench ": 1, "# degraded": 1, "too much noise": 1, "# warning": 3, " library: ": 2, "#   rank": 2})
 }
 
 func TestHeaderStaysShortAndInComments(t *testing.T) {

@@ -27,29 +27,27 @@ type progress struct {
 	delay time.Duration
 	// inTask says that this process takes the timed steps of the current case, so a line would fall inside their clock.
 	inTask bool
-	// pending is the part of the first case's header that has not been printed. It precedes the first line of progress.
-	pending   string
-	announced bool
-	warned    bool
+	// pending is the part of the current case's header that has not been printed. It is printed if the case turns out long.
+	pending string
+	// announced says that a case has started, wroteHeader that pending was printed, and warned that an urgent warning was.
+	announced, wroteHeader, warned bool
 }
 
 // Announce prints the table's header before the first case runs. The other formats keep
-// standard output for records, so their header goes to standard error if the case turns out long.
+// standard output for records, so their header goes to standard error if a case turns out long.
 func (o *output) Announce(start bench.Start) {
 	p := &o.progress
 	p.inTask = start.InTask
+	p.pending = ""
 	start.Planned.Labels = o.labels
-	switch {
-	case p.announced && o.format == formatTable: // The first row came with all of its warnings.
-		p.pending = ""
-	case p.announced:
-	case o.format == formatTable:
+	if o.format == formatTable && !p.announced {
 		var err error
 		p.pending, err = o.table.Begin(start.Planned)
 		o.unwritten = cmp.Or(err, o.unwritten)
 		// An urgent warning is one of the reasons for a degraded result, which lead the header's warnings.
 		p.warned = start.Urgent != "" && !strings.Contains(p.pending, "# degraded: ")
-	default:
+	}
+	if o.format != formatTable && !p.wroteHeader {
 		var header strings.Builder
 		deferred, _ := report.NewTable(&header).Begin(start.Planned) // A Builder cannot fail.
 		p.pending = header.String() + deferred
@@ -61,23 +59,40 @@ func (o *output) Announce(start bench.Start) {
 	}
 }
 
+func (p *progress) takePending() string {
+	text := p.pending
+	p.pending = ""
+	p.wroteHeader = true
+	return text
+}
+
 // Progress draws a bar if standard error is a terminal, and otherwise writes a line now and then.
 // The task calls update while it waits for its ranks, which only count their steps in shared memory.
 func (o *output) Progress(title string, steps int) (update func(uint64), done func()) {
 	p := &o.progress
 	switch {
-	case p.delay == 0:
+	case p.delay == 0 || p.inTask:
 		return nil, func() {}
 	case term.IsTerminal(int(os.Stderr.Fd())):
-		bar := progressbar.NewOptions(steps,
-			progressbar.OptionSetWriter(console.Stderr), progressbar.OptionSetDescription(title),
-			progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionSetRenderBlankState(true))
-		// A failure to draw does not affect the measurement.
-		return func(taken uint64) { _ = bar.Set(int(taken)) }, func() { _ = bar.Clear() }
-	case p.inTask:
-		return nil, func() {}
+		return p.bar(title, steps)
 	}
 	return p.lines(console.Stderr, time.Now, title, steps), func() {}
+}
+
+// bar ignores failures to draw, which do not affect the measurement.
+func (p *progress) bar(title string, steps int) (update func(uint64), done func()) {
+	began := time.Now()
+	bar := progressbar.NewOptions(steps,
+		progressbar.OptionSetWriter(console.Stderr), progressbar.OptionSetDescription(title),
+		progressbar.OptionShowCount(), progressbar.OptionSetWidth(30), progressbar.OptionSetRenderBlankState(true))
+	done = func() { _ = bar.Clear() }
+	return func(taken uint64) {
+		if p.pending != "" && time.Since(began) >= p.delay {
+			done()
+			fmt.Fprint(console.Stderr, p.takePending())
+		}
+		_ = bar.Set(int(taken))
+	}, done
 }
 
 // lines returns a function that writes a line of progress if one is due. The gaps grow, to keep a long job's log short.
@@ -89,8 +104,7 @@ func (p *progress) lines(log io.Writer, now func() time.Time, title string, step
 			return
 		}
 		due = elapsed + min(elapsed, longestGap*p.delay)
-		fmt.Fprintf(log, "%s# %s: %s, %v so far\n", p.pending, title, describeSteps(int(taken), steps), elapsed.Round(time.Second))
-		p.pending = ""
+		fmt.Fprintf(log, "%s# %s: %s, %v so far\n", p.takePending(), title, describeSteps(int(taken), steps), elapsed.Round(time.Second))
 	}
 }
 

@@ -98,7 +98,7 @@ func (p *program) app() *cli.App {
 		Usage:     "measure the expert-parallel dispatch and combine of mixture-of-experts models",
 		UsageText: "[mpirun ... | srun ...] epbench [flags]\nepbench COMMAND [flags]",
 		Description: "Flags marked * take a comma list or a range, such as 1,8 or 1..4Kx2, and every combination is measured.\n" +
-			"In any whole number or size, K is 1024, M is 1024K and G is 1024M.\n" +
+			"In a count or a size, K is 1024, M is 1024K and G is 1024M.\n" +
 			"Every flag can also be set as EPBENCH_<FLAG>, such as EPBENCH_NUM_PROCESSES.\n" +
 			fmt.Sprintf("A job has at most %d ranks, and a run at most %d cases.", config.MaxRanks, config.MaxCases),
 		Version:                   version.Number,

@@ -63,8 +63,6 @@ func appendRange(values []string, text string) ([]string, error) {
 
 // rangeNumber is small enough that a product of two cannot overflow.
 func rangeNumber(text string) (int64, error) {
-	if text == "0" {
-		return 0, nil
-	}
-	return byteSize(1 << 30)(text)
+	n, err := whole(0, 1<<30)(text)
+	return int64(n), err
 }

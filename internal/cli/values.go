@@ -43,13 +43,28 @@ func spell(words []string) string {
 	return strings.Join(words[:last], ", ") + " or " + words[last]
 }
 
+// number reads a whole number. K, M and G after it stand for powers of 1024, as in perftest and nccl-tests.
+func number(value string) (n uint64, ok bool) {
+	digits := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(value)), "+")
+	shift := 0
+	for i, suffix := range []string{"K", "M", "G"} {
+		if rest, found := strings.CutSuffix(digits, suffix); found {
+			digits, shift = strings.TrimSpace(rest), 10*(i+1)
+			break
+		}
+	}
+	n, err := strconv.ParseUint(digits, 10, 64-shift)
+	return n << shift, err == nil
+}
+
+// whole is for limits that are not negative.
 func whole(least, most int) func(string) (int, error) {
 	return func(value string) (int, error) {
-		n, err := strconv.Atoi(strings.TrimSpace(value))
-		if err != nil || n < least || n > most {
+		n, ok := number(value)
+		if !ok || n < uint64(least) || n > uint64(most) {
 			return 0, fmt.Errorf("must be a whole number from %d to %d", least, most)
 		}
-		return n, nil
+		return int(n), nil
 	}
 }
 
@@ -70,7 +85,7 @@ func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	}
 }
 
-// deviceName drops port 1, which goes without saying.
+// deviceName drops port 1, which is the default.
 func deviceName(value string) (string, error) {
 	if name := strings.TrimSuffix(strings.TrimSpace(value), ":1"); name != "" {
 		return name, nil
@@ -95,8 +110,8 @@ func folder(value string) (string, error) {
 }
 
 func seed(value string) (uint64, error) {
-	n, err := strconv.ParseUint(strings.TrimSpace(value), 10, 64)
-	if err != nil {
+	n, ok := number(value)
+	if !ok {
 		return 0, errors.New("must be a whole number from 0 to 2^64-1")
 	}
 	return n, nil
@@ -166,22 +181,14 @@ func injection(value string) (i config.Injection, err error) {
 	return i, nil
 }
 
-// byteSize takes K, M and G for powers of 1024, as perftest and nccl-tests do.
+// byteSize is a number that may end in B or iB.
 func byteSize(most int64) func(string) (int64, error) {
 	return func(value string) (int64, error) {
-		digits := strings.ToUpper(strings.TrimSpace(value))
-		digits = strings.TrimSuffix(strings.TrimSuffix(digits, "IB"), "B")
-		unit := int64(1)
-		for i, suffix := range []string{"K", "M", "G"} {
-			if rest, found := strings.CutSuffix(digits, suffix); found {
-				digits, unit = rest, 1<<(10*(i+1))
-				break
-			}
-		}
-		n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
-		if err != nil || n < 1 || n > most/unit {
+		text := strings.ToUpper(strings.TrimSpace(value))
+		n, ok := number(strings.TrimSuffix(strings.TrimSuffix(text, "IB"), "B"))
+		if !ok || n < 1 || n > uint64(most) {
 			return 0, fmt.Errorf("must be a number of bytes from 1 to %dM, such as 8, 4K or 1M", most>>20)
 		}
-		return n * unit, nil
+		return int64(n), nil
 	}
 }

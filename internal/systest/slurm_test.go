@@ -67,7 +67,7 @@ func TestSrunGivesARankToEachGPU(t *testing.T) {
 			matches(t, table, fmt.Sprintf(`(?m)^# 16 ranks in %d tasks on 2 nodes, launcher slurm, joined over %s$`, test.tasks, test.joined))
 			matches(t, table, "inside a node: "+test.inside+"; between nodes: "+test.between)
 			equal(t, "the mark of hidden GPUs", strings.Contains(table, "# degraded: CUDA IPC cannot reach"), test.inside != ipc)
-			matches(t, table, ` verified,emulated,degraded `)
+			matches(t, table, `\A(#.*\n){0,11} +e2e .* verified,emulated,degraded `) // within the first 12 lines
 			matches(t, table, fmt.Sprintf(`# degraded: ranks outnumber cores .*--cpus-per-task=(%d|%d) `, 16/test.tasks, 32/test.tasks))
 			if test.between == "nixl" {
 				equal(t, "staged", r.System.Staged, "nixl")

@@ -241,7 +241,7 @@ func (s *stepper) progress(taken int) (more bool) {
 	}
 	// A masked rank hears none of the steps, and so cannot take them for signs of life.
 	if s.asked.Mask != nil {
-		s.group.Beat()
+		s.group.Heartbeat()
 	}
 	return s.betweenSteps == nil || s.betweenSteps(taken)
 }

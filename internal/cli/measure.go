@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"epbench/bench"
+	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/figures"
 	"epbench/internal/formats"
@@ -59,6 +60,7 @@ func (p *program) newMeasureRequest(c *cli.Context, cases []config.Case) (m *mea
 	}
 	for _, c := range cases {
 		m.timeout = max(m.timeout, c.Timeout)
+		m.joining.NeedsMPI = m.joining.NeedsMPI || c.Transport == backends.MPI
 		if c.Engine != cases[0].Engine && m.out.format == formatTable {
 			m.out.gridTo = p.stdout
 		}

@@ -93,9 +93,9 @@ func (r *Rank) Loading(load func() error) error {
 // peer. It is one addition, cheap enough for the timing loop.
 func (r *Rank) Stepped() { r.counters.steps.Add(1) }
 
-// Beat lets a task that is the rank show that it is alive, to the tasks that
+// Heartbeat lets a task that is the rank show that it is alive, to the tasks that
 // take no part in its steps.
-func (r *Rank) Beat() {
+func (r *Rank) Heartbeat() {
 	if r.heartbeat != nil {
 		r.heartbeat()
 	}

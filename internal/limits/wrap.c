@@ -1,6 +1,7 @@
 #include "wrap.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,15 +14,17 @@ void *__real_mmap(void *address, size_t size, int protection, int flags, int fd,
 
 static int quiet;
 
-// glibc passes the program's arguments to constructors, which run before Go's runtime starts.
-__attribute__((constructor)) static void read_arguments(int argc, char **argv) {
-	quiet = argc > 1 && strcmp(argv[1], LIMITS_QUIET_ARGUMENT) == 0;
-}
-
 static unsigned long long soft_limit(int resource) {
 	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
 	getrlimit(resource, &limit);
 	return limit.rlim_cur;
+}
+
+// glibc passes the program's arguments to constructors, which run before Go's runtime starts.
+__attribute__((constructor)) static void set_up(int argc, char **argv) {
+	quiet = argc > 1 && strcmp(argv[1], LIMITS_QUIET_ARGUMENT) == 0;
+	// malloc would reserve 64 MiB for each thread while it can, and leave too little for the rest.
+	if (soft_limit(RLIMIT_AS) < 4ULL << 30) mallopt(M_ARENA_MAX, 1);
 }
 
 int limits_has_address_limit(void) { return soft_limit(RLIMIT_AS) != RLIM_INFINITY; }

@@ -15,8 +15,8 @@ func raiseUntilItRuns(t *testing.T, c command, option string, from, step int) (l
 	t.Helper()
 	const mostRuns = 40
 	for limit := from; limit < from+mostRuns*step; limit += step {
-		// Go's threads and glibc's arenas would otherwise grow with the machine's cores.
-		j := c.behind("env", "GOMAXPROCS=2", "MALLOC_ARENA_MAX=1", "prlimit", fmt.Sprint(option, "=", limit)).run(t, small, brief, "--device=cpu")
+		// Go's threads would otherwise grow with the machine's cores.
+		j := c.behind("env", "GOMAXPROCS=2", "prlimit", fmt.Sprint(option, "=", limit)).run(t, small, brief, "--device=cpu")
 		if j.exitCode() == 0 {
 			return lines
 		}

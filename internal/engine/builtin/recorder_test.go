@@ -56,7 +56,7 @@ func TestOnlyTheFrozenRankPauses(t *testing.T) {
 // BenchmarkRecorder gives the time of one-token steps with a Recorder over that without, for `make bench`.
 // The two take turns in the same ranks, and each batch is timed whole, so that work between steps counts too.
 func BenchmarkRecorder(b *testing.B) {
-	const pairs, steps = 400, 500
+	const pairs, steps = 2000, 50
 	shape := workload.Shape{Tokens: []int{1, 1}, Hidden: 7168, TopK: 8, Experts: 72}
 	var ratios, plainMicros []float64
 	_, err := rig{work: workload.Workload{Seed: 1, Shape: shape}, dtype: device.FP8, mapped: true}.run(b, func(r *testRank) error {

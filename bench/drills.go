@@ -13,16 +13,17 @@ import (
 	"epbench/report"
 )
 
-// drillMode is for the checks of selftest in which ranks judge what no measurement shows.
+// drillMode runs the checks of selftest that ranks make themselves, because no record would show the
+// fault.
 var drillMode = mode{
 	name: config.ModeDrill, hidden: true, measure: runDrill,
 	fill: func(*placement.Placement, *report.Record, results) error { return nil },
 }
 
 var drills = map[string]func(*stepper) error{
-	config.DrillBarrier:       (*stepper).holdBarriers,
+	config.DrillBarrier:       (*stepper).checkBarriers,
 	config.DrillMasks:         (*stepper).changeMasks,
-	config.DrillDisconnect:    (*stepper).disconnectAndLook,
+	config.DrillDisconnect:    (*stepper).checkDisconnect,
 	config.DrillLeftovers:     (*stepper).countLeftovers,
 	config.DrillDestroyAtOnce: (*stepper).destroyAtOnce,
 }
@@ -50,8 +51,8 @@ func (s *stepper) setUp() error {
 	return s.engine.Connect()
 }
 
-// holdBarriers has ranks come late to a barrier in turn, and then passes many barriers back to back.
-func (s *stepper) holdBarriers() error {
+// checkBarriers has ranks come late to a barrier in turn, and then passes many barriers back to back.
+func (s *stepper) checkBarriers() error {
 	const mostTurns, backToBack = 8, 200
 	if err := s.setUp(); err != nil {
 		return err
@@ -76,8 +77,8 @@ func (s *stepper) holdBarriers() error {
 	return s.tearDown()
 }
 
-// waitForLateRank starts its clock before a meeting that the late rank cannot have
-// left yet, so no two clocks are compared.
+// waitForLateRank starts its clock before a barrier that the late rank cannot have left yet, so no two
+// ranks' clocks are compared.
 func (s *stepper) waitForLateRank(late int) error {
 	lateness := min(25*time.Millisecond, s.asked.Timeout/4)
 	start := clock.Now()
@@ -92,7 +93,7 @@ func (s *stepper) waitForLateRank(late int) error {
 	}
 	// Two nodes' clocks may run at slightly different rates.
 	if waited := clock.Now() - start; waited < lateness*99/100 {
-		return fmt.Errorf("left a barrier after %v, before rank %d came, %v late", waited, late, lateness)
+		return fmt.Errorf("left a barrier after %v, before rank %d, which was %v late, had entered it", waited, late, lateness)
 	}
 	return nil
 }
@@ -133,15 +134,15 @@ func (s *stepper) stepWithMask(masker engine.Masker, mask []int) error {
 		return err
 	}
 	if !slices.Equal(found, mask) {
-		return fmt.Errorf("the masks of ranks %v were set, and those of %v were found", mask, found)
+		return fmt.Errorf("masked ranks %v, but the engine reports ranks %v as masked", mask, found)
 	}
 	if err := s.extraCheckedStep(); err != nil {
 		return err
 	}
-	// The checker takes the engine's word for who was masked, so the rows are also counted here.
+	// The checker trusts the engine's list of masked ranks, so the rows are also counted here.
 	others := slices.DeleteFunc(slices.Clone(all), func(rank int) bool { return slices.Contains(mask, rank) })
 	if got, want := s.times.Rows[s.routing], s.pool.RowsDue(s.routing, others); got != want {
-		return fmt.Errorf("with ranks %v masked, %d rows came, and the others sent %d", mask, got, want)
+		return fmt.Errorf("with ranks %v masked, %d rows arrived, but the other ranks sent %d", mask, got, want)
 	}
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 	"epbench/internal/host"
 )
 
-// disconnectAndLook shows that disconnecting drops the peers, and keeps what they sent.
-func (s *stepper) disconnectAndLook() error {
+// checkDisconnect shows that disconnecting drops the peers, and keeps what they sent.
+func (s *stepper) checkDisconnect() error {
 	if err := s.initialize(); err != nil {
 		return err
 	}
@@ -32,8 +32,8 @@ func (s *stepper) disconnectAndLook() error {
 	})
 }
 
-// oneLife creates the buffers, takes a checked step, and ends them in the given way.
-func (s *stepper) oneLife(end func() error) error {
+// createAndDestroy creates the buffers, takes a checked step, and ends them in the given way.
+func (s *stepper) createAndDestroy(end func() error) error {
 	if err := s.setUp(); err != nil {
 		return err
 	}
@@ -43,13 +43,13 @@ func (s *stepper) oneLife(end func() error) error {
 	return end()
 }
 
-// countLeftovers looks for what grows with every life of the buffers. Libraries
-// keep some things from the first, and may free others a little late.
+// countLeftovers looks for resources that grow each time the buffers are created and destroyed. Libraries
+// keep some from the first time, and may free others a little late.
 func (s *stepper) countLeftovers() error {
 	rounds := s.asked.Rounds
 	var first host.Resources
 	for life := range 1 + rounds {
-		if err := s.oneLife(s.tearDown); err != nil {
+		if err := s.createAndDestroy(s.tearDown); err != nil {
 			return err
 		}
 		if life == 0 {
@@ -85,7 +85,7 @@ func (s *stepper) destroyAtOnce() error {
 		end = s.tearDown
 	}
 	for range s.asked.Rounds {
-		if err := s.oneLife(end); err != nil {
+		if err := s.createAndDestroy(end); err != nil {
 			return err
 		}
 	}

@@ -24,17 +24,17 @@ func (m *member) surviveKills() error {
 	if err := m.takeKillStep(point); err != nil || s.asked.Verify == config.VerifyOff {
 		return err
 	}
-	// The checker takes the engine's word for who was masked, so the rows are also counted here.
+	// The checker trusts the engine's list of masked ranks, so the rows are also counted here.
 	got, want := s.times.Rows[s.routing], s.pool.RowsDue(s.routing, m.phase().Active)
 	if point == engine.BeforeDispatchSignal && got > want {
-		return fmt.Errorf("ranks %v died before announcing any rows, and yet %d came, where the others sent %d", m.phase().Killed, got, want)
+		return fmt.Errorf("ranks %v died before announcing any rows, but %d rows arrived where the other ranks sent %d", m.phase().Killed, got, want)
 	}
 	return s.checkLastTimedStep()
 }
 
-// takeKillStep compares no two clocks. A victim says how long after the last barrier
-// it died, and a survivor counts from its own entry into that barrier, which no
-// victim can have left by then. So the times err only on the long side.
+// takeKillStep times detection without comparing two ranks' clocks. A victim reports how long after the
+// last barrier it died. A survivor counts from its own entry into that barrier, which no victim can have
+// left by then. So the times can only be too long.
 func (m *member) takeKillStep(point engine.KillPoint) error {
 	// Pausing waits for a collection that is under way, so all ranks do it before any starts its clock.
 	defer threads.PauseCollector()()

@@ -37,7 +37,7 @@ func checkElastic(p *placement.Placement) (warnings []string, err error) {
 }
 
 // withSpares adds a low estimate of the spare buffers for peers that come back. Each
-// comeback over the network takes more than half of a peer's share again.
+// rejoin over the network takes more than half of a peer's share again.
 func withSpares(p *placement.Placement, rank int, flow workload.Flow, need engine.Footprint) engine.Footprint {
 	if p.UnmappedPicks(flow) == 0 {
 		return need
@@ -48,7 +48,7 @@ func withSpares(p *placement.Placement, rank int, flow workload.Flow, need engin
 			mapped := func(peer int) bool {
 				return p.Resolved.Paths.MapsInside() && p.Resolved.NodeOf[peer] == p.Resolved.NodeOf[rank]
 			}
-			most = max(most, len(slices.DeleteFunc(p.Asked.Plan.Comebacks(rank, phase), mapped)))
+			most = max(most, len(slices.DeleteFunc(p.Asked.Plan.Rejoins(rank, phase), mapped)))
 		}
 	}
 	need.OnDevice *= 1 + float64(most)/float64(2*len(p.Ranks))

@@ -12,10 +12,10 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/config"
-	"epbench/internal/job"
 	"epbench/internal/lists"
 	"epbench/internal/network"
 	"epbench/internal/placement"
+	"epbench/internal/ranges"
 	"epbench/internal/version"
 	"epbench/internal/workload"
 	"epbench/report"
@@ -39,7 +39,7 @@ func (m *measurement) newRecord() *report.Record {
 		Warnings: append(append([]string{}, p.Warnings...), m.mode.warnOfFlags(p)...),
 	}
 	for rank, place := range p.Ranks {
-		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.Node(rank).Name, GPU: place.GPU.UUID, CPUs: job.Ranges(place.CPUs)})
+		r.Ranks = append(r.Ranks, report.Rank{Rank: rank, Host: p.Node(rank).Name, GPU: place.GPU.UUID, CPUs: ranges.Spell(place.CPUs)})
 	}
 	return r
 }
@@ -206,7 +206,7 @@ func mergeWarnings(byRank [][]string) (merged []string) {
 	}
 	for _, text := range texts {
 		if len(ranks[text]) < len(byRank) {
-			text = fmt.Sprintf("rank %s: %s", job.Ranges(ranks[text]), text)
+			text = fmt.Sprintf("rank %s: %s", ranges.Spell(ranks[text]), text)
 		}
 		merged = append(merged, text)
 	}

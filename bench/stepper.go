@@ -60,7 +60,7 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 		OpenFabric: func() (*transport.Fabric, error) { return w.network.OpenFabric(w.device) },
 	}
 	if env.Elastic {
-		env.Comebacks = w.asked.Plan.Comebacks(w.group.Rank(), w.group.Stage)
+		env.Rejoins = w.asked.Plan.Rejoins(w.group.Rank(), w.group.Stage)
 	}
 	if s.engine, err = w.engineEntry.Open(env); err != nil {
 		return nil, err

@@ -58,7 +58,7 @@ func appendLine(file *os.File, line []byte) error {
 	return err
 }
 
-// lockAllowance is short of the time for which other tasks wait for this one.
+// lockAllowance is shorter than the time for which other tasks wait for this one.
 const lockAllowance = 5 * time.Second
 
 // lock holds until the file is closed. NFS has no atomic append: each client

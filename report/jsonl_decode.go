@@ -82,8 +82,8 @@ func readStream(path string, stored io.Reader) (records []*Record, warnings []st
 	return collectRecords(path, pieces)
 }
 
-// collectRecords passes over what is not JSON, as a kill or a full disk leaves it. JSON
-// that cannot be read as a record is no such accident, and is an error.
+// collectRecords skips text that is not JSON, such as a kill or a full disk leaves. Valid JSON that is not
+// a record cannot come from those, and is an error.
 func collectRecords(path string, pieces []*piece) (records []*Record, warnings []string, err error) {
 	const mostWarnings = 10
 	ours := func(p *piece) bool {

@@ -62,7 +62,8 @@ func readLine(reader *bufio.Reader) (line []byte, isLast bool, err error) {
 	}
 }
 
-// splitLine parts records that share a line, as where a torn file was joined to another by cat or >>.
+// splitLine separates records that share a line, as when a truncated file was joined to another by cat or
+// >>.
 func splitLine(rest []byte, found func(record []byte)) {
 	// An object inside a record may start as a record does. Ruling that out can take a
 	// pass over the rest of the line, so it is done only for the first few pieces.

@@ -20,7 +20,7 @@ type Path struct {
 	// StallMicros is how long other processes typically kept the two ranks off
 	// their cores at a stretch, where that is known.
 	StallMicros float64 `json:"stall_us,omitempty"`
-	// Outlier says how the path stands out from its fellows, if it does.
+	// Outlier says how the path stands out from comparable paths, if it does.
 	Outlier string `json:"outlier,omitempty"`
 	RingPath
 }

@@ -58,6 +58,6 @@ func TooFewSamples(count int, flag string) string {
 	if names == nil {
 		return ""
 	}
-	return fmt.Sprintf("%s=%d is too few for %s (at least %s): the maximum stands in",
+	return fmt.Sprintf("%s=%d is too few for %s (at least %s): the maximum is reported instead",
 		flag, count, strings.Join(names, ", "), strings.Join(needs, ", "))
 }

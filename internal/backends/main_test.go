@@ -84,7 +84,7 @@ func runSuite(rank *job.Rank, world *mpi.World) (err error) {
 		return err
 	}
 	m.settings.Verbs = verbstransport.Options{
-		Sysfs: "/sys", Route: verbs.Route{Patience: 10 * time.Second}, Notes: &verbstransport.Notes{},
+		Sysfs: "/sys", Route: verbs.Route{RetryTimeout: 10 * time.Second}, Notes: &verbstransport.Notes{},
 		PathsTo: func(int) []verbstransport.Path { return []verbstransport.Path{{Device: m.NIC}} },
 	}
 	entry := devices[slices.IndexFunc(devices, func(d testDevice) bool { return d.name == m.Device })]

@@ -8,7 +8,7 @@ import (
 	"epbench/report"
 )
 
-// chooseNight parts the run that is named, or else the last night, from what came before it.
+// chooseNight separates the named run, or else the last night, from the records before it.
 func chooseNight(records []*report.Record, run setting) (judged, earlier []*report.Record, err error) {
 	if run.value == "" {
 		nights := figures.Nights(records)
@@ -16,7 +16,7 @@ func chooseNight(records []*report.Record, run setting) (judged, earlier []*repo
 	}
 	judged = slices.DeleteFunc(slices.Clone(records), func(r *report.Record) bool { return r.Run != run.value })
 	if len(judged) == 0 {
-		return nil, nil, fmt.Errorf("%v: no record is of that run", run)
+		return nil, nil, fmt.Errorf("%v: no record has that run id", run)
 	}
 	began, _ := figures.Span(judged)
 	return judged, slices.DeleteFunc(slices.Clone(records), func(r *report.Record) bool { return !r.Time.Before(began) }), nil

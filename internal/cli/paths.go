@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// These checks try the real thing, since permission bits say little of root,
-// read-only mounts or network file systems. They leave nothing behind.
+// These checks try the real operation, since permission bits say little about root, read-only mounts or
+// network file systems. They leave nothing behind.
 
 func checkAppendable(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
@@ -23,7 +23,7 @@ func checkAppendable(path string) error {
 	return file.Close()
 }
 
-// checkReplaceable looks for room beside a file, where its successor is written.
+// checkReplaceable checks that a temporary file can be created beside the file that it will replace.
 func checkReplaceable(path string) error {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil //nolint:nilerr // then checkAppendable has said all there is

@@ -63,7 +63,7 @@ func (m *measureRequest) loadHistory() (h history, err error) {
 	return h, nil
 }
 
-// lastRunOf passes over other sweeps that share the store.
+// lastRunOf finds the latest run of these cases, ignoring other sweeps that share the store.
 func lastRunOf(cases []config.Case, records []*report.Record) string {
 	names := map[string]bool{}
 	for _, c := range cases {

@@ -84,8 +84,8 @@ func (p *sweepProgress) describe() string {
 	return line
 }
 
-// estimate goes by each case's own cost, since they differ a thousandfold, and
-// by the mean for cases that have yet to run.
+// estimate uses each case's own duration, since they differ a thousandfold, and the mean for cases that
+// have not run yet.
 func (p *sweepProgress) estimate() (left time.Duration) {
 	mean := p.lastRecord.Sub(p.began) / time.Duration(p.done)
 	for name, count := range p.left {

@@ -45,9 +45,9 @@ func (p Phases) Leaving(phase int) []int {
 	return without(p.active(phase-1), p[phase].Ranks())
 }
 
-// Comebacks lists the ranks that return from a kill while a process that joins
+// Rejoins lists the ranks that return from a kill while a process that joins
 // in this phase lives, each as often as it does so.
-func (p Phases) Comebacks(rank, phase int) (ranks []int) {
+func (p Phases) Rejoins(rank, phase int) (ranks []int) {
 	dead := map[int]bool{}
 	for ; holds(p.active(phase), rank); phase++ {
 		for _, joiner := range p.Joining(phase) {

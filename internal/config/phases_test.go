@@ -47,7 +47,7 @@ func TestComebacks(t *testing.T) {
 	}
 	// Rank 2 first leaves in good order, and rank 3 is away when others return.
 	for life, want := range map[[2]int]string{{0, 0}: "[1 1 2]", {3, 1}: "[1]", {3, 5}: "[]", {1, 0}: "[]"} {
-		if got := fmt.Sprint(plan.Comebacks(life[0], life[1])); got != want {
+		if got := fmt.Sprint(plan.Rejoins(life[0], life[1])); got != want {
 			t.Errorf("rank %d from phase %d sees %s come back, want %s", life[0], life[1], got, want)
 		}
 	}

@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	// patience is how long a write waits for its reader.
-	patience = 100 * time.Millisecond
-	// mostChatter bounds the bytes of standard error that wait. Results are never dropped.
-	mostChatter = 64 << 20
+	// writeTimeout is how long a write waits for its reader before it continues in the background.
+	writeTimeout = 100 * time.Millisecond
+	// maxQueuedStderr bounds the bytes of standard error that wait. Results are never dropped.
+	maxQueuedStderr = 64 << 20
 )
 
 // Stderr is standard error.
-var Stderr = &Writer{file: os.Stderr, queue: &queue{}, limit: mostChatter}
+var Stderr = &Writer{file: os.Stderr, queue: &queue{}, limit: maxQueuedStderr}
 
 // A Writer writes to a file in order. It is safe for concurrent use.
 type Writer struct {
@@ -40,7 +40,7 @@ type Writer struct {
 type queue struct {
 	sync.Mutex
 	writes []write
-	// paused says that a write has outlasted its patience, so that those behind it need not try.
+	// paused says that a write has timed out, so that those behind it need not try.
 	paused bool
 }
 
@@ -82,7 +82,7 @@ func (w *Writer) Write(text []byte) (int, error) {
 	if !paused {
 		select {
 		case <-next.done:
-		case <-time.After(patience):
+		case <-time.After(writeTimeout):
 			q.Lock()
 			q.paused = len(q.writes) > 0
 			q.Unlock()

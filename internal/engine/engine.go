@@ -65,8 +65,8 @@ type Env struct {
 
 	// Elastic says that ranks will come and go, so no collective may be used before
 	// Admit. Comebacks lists a peer for each time that it will return after a loss.
-	Elastic   bool
-	Comebacks []int
+	Elastic bool
+	Rejoins []int
 }
 
 // A Group is a rank's view of its job.
@@ -89,8 +89,8 @@ type Masker interface {
 // An Elastic is an Engine whose ranks can come and go. Admit takes the place of
 // Connect, and Dismiss that of Disconnect.
 type Elastic interface {
-	// Survive makes steps finish without the peers that the lookout reports lost.
-	Survive(lookout transport.Lookout, patience time.Duration)
+	// Survive makes steps finish without the peers that the detector reports lost.
+	Survive(detector transport.FailureDetector, patience time.Duration)
 	// Admit is called by all living ranks as a phase begins, each with the peers that are new to it.
 	Admit(peers []int, phase int) error
 	// Dismiss disconnects a peer that was lost, or that is leaving.

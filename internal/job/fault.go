@@ -102,9 +102,6 @@ func (r layout) errorOf(f fault) *Error {
 	return e
 }
 
-// Ranges spells sorted numbers as "0-3,8".
-func Ranges(numbers []int) string { return ranges.Spell(numbers) }
-
 // FewOf lists the distinct names, cut short so that a message stays one line.
 func FewOf(names []string) string {
 	const most = 4

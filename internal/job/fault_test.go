@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"epbench/internal/ranges"
 )
 
 func TestExplain(t *testing.T) {
@@ -25,8 +27,8 @@ func TestExplain(t *testing.T) {
 
 func TestListsStayShort(t *testing.T) {
 	for _, c := range [][2]string{
-		{Ranges(nil), ""},
-		{Ranges([]int{0, 1, 2, 3, 8, 10, 11}), "0-3,8,10-11"},
+		{ranges.Spell(nil), ""},
+		{ranges.Spell([]int{0, 1, 2, 3, 8, 10, 11}), "0-3,8,10-11"},
 		{FewOf(strings.Fields("d b a b c")), "a, b, c, d"},
 		{FewOf(strings.Fields("f e d c b a")), "a, b, c, d and 2 more"},
 	} {

@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 			}
 			return bodies[string(r.Input)](r)
 		}))
-	case len(os.Args) > 1 && os.Args[1] == knellArgument:
+	case len(os.Args) > 1 && os.Args[1] == deathNotifierArgument:
 		armAndDie()
 	case len(os.Args) > 2 && os.Args[1] == stagesArgument:
 		serveStages(os.Args[2])

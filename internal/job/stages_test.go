@@ -116,7 +116,7 @@ func TestDeathIsNoticedBeforeReaping(t *testing.T) {
 	}
 	defer func() { _ = page.Free() }()
 	cmd, k := taskCommand(t, 0), &countersAt(page, 0).deathNotifier
-	cmd.Args, cmd.Stdin = []string{cmd.Args[0], knellArgument}, bytes.NewReader(page.Handle())
+	cmd.Args, cmd.Stdin = []string{cmd.Args[0], deathNotifierArgument}, bytes.NewReader(page.Handle())
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -133,7 +133,7 @@ func TestDeathIsNoticedBeforeReaping(t *testing.T) {
 	}
 }
 
-const knellArgument = "__knell"
+const deathNotifierArgument = "__death-notifier"
 
 func armAndDie() {
 	handle, _ := io.ReadAll(os.Stdin)

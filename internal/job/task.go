@@ -1,9 +1,8 @@
-// Package job runs ranks and keeps their deadlines.
+// Package job runs ranks and enforces their timeouts.
 //
-// A task is what the launcher started. It starts its ranks as child processes,
-// relays their collectives through task 0, and watches them. Whatever goes
-// wrong anywhere, task 0 tells the cause from its consequences, and every
-// task learns the same one.
+// A task is a process that the launcher started. It starts its ranks as child processes, relays their
+// collectives through task 0, and monitors them. When anything fails, task 0 picks the root cause from the
+// errors that follow it, and every task gets that same error.
 package job
 
 import (

@@ -9,9 +9,9 @@ import (
 	"epbench/internal/backends"
 	"epbench/internal/config"
 	"epbench/internal/host"
-	"epbench/internal/job"
 	"epbench/internal/lists"
 	"epbench/internal/placement"
+	"epbench/internal/ranges"
 	"epbench/report"
 )
 
@@ -142,7 +142,7 @@ func sharedWhileIdle(node *placement.Node, members []int, ranks []RankTraffic) s
 	if len(users) >= len(members) || len(users[busiest]) < 2 || idle == nil {
 		return ""
 	}
-	return fmt.Sprintf("on %s, ranks %s share %s, and none has %s", node.Name, job.Ranges(users[busiest]), busiest, strings.Join(idle, " or "))
+	return fmt.Sprintf("on %s, ranks %s share %s, and none has %s", node.Name, ranges.Spell(users[busiest]), busiest, strings.Join(idle, " or "))
 }
 
 // unevenPorts checks the counters where the libraries chose the NICs. It is empty unless the busiest port

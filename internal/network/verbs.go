@@ -22,7 +22,7 @@ func (e *Endpoint) steerVerbs() error {
 	}
 	// A dead link must be reported before the job's own timeout, and InfiniBand allows a NIC to wait up to
 	// four times as long as it is asked to.
-	route := verbs.Route{Patience: min(e.assignment.Asked.Timeout/4, 30*time.Second)}
+	route := verbs.Route{RetryTimeout: min(e.assignment.Asked.Timeout/4, 30*time.Second)}
 	route.TrafficClass = uint8(*cmp.Or(e.Report.TrafficClass, new(0)))
 	route.ServiceLevel = uint8(*cmp.Or(e.Report.ServiceLevel, new(0)))
 	place := &e.assignment.Rank

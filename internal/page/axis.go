@@ -99,7 +99,7 @@ func roundTime(micros float64) string {
 	return roundNumber(micros) + " µs"
 }
 
-// typeset gives a figure the letter that terminals are spared.
+// typeset writes microseconds as "µs", where terminals get "us".
 func typeset(figure string) string { return strings.Replace(figure, " us", " µs", 1) }
 
 func spellTime(micros float64) string { return typeset(figures.Time(micros)) }

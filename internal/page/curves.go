@@ -65,8 +65,8 @@ func typical(records []*report.Record, isBaseline bool, read measure) float64 {
 // A scale is a setting that charts can have along their x axis.
 type scale struct {
 	setting, unit string
-	// riders usually change along with it, and then do not break a curve.
-	riders []string
+	// dependents are settings that usually change along with it, and then do not break a curve.
+	dependents []string
 }
 
 var (
@@ -80,11 +80,11 @@ type curve []point
 func (s scale) curves(points []point) (curves []curve, along []string) {
 	points = slices.DeleteFunc(slices.Clone(points), func(p point) bool { return p.at(s.setting) < 1 })
 	along = []string{s.setting}
-	for _, rider := range s.riders {
-		// A rider was varied in its own right if two points differ in nothing else.
-		except := append(slices.Clone(along[1:]), rider)
+	for _, dependent := range s.dependents {
+		// A dependent setting was varied on its own if two points differ in nothing else.
+		except := append(slices.Clone(along[1:]), dependent)
 		if len(lists.GroupBy(points, func(p point) string { return figures.Key(p.Settings, except...) })) == len(points) {
-			along = append(along, rider)
+			along = append(along, dependent)
 		}
 	}
 	for _, members := range lists.GroupBy(points, func(p point) string { return figures.Key(p.Settings, along...) }) {

@@ -20,17 +20,17 @@ const mostNights = 90
 // A history is the good records of each case, night by night.
 type history struct {
 	starts []time.Time
-	byCase map[string][]visit
+	byCase map[string][]nightRecords
 }
 
-// A visit is one night's records of one case.
-type visit struct {
+// nightRecords are one night's records of one case.
+type nightRecords struct {
 	night   int
 	records []*report.Record
 }
 
 func newHistory(nights [][]*report.Record) *history {
-	h := &history{byCase: map[string][]visit{}}
+	h := &history{byCase: map[string][]nightRecords{}}
 	for night, records := range nights {
 		start, _ := figures.Span(records)
 		h.starts = append(h.starts, start.UTC())
@@ -38,7 +38,7 @@ func newHistory(nights [][]*report.Record) *history {
 			key := figures.Identity(r)
 			visits := h.byCase[key]
 			if visits == nil || visits[len(visits)-1].night != night {
-				visits = append(visits, visit{night: night})
+				visits = append(visits, nightRecords{night: night})
 			}
 			last := &visits[len(visits)-1]
 			last.records, h.byCase[key] = append(last.records, r), visits

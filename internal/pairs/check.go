@@ -12,15 +12,15 @@ import (
 	"epbench/report"
 )
 
-// checkBothWays sends a fresh payload each way, into a buffer that differs from
-// it in every bit. Timed messages then carry the second to and fro, so damage to
-// any of them stays until the next call, which looks for that first.
+// checkBothWays sends a fresh payload each way, into a buffer that differs from it in every bit. Timed
+// messages then carry the second payload back and forth. So corruption of any of them persists until the
+// next call, which checks for that first.
 func (t *Timer) checkBothWays(size int64) error {
 	if t.asked.Verify == config.VerifyOff {
 		return nil
 	}
 	if t.messages > 0 {
-		if err := t.compare(size, "the timed messages, one way or the other"); err != nil {
+		if err := t.compare(size, "the timed messages, in either direction"); err != nil {
 			return err
 		}
 	}

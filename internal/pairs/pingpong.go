@@ -31,8 +31,8 @@ type PingPong struct {
 	round   transport.Round
 	send    [1]transport.Send
 	receive [1]transport.Receive
-	// meetsBetweenTurns keeps one end's messages out of the other's clock. Where a CPU receives
-	// them, a window that follows a reply at once can be taken in before that reply is seen.
+	// meetsBetweenTurns keeps one end's messages out of the other's timing. Where a CPU receives them, it
+	// may otherwise receive the next window before it sees the reply that precedes it.
 	meetsBetweenTurns bool
 	// fault is planted inside the clock, as each message of this rank's is timed.
 	fault *inject.Injector

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"epbench/internal/job"
+	"epbench/internal/ranges"
 )
 
 func TestCores(t *testing.T) {
@@ -62,7 +62,7 @@ func TestCores(t *testing.T) {
 			p := placed(t, test.launcher, test.sites...)
 			var cpus []string
 			for _, s := range p.Ranks {
-				cpus = append(cpus, job.Ranges(s.CPUs))
+				cpus = append(cpus, ranges.Spell(s.CPUs))
 			}
 			if !slices.Equal(cpus, test.cpus) {
 				t.Errorf("the ranks have CPUs %q, want %q", cpus, test.cpus)

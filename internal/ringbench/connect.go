@@ -160,9 +160,9 @@ func (m *meter) register(port *verbs.Port, region *device.Region, ordered bool) 
 func (m *meter) join(e *end, peer endAddress) {
 	// The retry timeout is the shortest, as in perftest, because it is also what a lost packet costs.
 	route := m.Route
-	route.FlowLabel, route.LinkMTU, route.Patience = m.lanes[e.lane].FlowLabel(), m.lanes[e.lane].MTU(), 0
+	route.FlowLabel, route.LinkMTU, route.RetryTimeout = m.lanes[e.lane].FlowLabel(), m.lanes[e.lane].MTU(), 0
 	if m.Emulated {
-		route.Patience = emulatedRetryTimeout
+		route.RetryTimeout = emulatedRetryTimeout
 	}
 	switch err := e.queue.Connect(peer.Address, route); {
 	case errors.Is(err, host.ErrNoRoute):

@@ -34,18 +34,18 @@ type Check struct {
 
 // A run is one set of fresh ranks.
 type run struct {
-	// shape changes a small case. Its ranks are those of the job.
+	// shape adapts the small starting case to this run, given the job's number of ranks.
 	shape func(c *config.Case, ranks int)
-	// unfit, if set, says why a case that starts this record would show nothing.
-	unfit func(*report.Record) string
+	// whySkip, if set, says why the run would prove nothing with these settings, or returns "".
+	whySkip func(*report.Record) string
 	// literal says that the protocol or the hidden size is what the run is about, so
 	// that it is skipped on an engine which does not take them. Other runs are fitted.
 	literal bool
-	// judge is sound, unless set.
+	// judge checks the run's record. The default is succeeded.
 	judge func(config.Case, *report.Record) error
 }
 
-// A group's checks have no more than their own names and runs.
+// A group is a list of checks. Select fills in their full names, groups and memories.
 type group struct {
 	name         string
 	bothMemories bool
@@ -92,8 +92,8 @@ func (r run) with(change func(c *config.Case, ranks int)) run {
 	return r
 }
 
-func (r run) unless(unfit func(*report.Record) string) run {
-	r.unfit = unfit
+func (r run) unless(whySkip func(*report.Record) string) run {
+	r.whySkip = whySkip
 	return r
 }
 
@@ -118,7 +118,7 @@ func (r run) judged(judge func(config.Case, *report.Record) error) run {
 
 func (r run) verdict(c config.Case, record *report.Record) error {
 	if r.judge == nil {
-		return sound(c, record)
+		return succeeded(c, record)
 	}
 	return r.judge(c, record)
 }
@@ -135,23 +135,23 @@ func drill(name string) run {
 	return inMode(config.ModeDrill).with(func(c *config.Case, _ int) { c.Test = name })
 }
 
-// alone is for checks that need a peer.
-func alone(r *report.Record) string {
+// needsPeer skips a run that has only one rank.
+func needsPeer(r *report.Record) string {
 	if r.World.Ranks < 2 {
 		return "needs 2 ranks or more"
 	}
 	return ""
 }
 
-// sound is the least that is asked of a run.
-func sound(_ config.Case, r *report.Record) error {
+// succeeded requires a record with the status ok, and verified data with no errors.
+func succeeded(_ config.Case, r *report.Record) error {
 	if r.Status != report.StatusOK {
 		return errors.New(r.Error)
 	}
-	return exact(r.Verified)
+	return allCorrect(r.Verified)
 }
 
-func exact(v report.Verified) error {
+func allCorrect(v report.Verified) error {
 	switch {
 	case v.Wrong > 0:
 		return fmt.Errorf("%d of %d elements are wrong", v.Wrong, v.Checked)

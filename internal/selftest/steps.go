@@ -16,7 +16,7 @@ var edges = []struct {
 	name, about string
 	shape       func(c *config.Case, ranks int)
 }{
-	{"one-token", "the job has one token, of one channel", func(c *config.Case, ranks int) {
+	{"one-token", "the job has one token, with a hidden size of 1", func(c *config.Case, ranks int) {
 		c.TokensByRank, c.Hidden = make([]int, ranks), 1
 		owner := 0
 		if c.Inject != nil {
@@ -35,13 +35,13 @@ var edges = []struct {
 	{"one-expert", "every token goes to one expert, and the other ranks have none", func(c *config.Case, _ int) {
 		c.Experts, c.TopK = 1, 1
 	}},
-	{oddHidden, "4099 channels fill neither a group of scales nor a vector", func(c *config.Case, _ int) {
+	{oddHidden, "a hidden size of 4099 is a multiple of neither the scale group nor the vector width", func(c *config.Case, _ int) {
 		c.Tokens, c.Hidden = 5, 4099
 	}},
-	{"wide-topk", "33 picks a token, which is more than a warp", func(c *config.Case, _ int) {
+	{"wide-topk", "top-k is 33, which is more than a warp", func(c *config.Case, _ int) {
 		c.Tokens, c.TopK, c.ExpertsPerRank = 4, 33, 33
 	}},
-	{"dropped-picks", "most picks are -1, and all of some tokens'", func(c *config.Case, _ int) {
+	{"dropped-picks", "most expert ids are -1, and some tokens have no expert at all", func(c *config.Case, _ int) {
 		c.Drop = 0.7
 	}},
 }
@@ -74,7 +74,7 @@ var (
 var dispatch = group{"dispatch", true, slices.Concat([]Check{
 	check("fp8", "each expert gets its rows, quantised to e4m3", dispatching.with(as(device.FP8))),
 	check("fp8-pow2", "the same, with scales that are powers of two", dispatching.with(as(device.FP8Pow2))),
-	check("bf16", "each expert gets its rows as they stand", dispatching.with(as(device.BF16))),
+	check("bf16", "each expert gets its rows unchanged", dispatching.with(as(device.BF16))),
 	check("ht", "a row travels once to a rank, and reaches each of its experts there", dispatching.with(underHT).literally()),
 }, edgeChecks(dispatching))}
 
@@ -87,8 +87,8 @@ var endToEnd = group{"end-to-end", true, slices.Concat([]Check{
 	check("each-step", "20 steps, each with new tokens, poisoned buffers and the stand-in experts", stepping.with(func(c *config.Case, _ int) {
 		c.Verify, c.Iters = config.VerifyEach, 20
 	})),
-	check("no-barriers", "100 steps back to back with one rank behind, which none may lap", stepping.with(lagging), stepping.with(lagging).with(underHT)),
-	check("full-size", "128 tokens of 7168 channels at top-8, so that transfers are large", stepping.with(func(c *config.Case, _ int) {
+	check("no-barriers", "100 steps back to back with one slow rank, whose unread data no peer may overwrite", stepping.with(lagging), stepping.with(lagging).with(underHT)),
+	check("full-size", "128 tokens with a hidden size of 7168 at top-8, so that transfers are large", stepping.with(func(c *config.Case, _ int) {
 		c.Tokens, c.Hidden, c.TopK, c.ExpertsPerRank = 128, 7168, 8, 8
 		c.Verify, c.Warmup, c.Iters = config.VerifyEach, 0, 1
 	})),

@@ -95,8 +95,8 @@ func (s *Suite) run(r run, result *Result) error {
 	if err != nil {
 		return skipIfRefused(err)
 	}
-	if r.unfit != nil && r.unfit(setting) != "" {
-		return skip{errors.New(r.unfit(setting))}
+	if r.whySkip != nil && r.whySkip(setting) != "" {
+		return skip{errors.New(r.whySkip(setting))}
 	}
 	r.shape(&c, setting.World.Ranks)
 	if !r.literal {

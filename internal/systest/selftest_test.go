@@ -181,7 +181,7 @@ func TestOneCrashFailsOneCheck(t *testing.T) {
 	equal(t, "the results", statusesOf(j.wantExit(1).results()), "ok failed skipped ok")
 	report := j.junit("out.xml")
 	equal(t, "tests and failures", [2]int{report.Tests, report.Failures}, [2]int{4, 1})
-	matches(t, *report.Cases[1].Failure, "rank 2 fell silent, and ranks .0 2. were masked|did not go on")
+	matches(t, *report.Cases[1].Failure, "rank 2 stopped responding, but the masked ranks are .0 2.|did not continue")
 	matches(t, report.Cases[2].Skipped.Reason, "needs a GPU")
 }
 

@@ -23,8 +23,7 @@ type namedTransport struct {
 	peers []int
 }
 
-// A Fabric is a rank's way to all of its peers, and the one owner of its
-// transports and their memory.
+// A Fabric connects a rank to all of its peers. It owns the transports and their memory.
 type Fabric struct {
 	// Crowded says that ranks outnumber cores, so a wait yields at once.
 	Crowded bool
@@ -44,9 +43,9 @@ type Fabric struct {
 	anyMasked bool
 	unmasked  Round // the round under way, where peers are masked
 
-	lookout  Lookout // nil unless the fabric survives losses
-	patience time.Duration
-	doubts   []doubt
+	detector     FailureDetector // nil unless the fabric survives losses
+	gracePeriod  time.Duration
+	peerFailures []peerFailure
 }
 
 // Open starts the routes' transports. After an error from Open nothing is left

@@ -10,7 +10,7 @@ import (
 	"epbench/internal/transport"
 )
 
-// A lossy is rank 0 of three, with its transport and its lookout. Every signal
+// A lossy is rank 0 of three, with its transport and its detector. Every signal
 // arrives, but each write to rank 2 fails.
 type lossy struct {
 	transport.Transport
@@ -52,9 +52,9 @@ func (l *lossy) NextLost() (int, bool) {
 
 func TestFailedWriteAwaitsTheLookoutsWord(t *testing.T) {
 	for name, test := range map[string]struct {
-		lostAt   int
-		patience time.Duration // 0 for no lookout
-		want     string
+		lostAt      int
+		gracePeriod time.Duration // 0 for no detector
+		want        string
 	}{
 		"an ordinary fabric":   {5, 0, "failed true, waited false, masked false, dropped []"},
 		"a peer that is alive": {-1, 50 * time.Millisecond, "failed true, waited true, masked false, dropped []"},
@@ -70,12 +70,12 @@ func TestFailedWriteAwaitsTheLookoutsWord(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if test.patience > 0 {
-			fabric.Survive(l, test.patience)
+		if test.gracePeriod > 0 {
+			fabric.Survive(l, test.gracePeriod)
 		}
 		start := time.Now()
 		err = fabric.Admit([]int{1, 2}, 1)
-		waited := l.waits > 5 || test.patience > 0 && time.Since(start) >= test.patience
+		waited := l.waits > 5 || test.gracePeriod > 0 && time.Since(start) >= test.gracePeriod
 		got := fmt.Sprintf("failed %v, waited %v, masked %v, dropped %v", errors.Is(err, errRefused), waited, fabric.Masked(2), l.dropped)
 		if err := fabric.Close(); got != test.want || err != nil {
 			t.Errorf("%s: %s (%v), want %s", name, got, err, test.want)

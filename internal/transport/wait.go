@@ -28,7 +28,7 @@ func (f *Fabric) Exchange(round *Round) error {
 	}
 	for _, t := range f.transports {
 		if err := t.Start(round); err != nil {
-			if err := f.excuse(fmt.Errorf("send over %s: %w", t.name, err)); err != nil {
+			if err := f.deferPeerError(fmt.Errorf("send over %s: %w", t.name, err)); err != nil {
 				return err
 			}
 		}
@@ -40,7 +40,7 @@ func (f *Fabric) Exchange(round *Round) error {
 		if polls < f.SpinPolls() {
 			continue
 		}
-		if f.lookout != nil {
+		if f.detector != nil {
 			var err error
 			if round, err = f.maskLost(round); err != nil {
 				return err
@@ -55,11 +55,11 @@ func (f *Fabric) Exchange(round *Round) error {
 }
 
 func (f *Fabric) poll(round *Round) (bool, error) {
-	all := len(f.doubts) == 0
+	all := len(f.peerFailures) == 0
 	for _, t := range f.transports {
 		done, err := t.Poll(round)
 		if err != nil {
-			return false, f.excuse(fmt.Errorf("transfer over %s: %w", t.name, err))
+			return false, f.deferPeerError(fmt.Errorf("transfer over %s: %w", t.name, err))
 		}
 		all = all && done
 	}

@@ -37,9 +37,9 @@ type Route struct {
 	TrafficClass, ServiceLevel uint8
 	// LinkMTU is the lowest of the netdevs on the way, or 0. A relay drops longer packets.
 	LinkMTU int
-	// Patience is about how long a write goes unanswered before it fails with
+	// RetryTimeout is about how long a write goes unanswered before it fails with
 	// RetriesExceeded. It is never under half a second.
-	Patience time.Duration
+	RetryTimeout time.Duration
 }
 
 // retries is one short of the most, which soft-RoCE takes to mean for ever.
@@ -51,7 +51,7 @@ const untilReceived = 7
 
 // ackTimeout is the n for which each try waits 4.096 µs × 2ⁿ.
 func (r Route) ackTimeout() int {
-	n := bits.Len64(uint64(r.Patience/(retries+1)/4096)) - 1
+	n := bits.Len64(uint64(r.RetryTimeout/(retries+1)/4096)) - 1
 	return min(max(n, 14), 31)
 }
 
@@ -74,7 +74,7 @@ func (q *Queue) Address() Address {
 }
 
 // Connect makes the queue ready to write. The other end must have connected
-// before the first write's patience runs out. The error has host.ErrNoRoute
+// before the first write's retries run out. The error has host.ErrNoRoute
 // where the port has no way to the peer, and ETIMEDOUT where the next hop is silent.
 func (q *Queue) Connect(peer Address, route Route) error {
 	if gid := q.port.GID; gid.Routed() {

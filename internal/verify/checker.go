@@ -15,8 +15,8 @@ import (
 	"epbench/internal/workload"
 )
 
-// A Checker supplies an engine's inputs, plays its experts, and compares its
-// results with the reference. None of that belongs inside the clock.
+// A Checker supplies an engine's inputs, runs stand-in experts, and compares the engine's results with the
+// reference. None of that is timed.
 type Checker struct {
 	Tally
 	buffers    engine.Buffers
@@ -143,8 +143,8 @@ func (c *Checker) CorruptCombined() (bool, error) {
 	return true, c.buffers.CorruptCombined(c.pool.Tokens() / 2)
 }
 
-// alive passes on the error of a call to the buffers. It also shows that the rank
-// is working, because a check can take longer than the timeout.
+// alive returns the error of a call to the buffers. It also reports progress, because a check can take
+// longer than the timeout.
 func (c *Checker) alive(err error) error {
 	if err != nil {
 		return err

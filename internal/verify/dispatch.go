@@ -14,7 +14,7 @@ import (
 // it also writes each row's output for the next combine.
 func (c *Checker) CheckReceived(routing int, runExperts bool) error {
 	defer c.endCheck()
-	due, strays, err := c.match(routing)
+	due, unexpected, err := c.match(routing)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (c *Checker) CheckReceived(routing int, runExperts bool) error {
 			}
 		}
 	}
-	c.noteStrays(strays, missing)
+	c.noteUnexpected(unexpected, missing)
 	return nil
 }
 
@@ -85,11 +85,11 @@ func (c *Checker) checkRow(d delivery) error {
 	return nil
 }
 
-// noteStrays counts the rows that nobody sent. A stray that took the place of a
-// missing row is the same fault, which has been counted already.
-func (c *Checker) noteStrays(strays []*engine.Arrival, missing map[int]int) {
+// noteUnexpected counts the rows that no rank sent. One that took the place of a missing row is the same
+// fault, which has been counted already.
+func (c *Checker) noteUnexpected(unexpected []*engine.Arrival, missing map[int]int) {
 	bySource := map[int]int{}
-	for _, a := range strays {
+	for _, a := range unexpected {
 		bySource[a.Source]++
 	}
 	for _, source := range slices.Sorted(maps.Keys(bySource)) {
@@ -99,9 +99,9 @@ func (c *Checker) noteStrays(strays []*engine.Arrival, missing map[int]int) {
 		}
 		c.Checked += int64(rows * c.work.Hidden)
 		if source == engine.Unknown {
-			c.NoteWrong(rows*c.work.Hidden, "dispatch: %d rows came that no token sent", rows)
+			c.NoteWrong(rows*c.work.Hidden, "dispatch: %d rows arrived that no token sent", rows)
 		} else {
-			c.NoteWrong(rows*c.work.Hidden, "dispatch: %d rows came from rank %d that none of its tokens sent", rows, source)
+			c.NoteWrong(rows*c.work.Hidden, "dispatch: %d rows arrived from rank %d that none of its tokens sent", rows, source)
 		}
 	}
 }

@@ -74,8 +74,8 @@ func whole(data []byte) func(io.Writer) error {
 	}
 }
 
-// An array is a .npy file to be. It is written here, since npyio can neither
-// stream rows from a device nor give an array with no rows its shape.
+// An array is the content of a .npy file. It is written here, since npyio can neither stream rows from a
+// device nor give an array with no rows its shape.
 type array struct {
 	name, dtype, shape string
 	body               func(io.Writer) error

@@ -19,8 +19,8 @@ type delivery struct {
 }
 
 // match pairs the rows of the latest dispatch with the picks that were due, which
-// it lists by source and then by pick. Strays are the rows that answer no pick.
-func (c *Checker) match(routing int) (due []delivery, strays []*engine.Arrival, err error) {
+// it lists by source and then by pick. It also returns the rows that answer no pick.
+func (c *Checker) match(routing int) (due []delivery, unexpected []*engine.Arrival, err error) {
 	arrivals, err := c.buffers.Received()
 	if err != nil {
 		return nil, nil, err
@@ -34,7 +34,7 @@ func (c *Checker) match(routing int) (due []delivery, strays []*engine.Arrival, 
 		if a.Token == engine.Unknown {
 			unnamed = append(unnamed, a)
 		} else if !matchByName(due, a) {
-			strays = append(strays, a)
+			unexpected = append(unexpected, a)
 		}
 		// Millions of rows can take longer than the timeout.
 		if err := c.group.Working(); err != nil {
@@ -42,13 +42,13 @@ func (c *Checker) match(routing int) (due []delivery, strays []*engine.Arrival, 
 		}
 	}
 	if unnamed == nil {
-		return due, strays, nil
+		return due, unexpected, nil
 	}
 	if unnamed, err = c.matchByContent(due, unnamed); err != nil {
 		return nil, nil, err
 	}
 	unnamed, err = c.matchDamaged(due, unnamed)
-	return due, append(strays, unnamed...), err
+	return due, append(unexpected, unnamed...), err
 }
 
 func (c *Checker) duePicks(routing, expected int) ([]delivery, error) {

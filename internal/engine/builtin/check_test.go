@@ -176,7 +176,7 @@ func TestRowsThatNobodySentAreWrong(t *testing.T) {
 	g := everyExpert
 	g.work.Drop = 0.5 // leaves room in the slab
 	ranks, err := g.plant(t, checkedStep, addToCounts(0, 1))
-	if want := "dispatch: 1 rows came from rank 1 that none of its tokens sent"; err != nil || ranks[0].checker.First != want {
+	if want := "dispatch: 1 rows arrived from rank 1 that none of its tokens sent"; err != nil || ranks[0].checker.First != want {
 		t.Errorf("got %q and %v, want %q", ranks[0].checker.First, err, want)
 	}
 }

@@ -35,7 +35,7 @@ var (
 func Open(env engine.Env) (_ engine.Engine, err error) {
 	e := &Engine{env: env}
 	if env.Elastic {
-		e.plan, err = NewElasticPlan(env.Group, env.Pool, env.Comebacks)
+		e.plan, err = NewElasticPlan(env.Group, env.Pool, env.Rejoins)
 	} else {
 		e.plan, err = NewPlan(env.Group, env.Pool)
 	}
@@ -87,8 +87,8 @@ func (e *Engine) Fabric() *transport.Fabric { return e.fabric }
 func (e *Engine) UseDevice(dev device.Device) { e.device = dev }
 
 // Survive implements engine.Elastic.
-func (e *Engine) Survive(lookout transport.Lookout, patience time.Duration) {
-	e.fabric.Survive(lookout, patience)
+func (e *Engine) Survive(detector transport.FailureDetector, patience time.Duration) {
+	e.fabric.Survive(detector, patience)
 }
 
 // DieAt implements engine.Elastic.

@@ -67,7 +67,7 @@ func TestMasksAreSetAndClearedBetweenSteps(t *testing.T) {
 	})
 }
 
-// A loss is a lookout that gives up rank 1 once it has gone.
+// A loss is a detector that gives up rank 1 once it has gone.
 type loss struct {
 	gone *atomic.Bool
 	told bool

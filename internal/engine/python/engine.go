@@ -37,7 +37,7 @@ type Engine struct {
 	peers, mask []int
 	// lost are the peers that the job has given up, until they are dismissed.
 	lost        []int
-	lookout     transport.Lookout
+	detector    transport.FailureDetector
 	gracePeriod time.Duration
 	// die, unless nil, is to be called at killPoint in the next step.
 	die       func()

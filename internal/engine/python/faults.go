@@ -64,7 +64,7 @@ func (p *process) death() error {
 	}
 	text := "its Python process was killed by " + unix.SignalName(status.Signal())
 	if status.Signal() == syscall.SIGKILL {
-		text += " (unless someone killed it, look for the OOM killer in dmesg)"
+		text += " (if nobody sent it, the node may have run out of memory)"
 	}
 	return lossError{text, status.Signal()}
 }

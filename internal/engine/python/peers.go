@@ -53,10 +53,10 @@ func (e *Engine) answerMasks(q question) (any, error) {
 		if i < 0 {
 			return nil, nil
 		}
-		if e.lookout == nil || time.Since(began) > e.gracePeriod {
+		if e.detector == nil || time.Since(began) > e.gracePeriod {
 			return nil, fmt.Errorf("%s timed out waiting for rank %d and masked it, so steps went on without its rows", e.library.Name, q.Ranks[i])
 		}
-		if peer, ok := e.lookout.NextLost(); ok {
+		if peer, ok := e.detector.NextLost(); ok {
 			e.lost = append(e.lost, peer)
 			continue
 		}
@@ -67,10 +67,10 @@ func (e *Engine) answerMasks(q question) (any, error) {
 	}
 }
 
-// Survive implements engine.Elastic. The lookout is asked only once the library has masked a peer,
+// Survive implements engine.Elastic. The detector is asked only once the library has masked a peer,
 // so the time to detect a loss is the library's own.
-func (e *Engine) Survive(lookout transport.Lookout, gracePeriod time.Duration) {
-	e.lookout = lookout
+func (e *Engine) Survive(detector transport.FailureDetector, gracePeriod time.Duration) {
+	e.detector = detector
 	e.gracePeriod = gracePeriod
 }
 

@@ -9,8 +9,8 @@ import (
 	gonvml "github.com/NVIDIA/go-nvml/pkg/nvml"
 )
 
-// A cause is a harmful reason for lowered clocks. Being idle, an operator's
-// clock settings and the ordinary limits of boosting are not among them.
+// A cause is a reason for throttling that harms a measurement. Being idle, an operator's clock settings
+// and the ordinary limits of boosting are not among them.
 type cause struct {
 	name   string
 	bit    uint64                 // among the current reasons

@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/figures"
 	"epbench/internal/job"
 	"epbench/internal/placement"
+	"epbench/internal/suspects"
 	"epbench/report"
 )
 
@@ -161,6 +163,20 @@ func (r *runner) measureAll(cases []config.Case, stored config.Stored, stopping 
 	return unwritten
 }
 
+// noteSlurmNames is for sites whose hosts have other names in Slurm, as with a domain and without.
+func noteSlurmNames(p *placement.Placement, r *report.Record) {
+	if r.World.Launcher != "slurm" { // Another launcher may have copied the first node's variables to all.
+		return
+	}
+	for i, suspect := range r.Suspects {
+		for _, node := range p.Cluster.Tasks {
+			if node.Name == suspect.Host && node.SlurmName != node.Name {
+				r.Suspects[i].SlurmNode = node.SlurmName
+			}
+		}
+	}
+}
+
 // measure gives the record of one measurement, however it went.
 func (r *runner) measure(c config.Case, audience Audience) (record *report.Record) {
 	m, restore, err := r.enter(c)
@@ -171,7 +187,9 @@ func (r *runner) measure(c config.Case, audience Audience) (record *report.Recor
 		record = m.run(audience)
 	}
 	record.Case = c.Name()
-	record.Missed = missedLimits(c, record)
+	suspects.Judge(record)
+	noteSlurmNames(m.placement, record)
+	record.Missed = append(missedLimits(c, record), figures.FailsOn(record, c.FailOn)...)
 	if record.Status != report.StatusOK || record.Missed != nil {
 		record.Rerun = rerunCommand(m.placement.Cluster, c)
 	}

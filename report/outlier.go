@@ -3,6 +3,9 @@ package report
 import (
 	"fmt"
 	"slices"
+
+	"epbench/internal/lists"
+	"epbench/internal/quantile"
 )
 
 // BulkSize and larger messages are judged by bandwidth, and the rest by latency.
@@ -15,44 +18,82 @@ const (
 	stallsAllowed = 3
 )
 
-// A fellowship is what paths must share to be compared.
-type fellowship struct {
-	size       int64
-	hops       int
-	insideNode bool
+// A pathClass is what paths must share to be compared.
+type pathClass struct {
+	size                     int64
+	hops                     int
+	insideNode, insideDomain bool
 }
 
-// MarkOutliers sets Outlier on each path that is far slower than its fellows:
+// MarkOutliers sets Outlier on each path that is far slower than comparable ones:
 // those with the same size and hops that also stay inside a node, or also leave
 // one. Paths, Ranks and Degraded must be filled in.
 //
-// A path at its best is set beside the median fellow as it typically is. Noise
-// only adds time, so it hides outliers and does not make them.
+// A path at its best is set beside the others as they typically are. Noise only adds time,
+// so it hides outliers and does not make them. Inconclusive says where it may have.
 func (r *Record) MarkOutliers() {
-	groups := map[fellowship][]*Path{}
+	classes := map[pathClass][]*Path{}
+	var largest int64
 	for i := range r.Paths {
 		if p := &r.Paths[i]; p.Status == StatusOK && p.typicalMicros() > 0 {
-			key := fellowship{p.Size, p.Hops, r.Ranks[p.From].Host == r.Ranks[p.To].Host}
-			groups[key] = append(groups[key], p)
+			class := r.classOf(p)
+			classes[class] = append(classes[class], p)
+			largest = max(largest, p.Size)
 		}
 	}
-	for key, paths := range groups {
-		times := make([]float64, len(paths))
-		for i, p := range paths {
-			times[i] = p.typicalMicros()
-		}
-		// The better of two middle values, so that one fellow is enough.
-		slices.Sort(times)
-		usual := times[(len(times)-1)/2]
+	var noisy, all int
+	for class, paths := range classes {
+		usual := r.referenceMicros(class, paths)
+		lenient := class.insideNode || len(r.Degraded) > 0
 		for _, p := range paths {
-			if FarSlower(p.bestMicros(), usual, p.StallMicros, key.insideNode || len(r.Degraded) > 0) {
+			slow := FarSlower(p.bestMicros(), usual, p.StallMicros, lenient)
+			if slow {
 				p.Outlier = p.contrast(usual)
+			}
+			if p.Size == largest {
+				all++
+				// Either the path is mostly slow, or stalls may have set the pace of the paths that it is held to.
+				if !slow && (FarSlower(p.typicalMicros(), usual, 0, lenient) || p.StallMicros > usual/2) {
+					noisy++
+				}
 			}
 		}
 	}
+	if noisy > 0 {
+		r.Inconclusive = lists.AppendNew(r.Inconclusive, fmt.Sprintf("%d of %d paths were too noisy to judge", noisy, all))
+	}
 }
 
-// FarSlower is the rule for a path's best time, given its fellows' usual time and
+func (r *Record) classOf(p *Path) pathClass {
+	from, to := &r.Ranks[p.From], &r.Ranks[p.To]
+	class := pathClass{size: p.Size, hops: p.Hops, insideNode: from.Host == to.Host}
+	if from.GPUInfo != nil && to.GPUInfo != nil && from.GPUInfo.NVLinkDomain != "" {
+		class.insideDomain = from.GPUInfo.NVLinkDomain == to.GPUInfo.NVLinkDomain
+	}
+	return class
+}
+
+// referenceMicros is what a good path takes. Between nodes that is not the median, since 2 slow nodes of 4
+// slow 10 paths of 12. Inside a node it is, as a few pairs may share a cache or a bridge. A ring
+// keeps the median too, because its paths are also held to their ports' rates.
+func (r *Record) referenceMicros(class pathClass, paths []*Path) float64 {
+	times := make([]float64, len(paths))
+	for i, p := range paths {
+		times[i] = p.typicalMicros()
+	}
+	slices.Sort(times)
+	median, fast := quantile.OfSorted(times, 0.5), quantile.OfSorted(times, 0.1)
+	switch {
+	case class.insideNode || r.Mode == ringMode:
+		return median
+	// Nodes on one switch have about half of the others' latency, and ranks that share cores are fast by luck.
+	case class.size < BulkSize || len(r.Degraded) > 0:
+		return min(median, 2*fast)
+	}
+	return fast
+}
+
+// FarSlower is the rule for a path's best time, given comparable paths' usual time and
 // its ranks' stalls, in microseconds. It catches a link at half of its rate,
 // unless it is to be lenient: as where caches, sockets or shared cores differ.
 func FarSlower(best, usual, stall float64, lenient bool) bool {
@@ -86,9 +127,9 @@ func (p *Path) overGbit(value float64) float64 { return 8 * float64(p.Size) / 10
 
 func (p *Path) contrast(usualMicros float64) string {
 	if p.Size < BulkSize {
-		return fmt.Sprintf("latency is %s us, against its fellows' %s", short(p.LatencyMicros.P50), short(usualMicros))
+		return fmt.Sprintf("latency is %s us, against a good path's %s", short(p.LatencyMicros.P50), short(usualMicros))
 	}
-	return fmt.Sprintf("bandwidth is %s Gbit/s, against its fellows' %s", short(p.GbitPerSecond), short(p.overGbit(usualMicros)))
+	return fmt.Sprintf("bandwidth is %s Gbit/s, against a good path's %s", short(p.GbitPerSecond), short(p.overGbit(usualMicros)))
 }
 
 // short gives three significant digits, and no exponent for large values.

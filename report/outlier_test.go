@@ -25,7 +25,7 @@ func mesh(size int64, hosts ...string) *Record {
 
 func TestOutliersAreFarFromTheirFellowsAtTheirBest(t *testing.T) {
 	const bulk, small = 1 << 20, 8
-	halved := "1>0 bandwidth is 52 Gbit/s, against its fellows' 100"
+	halved := "1>0 bandwidth is 52 Gbit/s, against a good path's 100"
 	for name, c := range map[string]struct {
 		record *Record
 		change func(*Path) // of the path from 1 to 0
@@ -42,7 +42,7 @@ func TestOutliersAreFarFromTheirFellowsAtTheirBest(t *testing.T) {
 		"latency, at times": {mesh(small, "a", "b"), func(p *Path) { p.LatencyMicros.P50 = 900 }, nil},
 		"latency, always": {
 			mesh(small, "a", "b"), func(p *Path) { p.LatencyMicros = &Summary{Min: 30, P50: 31} },
-			[]string{"1>0 latency is 31 us, against its fellows' 10"},
+			[]string{"1>0 latency is 31 us, against a good path's 10"},
 		},
 	} {
 		c.change(&c.record.Paths[len(c.record.Ranks)-1])

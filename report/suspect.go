@@ -62,11 +62,16 @@ func SuspectSentence(records ...*Record) string {
 	if hosts == nil {
 		return ""
 	}
+	return fmt.Sprintf("%s; avoid with --exclude=%s", strings.Join(lists.Shorten(reasons, mostReasons, "and %d more"), "; "), spellHosts(hosts))
+}
+
+// spellHosts makes one word for a shell.
+func spellHosts(hosts []string) string {
 	list := ranges.Hostlist(hosts)
-	if !plainWord.MatchString(list) {
-		list = "'" + strings.ReplaceAll(list, "'", `'\''`) + "'"
+	if plainWord.MatchString(list) {
+		return list
 	}
-	return fmt.Sprintf("%s; avoid with --exclude=%s", strings.Join(lists.Shorten(reasons, mostReasons, "and %d more"), "; "), list)
+	return "'" + strings.ReplaceAll(list, "'", `'\''`) + "'"
 }
 
 // suspectLines are the verdict on the hardware. A record with none was judged, and is healthy.

@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
 # Runs epbench on a private network of nodes n0, n1..., where the kernel holds
-# the way from one node to another to a rate. Nothing outlives it.
+# the way from some nodes to another to a rate. With "all" for TO, it holds all
+# that those nodes send and receive. Nothing outlives it.
 #
 #   slow-link-rig.sh NODES FROM TO RATE EPBENCH [FLAG...]
-#   slow-link-rig.sh 3 1 2 100mbit ./epbench --transport=nixl
+#   slow-link-rig.sh 3 1 2 100mbit ./epbench --transport=nixl       a slow link
+#   slow-link-rig.sh 4 1,2 all 100mbit ./epbench --transport=nixl   two slow nodes
+#   slow-link-rig.sh 4 none all 100mbit ./epbench --transport=nixl  no fault
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -21,6 +24,13 @@ shift 5
 
 address() { echo "192.0.2.$(($1 + 1))"; }
 
+# limit DEVICE NETWORK [TC OPTION...] holds what a device sends to a network to the rate.
+limit() {
+	tc "${@:3}" qdisc add dev "$1" root handle 1: htb
+	tc "${@:3}" class add dev "$1" parent 1: classid 1:1 htb rate "$rate" quantum 1514
+	tc "${@:3}" filter add dev "$1" parent 1: protocol ip u32 match ip dst "$2" flowid 1:1
+}
+
 mount -t tmpfs none /run # where ip keeps the namespaces' names
 ip link add name switch up type bridge
 for ((node = 0; node < nodes; node++)); do
@@ -30,9 +40,15 @@ for ((node = 0; node < nodes; node++)); do
 	ip -n "n$node" link set eth0 up
 	ip -n "n$node" link set lo up
 done
-tc -n "n$from" qdisc add dev eth0 root handle 1: htb
-tc -n "n$from" class add dev eth0 parent 1: classid 1:1 htb rate "$rate" quantum 1514
-tc -n "n$from" filter add dev eth0 parent 1: protocol ip u32 match ip dst "$(address "$to")" flowid 1:1
+[[ $from != none ]] || from=
+for node in ${from//,/ }; do
+	if [[ $to == all ]]; then
+		limit eth0 0.0.0.0/0 -n "n$node"
+		limit "to-n$node" 0.0.0.0/0
+	else
+		limit eth0 "$(address "$to")" -n "n$node"
+	fi
+done
 
 export UCX_TLS=tcp UCX_NET_DEVICES=eth0 EPBENCH_NUM_PROCESSES=${EPBENCH_NUM_PROCESSES:-1}
 tasks=()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/figures"
 )
 
 // limitFlags make a run an acceptance test.
@@ -16,7 +17,13 @@ var limitFlags = []flag{
 		into(latencyLimit, func(c *config.Case) *time.Duration { return &c.MaxP99 })},
 	{"min-bandwidth", "", "exit 3 below this many logical GB/s; also takes forms such as 300Gbit/s, off_rank:40 or off_node:40", one,
 		into(bandwidthLimit, func(c *config.Case) *config.Bandwidth { return &c.MinBandwidth })},
+	{"fail-on", "", failOnUsage, repeated, into(failConditions, func(c *config.Case) *[]string { return &c.FailOn })},
 }
+
+var (
+	failOnUsage    = "exit 3 if a record is any of these, in a comma list: " + spell(figures.Conditions())
+	failConditions = listOf(oneOf(figures.Conditions()...))
+)
 
 // latencyLimit takes a bare number in the unit of the figures.
 func latencyLimit(value string) (time.Duration, error) {

@@ -24,11 +24,12 @@ func (p *program) reportCommand() *cli.Command {
 		Flags: append(comparisonFlags("write this file, as "+formats.Extensions()),
 			&cli.StringFlag{Name: "baseline", Usage: "compare the latest night with this file or folder, as compare does"},
 			&cli.StringFlag{Name: "run-id", Usage: "report on this run alone; earlier runs appear only in the trends"},
+			&cli.StringSliceFlag{Name: "fail-on", Usage: failOnUsage},
 			verboseFlag()),
 	}
 }
 
-// report exits 0 whatever the verdict, as its job is the report.
+// report exits 0 whatever the verdict, unless --fail-on says otherwise.
 func (p *program) report(c *cli.Context) error {
 	if p.launch.Task != 0 {
 		return nil
@@ -60,6 +61,10 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	failOn, err := readFailOn(c)
+	if err != nil {
+		return nil, err
+	}
 	records, err := readSomeRecords(paths)
 	if err != nil {
 		return nil, err
@@ -72,10 +77,18 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 			return nil, err
 		}
 	}
+	stored := records
+	records, failures := judgeStored(stored, failOn)
+	for _, failure := range failures {
+		p.code = complain(exitRegressed, errors.New(failure))
+	}
 	if baseline.source == fromDefault {
 		printWarnings(figures.MixedCases(figures.Present(records)))
 		return func() error {
-			err := convert(j, selection{paths, run.value, records, earlier})
+			err := convert(j, selection{paths, run.value, stored, records, earlier})
+			if j.format == formatJSON {
+				records = stored
+			}
 			if prints {
 				err = errors.Join(err, p.printRecords(j.format, table, records))
 			}
@@ -101,9 +114,10 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 
 // A selection is the records of some paths, or of one run in them and what came before it.
 type selection struct {
-	paths            []string
-	run              string
-	records, earlier []*report.Record
+	paths []string
+	run   string
+	// stored are the records as they were read. JSON gets those, so that a copy is still known for one.
+	stored, records, earlier []*report.Record
 }
 
 func convert(j comparisonOptions, s selection) (err error) {
@@ -111,6 +125,8 @@ func convert(j comparisonOptions, s selection) (err error) {
 		switch {
 		case formats.IsStore(file.value):
 			err = errors.Join(err, s.mergeInto(file.value))
+		case strings.EqualFold(filepath.Ext(file.value), ".json"):
+			err = errors.Join(err, formats.Write(file.value, s.stored))
 		case s.earlier != nil && strings.EqualFold(filepath.Ext(file.value), ".html"):
 			unjudged := compare.Judge(nil, s.records, j.Options)
 			unjudged.Earlier = s.earlier
@@ -141,7 +157,7 @@ func (p *program) printRecords(format string, table *report.Table, records []*re
 // mergeInto appends the records that a store lacks. Twice stored, one would pass for two samples.
 func (s selection) mergeInto(store string) error {
 	if _, err := os.Stat(store); errors.Is(err, fs.ErrNotExist) {
-		return formats.Write(store, s.records)
+		return formats.Write(store, s.stored)
 	}
 	held, _, err := report.Read(store)
 	if err != nil {

@@ -119,6 +119,7 @@ type Case struct {
 
 	MaxP99       time.Duration // 0 for no limit
 	MinBandwidth Bandwidth
+	FailOn       []string
 
 	Env Env
 

@@ -39,7 +39,7 @@ func Schedule(cases []Case, stored Stored) iter.Seq2[Case, int] {
 // Name is the flags that ask for the case, as a line for the shell. It leaves
 // out those that change no figure, and so may change when a run is resumed.
 func (c Case) Name() string {
-	return ShellLine(c.FlagsWithout("repeat", "timeout", "dump", "max-p99", "min-bandwidth"))
+	return ShellLine(c.FlagsWithout("repeat", "timeout", "dump", "max-p99", "min-bandwidth", "fail-on"))
 }
 
 // FlagsWithout returns the case's flags but for those named.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"epbench/internal/config"
+	"epbench/internal/suspects"
 	"epbench/report"
 )
 
@@ -20,22 +21,45 @@ type analysis struct {
 	sharesGPU bool     // so that the kernels' times are not a rank's own
 }
 
-// blame looks at the kernels last, because a slow link or a heavy load also slows the
-// kernels that reach into a peer's memory, and would be mistaken for slow kernels.
-func (a analysis) blame() *report.Blame {
+// conclude sets the record's suspects, and returns the one cause that is the straggler. It looks at the
+// kernels last, because a slow link or a heavy load also slows the kernels that reach into
+// a peer's memory, and would be mistaken for slow kernels.
+func (a analysis) conclude() *report.Blame {
 	if len(a.samples) < 2 {
 		return nil
 	}
-	lateHost := a.late("its host's own work takes", 2, func(e *Evidence) quartiles { return e.Host })
-	blame := cmp.Or(lateHost, a.slowLink(), a.overloaded())
-	if blame != nil || a.sharesGPU {
-		return blame
+	late := a.late("its host's own work takes", 2, func(e *Evidence) quartiles { return e.Host })
+	links := a.findSlowLinks(!a.mixesNVLinkAndNetwork())
+	blame := cmp.Or(a.latest(late), a.slowLink(links.slow), a.overloaded())
+	if blame == nil && !a.sharesGPU {
+		late = a.lateInKernels()
+		blame = a.latest(late)
 	}
+	a.nameSuspects(links, late)
+	// Links that are slow in no pattern of parts may only be far apart, so the median has the last word.
+	if a.record.Suspects == nil && links.slow != nil {
+		blame = cmp.Or(a.slowLink(a.findSlowLinks(false).slow), a.overloaded())
+	}
+	return blame
+}
+
+func (a analysis) lateInKernels() []suspects.LateRank {
 	factor := 2.0 // CPUs share their caches and their cores' units with other processes
 	if a.record.Config.Device != config.DeviceCPU {
 		factor = 1.5
 	}
-	return a.late("its kernels take", factor, func(e *Evidence) quartiles { return e.Kernels })
+	late := a.late("its kernels take", factor, func(e *Evidence) quartiles { return e.Kernels })
+	for i := range late {
+		late[i].InKernels = true
+	}
+	return late
+}
+
+func (a analysis) latest(late []suspects.LateRank) *report.Blame {
+	if len(late) == 0 {
+		return nil
+	}
+	return &report.Blame{Cause: report.CauseLate, Rank: late[0].Rank, Sentence: a.name(late[0].Rank) + " is late: " + late[0].Detail}
 }
 
 // matters says whether a loss of so many microseconds a step is worth reporting.
@@ -86,20 +110,21 @@ func (a analysis) loads(rows func(Sample) float64) (received, sent comparison) {
 		a.peerMedians(len(a.tokens), func(s Sample) float64 { return float64(a.tokens[s.Rank.Rank]*c.TopK) * (1 - c.Drop) })
 }
 
-// late finds the rank whose own work takes longest beyond what its rows explain.
-func (a analysis) late(what string, factor float64, work func(*Evidence) quartiles) (blame *report.Blame) {
+// late finds the ranks whose own work takes longer than their rows explain, the latest first.
+func (a analysis) late(what string, factor float64, work func(*Evidence) quartiles) (late []suspects.LateRank) {
 	received, sent := a.loads(func(s Sample) float64 { return s.Evidence.Rows })
 	usual := a.peerMedians(len(a.tokens), func(s Sample) float64 { return work(s.Evidence).Usual })
-	var worst float64
+	excess := map[int]float64{}
 	for i, sample := range a.samples {
 		best, due := work(sample.Evidence).Best, usual.others[i]*max(1, received.ratio(i), sent.ratio(i))
-		if excess := best - due; best > factor*due && a.matters(excess) && excess > worst {
-			worst = excess
-			blame = &report.Blame{Cause: report.CauseLate, Rank: sample.Rank.Rank, Sentence: fmt.Sprintf(
-				"%s is late: %s %s a step, against the median peer's %s", a.name(sample.Rank.Rank), what, spellMicros(best), spellMicros(usual.others[i]))}
+		if best > factor*due && a.matters(best-due) {
+			excess[sample.Rank.Rank] = best - due
+			late = append(late, suspects.LateRank{Rank: sample.Rank.Rank, Detail: fmt.Sprintf(
+				"%s %s a step, against the median peer's %s", what, spellMicros(best), spellMicros(usual.others[i]))})
 		}
 	}
-	return blame
+	slices.SortStableFunc(late, func(a, b suspects.LateRank) int { return cmp.Compare(excess[b.Rank], excess[a.Rank]) })
+	return late
 }
 
 // overloaded goes by the number of rows alone, which has no noise. Experts do not run in

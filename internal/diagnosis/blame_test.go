@@ -27,7 +27,7 @@ func newScene(ranks int) scene {
 			Rank: report.Rank{Rank: rank, Host: fmt.Sprint("n", rank), ReceivedRows: 800, Split: &report.Halves{Dispatch: &report.Split{}}},
 			Evidence: &Evidence{
 				Waits: make([]float64, min(ranks, 64)), Host: quartiles{50, 60}, Kernels: quartiles{400, 450}, Rows: 800,
-				Links: linkEvidence{Size: 1 << 20, ByHops: []linkClass{{}, {Usual: 100}, {Usual: 200}}},
+				Links: linkEvidence{Size: 1 << 20, ByHops: []linkClass{{}, {Usual: 100, Fast: 100}, {Usual: 200, Fast: 200}}},
 			},
 		})
 	}
@@ -46,14 +46,16 @@ func (s scene) loadInExtraSteps(rank int) {
 	e.Rows, e.Host, e.Kernels = 3200, quartiles{200, 240}, quartiles{1600, 1800}
 }
 
-func (s scene) diagnosis() *report.Diagnosis {
+func (s scene) diagnosis() *report.Diagnosis { return s.record(config.FabricRing).Diagnosis }
+
+func (s scene) record(fabric string) *report.Record {
 	r := &report.Record{Mode: config.ModeE2E, Config: report.Config{Device: config.DeviceCPU, TopK: 8, Experts: s.Asked.Experts}, StepMicros: &report.Summary{Min: 1000}}
-	r.World.Nodes, r.Config.Fabric = len(s.ranks), config.FabricRing
+	r.World.Nodes, r.Config.Fabric = len(s.ranks), fabric
 	for _, rank := range s.ranks {
 		r.Ranks = append(r.Ranks, rank.Rank)
 	}
 	Fill(s.Placement, r, s.ranks)
-	return r.Diagnosis
+	return r
 }
 
 func TestBlameGoesToTheCauseOrToNobody(t *testing.T) {

@@ -22,8 +22,12 @@ type linkEvidence struct {
 
 // A linkClass is the links that cross as many cables, and so should be alike.
 type linkClass struct {
-	Usual   float64 // the median link's microseconds
-	Slowest []probedLink
+	// Usual is the median link's microseconds, and Fast the lower quartile's.
+	Usual, Fast float64
+	Slowest     []probedLink
+	// Unlisted counts the other links. If Floor is slow, so are over nine tenths of all.
+	Unlisted int
+	Floor    probedLink
 }
 
 type probedLink struct {
@@ -50,7 +54,7 @@ func (d *Diagnostician) probeSize() int64 {
 // direction also delays the acknowledgements of the other, and NCCL shows no single arrival.
 func (d *Diagnostician) probeLinks() error {
 	// With more ranks than this taking turns on cores, it would time only the turns, and slowly.
-	const mostCrowded, reported = 8, 4
+	const mostCrowded = 8
 	if d.crowded && d.group.Size() > mostCrowded {
 		return nil
 	}
@@ -83,15 +87,23 @@ func (d *Diagnostician) probeLinks() error {
 			return err
 		}
 	}
-	for hops := range found.ByHops {
-		class := &found.ByHops[hops]
-		var usual []float64
-		for _, link := range class.Slowest {
-			usual = append(usual, link.Usual)
-		}
-		slices.SortFunc(class.Slowest, func(a, b probedLink) int { return cmp.Compare(b.Best, a.Best) })
-		class.Usual = quantile.Median(usual)
-		class.Slowest = class.Slowest[:min(reported, len(class.Slowest))]
+	for hops, class := range found.ByHops {
+		found.ByHops[hops] = summarizeLinks(class.Slowest)
 	}
 	return nil
+}
+
+// summarizeLinks keeps a rank's evidence to a fixed size, which has room for the ranks of four slow nodes.
+func summarizeLinks(links []probedLink) linkClass {
+	const mostListed = 32
+	var usual []float64
+	for _, link := range links {
+		usual = append(usual, link.Usual)
+	}
+	slices.SortStableFunc(links, func(a, b probedLink) int { return cmp.Compare(b.Best, a.Best) })
+	listed := min(mostListed, len(links))
+	return linkClass{
+		Usual: quantile.Median(usual), Fast: quantile.Of(usual, 0.25),
+		Slowest: links[:listed], Unlisted: len(links) - listed, Floor: quantile.OfSorted(links, 0.91),
+	}
 }

@@ -34,7 +34,7 @@ func Fill(p *placement.Placement, r *report.Record, all []Sample) {
 		record: r, samples: samples, tokens: work.Tokens,
 		routings: min(p.Asked.Iters, work.PoolSize()), sharesGPU: p.SharesGPUs || p.Emulated,
 	}
-	d.Blame = a.blame()
+	d.Blame = a.conclude()
 	if d.Blame != nil {
 		r.Straggler = &d.Blame.Rank
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"epbench/internal/lists"
+	"epbench/internal/ranges"
 )
 
 // A property is something that should be the same on all nodes, such as a driver's version.
@@ -130,7 +131,7 @@ func (c cluster) names() string {
 	for _, s := range c {
 		hosts = append(hosts, s.Host)
 	}
-	if list := hostlist(hosts); len(list) <= 60 || len(c) == 1 {
+	if list := ranges.HostRanges(hosts); len(list) <= 60 || len(c) == 1 {
 		return list
 	}
 	return fmt.Sprintf("%s and %d more", hosts[0], len(c)-1)

@@ -9,6 +9,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize/english"
+
+	"epbench/internal/ranges"
 )
 
 // mostOfAKind limits how many groups of nodes, and how many findings of one check, are printed.
@@ -59,7 +61,7 @@ func hostsOf(nodes []Node) string {
 	for _, n := range nodes {
 		hosts = append(hosts, n.Host)
 	}
-	return hostlist(hosts)
+	return ranges.HostRanges(hosts)
 }
 
 // inventory describes the commonest kind of node, and the others by how they differ.

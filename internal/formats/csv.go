@@ -209,6 +209,8 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	summary("dispatch_receive_p50_us", hooks.DispatchReceive, median)
 	summary("combine_send_p50_us", hooks.CombineSend, median)
 	summary("combine_receive_p50_us", hooks.CombineReceive, median)
+	out.text("suspects", report.SuspectSentence(r))
+	out.text("inconclusive", strings.Join(r.Inconclusive, " | "))
 	return out
 }
 

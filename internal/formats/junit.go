@@ -90,11 +90,18 @@ func writeRecordsAsJUnit(w io.Writer, records []*report.Record) error {
 			t.Output += "\n"
 			t.Seconds += p.Micros.P50 / 1e6
 		}
-		notes := slices.Concat(aboutLine(c.Records), figures.MixedCases([]*figures.Case{c}), figures.Doubts(c.Records))
+		notes := slices.Concat(alertLines(c.Records), aboutLine(c.Records), figures.MixedCases([]*figures.Case{c}), figures.Doubts(c.Records))
 		t.Output += strings.Join(notes, "\n")
 		tests = append(tests, t)
 	}
 	return WriteJUnit(w, "epbench", tests)
+}
+
+func alertLines(records []*report.Record) (lines []string) {
+	for _, alert := range figures.Alerts(records) {
+		lines = append(lines, alert.Name+": "+alert.Value)
+	}
+	return lines
 }
 
 // aboutLine gives the records' model and labels, or no line if they have none.
@@ -122,7 +129,7 @@ func writeComparisonAsJUnit(w io.Writer, result *compare.Result) error {
 	var tests []Test
 	for _, c := range result.Cases {
 		verdict := fmt.Sprintf("%s: %s", c.Verdict, c.Reason)
-		lines := slices.Concat([]string{verdict}, spellEach(c.Differences), spellEach(c.Doubts), aboutLine(c.After))
+		lines := slices.Concat([]string{verdict}, alertLines(c.After), spellEach(c.Differences), spellEach(c.Doubts), aboutLine(c.After))
 		t := Test{Class: "epbench." + c.Mode, Name: c.Name, Output: strings.Join(lines, "\n")}
 		if result.Fails(c.Verdict) {
 			t.Failure = t.Output + evidence(c.After)

@@ -70,6 +70,12 @@ func (m *markdown) list(title string, items []string) {
 	}
 }
 
+func (m *markdown) alerts(records []*report.Record) {
+	for _, alert := range figures.Alerts(records) {
+		m.line("\n**"+strings.ToUpper(alert.Name)+":** ", alert.Value)
+	}
+}
+
 // labelLines give the model and the labels once if all cases share them, and otherwise case by case.
 func labelLines[T any](cases []T, describe func(T) (name string, records []*report.Record)) (lines []string) {
 	kinds := map[string]bool{}
@@ -99,6 +105,8 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 		result, parts := "ok", figures.Typical(c.Records)
 		if why := figures.Trouble(c.Records); why != "" {
 			result, failures = "FAILED", append(failures, "case "+c.Name+": "+why)
+		} else if report.SuspectSentence(c.Records...) != "" {
+			result = "SUSPECT"
 		}
 		for _, pass := range figures.ForwardPasses(c.Records) {
 			passes = append(passes, fmt.Sprintf("%v: %s", pass, c.Name))
@@ -115,6 +123,7 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 		}
 	}
 	page.line("## ", fmt.Sprintf("epbench: %s, %d failed", lists.Count(len(cases), "case"), len(failures)))
+	page.alerts(shown)
 	page.list("Failures", failures)
 	page.line("\n", "Figures are medians over the records of each case's last night.")
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())
@@ -131,6 +140,7 @@ func writeComparisonAsMarkdown(w io.Writer, result *compare.Result) error {
 	var page markdown
 	var reasons, doubts []string
 	page.line("## ", "epbench: "+result.Headline())
+	page.alerts(result.New)
 	if result.By == "" {
 		page.line("\nBaseline: ", compare.Describe(result.Old)+". New: "+compare.Describe(result.New)+".")
 	} else {

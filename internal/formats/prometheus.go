@@ -125,7 +125,7 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 		}
 	}
 	return writeGauges(w, ok, count, when, latency, bandwidth, straggler, info, forward,
-		&health.suspect, &health.stalled, &health.stallRank, &health.limit)
+		&health.suspect, &health.stalled, &health.stallRank, &health.limit, &health.inconclusive)
 }
 
 // writeComparisonAsPrometheus gives the new records' gauges too, so that pinning a baseline ends no series.

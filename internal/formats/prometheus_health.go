@@ -11,14 +11,15 @@ import (
 
 // healthGauges hold the suspects, the stalls and the link limit. Each sums up all the repeats
 // of a case, so that an alert need not fire on one noisy record.
-type healthGauges struct{ suspect, stalled, stallRank, limit gauge }
+type healthGauges struct{ suspect, inconclusive, stalled, stallRank, limit gauge }
 
 func newHealthGauges() *healthGauges {
 	return &healthGauges{
-		suspect:   gauge{name: "epbench_suspect_ratio", help: "The share of the case's records that name the host as a suspect."},
-		stalled:   gauge{name: "epbench_stalled_time_ratio", help: "The share of the timed steps' time that went to stalled steps."},
-		stallRank: gauge{name: "epbench_stall_rank", help: "The last rank that a record names as the cause of stalls, or -1."},
-		limit:     gauge{name: "epbench_link_limit_ratio", help: "The least time that the links allow, over the median step."},
+		suspect:      gauge{name: "epbench_suspect_ratio", help: "The share of the case's records that name the host as a suspect."},
+		inconclusive: gauge{name: "epbench_inconclusive_ratio", help: "The share of the case's records in which noise or too few nodes could hide a suspect."},
+		stalled:      gauge{name: "epbench_stalled_time_ratio", help: "The share of the timed steps' time that went to stalled steps."},
+		stallRank:    gauge{name: "epbench_stall_rank", help: "The last rank that a record names as the cause of stalls, or -1."},
+		limit:        gauge{name: "epbench_link_limit_ratio", help: "The least time that the links allow, over the median step."},
 	}
 }
 
@@ -31,7 +32,9 @@ func (h *healthGauges) set(labels string, records []*report.Record) {
 
 func (h *healthGauges) setSuspects(labels string, records []*report.Record) {
 	counts := map[string]float64{}
+	var inconclusive float64
 	for _, r := range records {
+		inconclusive += zeroOrOne(len(r.Inconclusive) > 0)
 		hosts := map[string]bool{}
 		for _, s := range r.Suspects {
 			hosts[s.Host] = true
@@ -39,6 +42,9 @@ func (h *healthGauges) setSuspects(labels string, records []*report.Record) {
 		for host := range hosts {
 			counts[host]++
 		}
+	}
+	if inconclusive > 0 {
+		h.inconclusive.set(labels, inconclusive/float64(len(records)))
 	}
 	for _, host := range slices.Sorted(maps.Keys(counts)) {
 		h.suspect.set(labels+label("host", host), counts[host]/float64(len(records)))

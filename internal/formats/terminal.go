@@ -34,6 +34,7 @@ func WriteComparisonAsTable(w io.Writer, result *compare.Result) error {
 			fmt.Fprintln(out, "# "+label+oneLine(line))
 		}
 	}
+	comment("", alertLines(result.New)...)
 	comment("", result.Sides())
 	comment("labels: ", labelLines(result.Cases, newRecordsOf)...)
 	fmt.Fprint(out, rows[0])

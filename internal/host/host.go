@@ -11,6 +11,8 @@ import (
 // A Machine is a node as one task sees it.
 type Machine struct {
 	Name string
+	// SlurmName is the node's name in Slurm, under srun.
+	SlurmName string
 	// Kernel is the same in containers and namespaces that share cores and memory.
 	Kernel   string
 	CPUModel string
@@ -35,6 +37,7 @@ func Inspect(unbind bool) (Machine, error) {
 		return Machine{}, fmt.Errorf("read the host's name: %w", err)
 	}
 	m := Machine{Name: name, Kernel: readLine("/proc/sys/kernel/random/boot_id"), CPUModel: field("/proc/cpuinfo", "model name")}
+	m.SlurmName = os.Getenv("SLURMD_NODENAME")
 	if m.Kernel == "" {
 		m.Kernel = name
 	}

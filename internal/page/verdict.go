@@ -27,6 +27,8 @@ type verdict struct {
 	Light, Word, Headline string
 	Facts                 []figures.Setting
 	Counts                []key
+	// Alerts name the suspects, and what could hide one.
+	Alerts []figures.Setting
 	// News are the cases that need a look, and All is every case.
 	News, All                    table
 	Findings, Differences, Notes []string
@@ -39,11 +41,12 @@ func newVerdict(result *compare.Result, past *history) verdict {
 	counts := map[string]int{}
 	for _, c := range result.Cases {
 		counts[wordFor(c, compared)]++
-		if word := wordFor(c, compared); word != "same" && word != "ok" || compared && c.Doubts != nil {
+		if word := wordFor(c, compared); word != "same" && word != "ok" && word != "suspect" || compared && c.Doubts != nil {
 			news = append(news, c)
 		}
 	}
 	v.count(result, counts)
+	v.alert(result)
 	for _, doubt := range []string{"degraded", "emulated"} {
 		isFree := func(c *compare.Case) bool {
 			return c.Group.Setting(doubt) == "" && (doubt != "degraded" || !slices.ContainsFunc(c.After, figures.Contended))
@@ -74,7 +77,7 @@ func newVerdict(result *compare.Result, past *history) verdict {
 func (v *verdict) count(result *compare.Result, counts map[string]int) {
 	var failing int
 	var how []string
-	for _, word := range []string{"slower", "failed", "missing", "missed", "unclear", "faster", "new", "same", "ok"} {
+	for _, word := range []string{"slower", "failed", "missing", "missed", "suspect", "unclear", "faster", "new", "same", "ok"} {
 		if counts[word] == 0 {
 			continue
 		}
@@ -98,6 +101,38 @@ func (v *verdict) count(result *compare.Result, counts map[string]int) {
 	}
 }
 
+// alert keeps a page with a suspect or with stalls from being plain green.
+func (v *verdict) alert(result *compare.Result) {
+	v.Alerts = figures.Alerts(result.New)
+	var suspect, unstable int
+	var stalls string
+	for _, c := range result.Cases {
+		if slices.ContainsFunc(c.After, func(r *report.Record) bool { return len(r.Suspects) > 0 }) {
+			suspect++
+		}
+		if i := slices.IndexFunc(c.After, func(r *report.Record) bool { return r.Unstable != nil }); i >= 0 {
+			unstable++
+			stalls = cmp.Or(stalls, c.Group.Label+": "+c.After[i].StallSentence())
+		}
+	}
+	if suspect > 0 && result.Compares() { // With no baseline, that is the cases' own word.
+		v.Counts = append(v.Counts, key{"suspect", fmt.Sprintf("%d with a suspect", suspect)})
+	}
+	if unstable > 0 {
+		v.Counts = append(v.Counts, key{"unstable", fmt.Sprintf("%d unstable", unstable)})
+		v.Alerts = append(v.Alerts, figures.Setting{Name: "unstable", Value: stalls})
+	}
+	switch {
+	case v.Light == "red":
+	case suspect > 0:
+		v.Light, v.Word = "amber", "Suspect"
+		v.Headline = fmt.Sprintf("hardware in %d of %s", suspect, lists.Count(len(result.Cases), "case"))
+	case unstable > 0 && v.Light == "green":
+		v.Light = "amber"
+		v.Headline += fmt.Sprintf(", but %d unstable", unstable)
+	}
+}
+
 // wordFor is a case's verdict, or with no baseline just how it went.
 func wordFor(c *compare.Case, compared bool) string {
 	switch {
@@ -105,6 +140,8 @@ func wordFor(c *compare.Case, compared bool) string {
 		return "missed"
 	case compared || c.Verdict == compare.Failed:
 		return string(c.Verdict)
+	case report.SuspectSentence(c.After...) != "":
+		return "suspect"
 	}
 	return "ok"
 }

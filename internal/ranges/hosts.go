@@ -7,64 +7,55 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"epbench/internal/lists"
 )
-
-// mostPlainHosts is how many hosts are listed in full, so that a search for a name finds it.
-const mostPlainHosts = 8
 
 var (
-	numberedName = regexp.MustCompile(`^(.*?)(\d{1,9})$`)
-	number       = regexp.MustCompile(`\d+`)
+	numberedHost = regexp.MustCompile(`^(.*?)(\d{1,9})(\D*)$`)
+	digits       = regexp.MustCompile(`\d+`)
 )
 
-// A hostName is a name split before the number that it ends in. Digits is 0 if there is none.
-type hostName struct {
-	prefix         string
-	digits, number int
-}
-
-func splitHostName(name string) hostName {
-	parts := numberedName.FindStringSubmatch(name)
-	if parts == nil {
-		return hostName{prefix: name}
-	}
-	value, _ := strconv.Atoi(parts[2]) // nine digits always fit
-	return hostName{parts[1], len(parts[2]), value}
-}
-
-func compareHostNames(a, b string) int {
-	x, y := splitHostName(a), splitHostName(b)
-	return cmp.Or(cmp.Compare(x.prefix, y.prefix), cmp.Compare(x.digits, y.digits), cmp.Compare(x.number, y.number))
-}
-
-// Hostlist gives each host once, as Slurm takes them: "n2,n10", or "n[01-12,15]" if there are many.
-// It never leaves a host out.
+// Hostlist gives each host once, as Slurm takes them. A few are given in full, so that a search
+// for a name finds it, and many as ranges. It never leaves a host out.
 func Hostlist(hosts []string) string {
-	hosts = slices.Compact(slices.SortedFunc(slices.Values(hosts), compareHostNames))
-	if len(hosts) <= mostPlainHosts {
+	const mostInFull = 8
+	shorterFirst := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+	hosts = slices.Compact(slices.SortedFunc(slices.Values(hosts), shorterFirst))
+	if len(hosts) <= mostInFull {
 		return strings.Join(hosts, ",")
 	}
-	var patterns []string
-	for _, alike := range lists.GroupBy(hosts, withoutNumber) {
-		if len(alike) == 1 {
-			patterns = append(patterns, alike[0])
-			continue
-		}
-		var numbers []int
-		for _, name := range alike {
-			numbers = append(numbers, splitHostName(name).number)
-		}
-		form := splitHostName(alike[0])
-		padded := number.ReplaceAllStringFunc(Spell(numbers), func(n string) string { return fmt.Sprintf("%0*s", form.digits, n) })
-		patterns = append(patterns, form.prefix+"["+padded+"]")
-	}
-	return strings.Join(patterns, ",")
+	return HostRanges(hosts)
 }
 
-func withoutNumber(name string) hostName {
-	form := splitHostName(name)
-	form.number = 0
-	return form
+// HostRanges spells hosts as Slurm does, "gpu[001-004,009],login", so that the
+// list can be given to sbatch --exclude.
+func HostRanges(hosts []string) string {
+	type family struct {
+		prefix, suffix string
+		width          int
+	}
+	var families []family
+	numbers := map[family][]int{}
+	for _, host := range hosts {
+		f, number := family{prefix: host}, 0
+		if parts := numberedHost.FindStringSubmatch(host); parts != nil {
+			f = family{parts[1], parts[3], len(parts[2])}
+			number, _ = strconv.Atoi(parts[2])
+		}
+		if numbers[f] == nil {
+			families = append(families, f)
+		}
+		numbers[f] = append(numbers[f], number)
+	}
+	var names []string
+	for _, f := range families {
+		slices.Sort(numbers[f])
+		middle := digits.ReplaceAllStringFunc(Spell(numbers[f]), func(number string) string { return fmt.Sprintf("%0*s", f.width, number) })
+		if f.width == 0 {
+			middle = ""
+		} else if len(numbers[f]) > 1 {
+			middle = "[" + middle + "]"
+		}
+		names = append(names, f.prefix+middle+f.suffix)
+	}
+	return strings.Join(names, ",")
 }

@@ -114,7 +114,8 @@ func TestPairsMarkASlowLink(t *testing.T) {
 	j := withSlowLink(t, 3, 1, 2).run(t, "--mode=pairs --sizes=512K --warmup=0 --iters=3 --format=table").wantExit(0)
 	matches(t, j.stdout(), `(?m)^# +1 +[\d.]+ +- +0\.0\d+\*$`)
 	matches(t, j.stdout(), `(?m)^# rank 1 \(n1\) to rank 2 \(n2\) at 512 KiB: bandwidth is 0\.0\d+ Gbit/s`)
-	equal(t, "outliers", strings.Count(j.stdout(), "against its fellows'"), 1)
+	equal(t, "outliers", strings.Count(j.stdout(), " at 512 KiB: bandwidth is "), 1)
+	matches(t, j.stdout(), `(?m)^# SUSPECT: the link from n1 \(rank 1\) to n2 \(rank 2\) is slow [^;]*; avoid with --exclude=n1,n2$`)
 }
 
 func TestPairsNeedTwoRanks(t *testing.T) {

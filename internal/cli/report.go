@@ -99,6 +99,7 @@ func (p *program) planReport(c *cli.Context) (write func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	before, _ = judgeStored(before, failOn) // so that a record on both sides is still seen to be the same
 	result, err := j.judge(before, records)
 	if err != nil {
 		return nil, err

@@ -119,6 +119,17 @@ func TestSrunWithAnMPIThatCannotStart(t *testing.T) {
 	})
 }
 
+// Started under the first case's variable, MPI would keep it for the second.
+func TestSrunStartsNoMPIUnderARefusedCasesVariables(t *testing.T) {
+	t.Parallel()
+	openMPI.Tool(t, "mpirun")
+	words, _ := sweepOf(t, "matrix: [{env.OMPI_MCA_pml: missing}, {tokens: 5}]")
+	records := srun(t, "", "-N2 --mpi=pmix --gpus-per-node=1", withoutNCCL).run(t, words).wantExit(1).records()
+	equal(t, "records", len(records), 2)
+	matches(t, records[0].Error, "started before OMPI_MCA_pml could be changed")
+	equal(t, "the second case", records[1].Status, report.StatusOK)
+}
+
 func TestSrunJoinsOverMPIWhereTCPFails(t *testing.T) {
 	t.Parallel()
 	mpich.Tool(t, "mpirun")

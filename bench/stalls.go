@@ -9,6 +9,8 @@ import (
 	"epbench/internal/config"
 	"epbench/internal/diagnosis"
 	"epbench/internal/engine"
+	"epbench/internal/host"
+	"epbench/internal/placement"
 	"epbench/report"
 )
 
@@ -17,6 +19,12 @@ func (s *stepper) recordedMeasure() error {
 	if diagnosable, ok := s.engine.(engine.Diagnosable); ok {
 		fabric := diagnosable.Fabric()
 		s.recorder = engine.NewRecorder(fabric, s.asked.Iters, s.asked.TimelineSteps > 0)
+		// Where ranks share a CPU, which of them has to wait for it is chance.
+		if fabric.Crowded {
+			queue := host.WatchRunQueue()
+			defer queue.Close()
+			s.recorder.Excused = queue.Lost
+		}
 		fabric.Observer = s.recorder
 		defer func() { fabric.Observer = nil }()
 	}
@@ -44,14 +52,15 @@ func fromMicros(micros float64) time.Duration {
 }
 
 // fillStalls sets the record's stalls and its samples, from the times of each step's slowest rank.
-func fillStalls(asked *config.Case, r *report.Record, steps []time.Duration, summaries []summary) {
+func fillStalls(p *placement.Placement, r *report.Record, steps []time.Duration, summaries []summary) {
 	pauses := make([]*diagnosis.PauseTotals, len(summaries))
 	for rank := range summaries {
 		pauses[rank] = summaries[rank].Pauses
 	}
-	cold := coldSteps(asked)
+	cold := coldSteps(&p.Asked)
+	crowded := slices.ContainsFunc(p.Ranks, func(rank placement.Rank) bool { return rank.Crowded })
 	var stalled []int
-	r.Unstable, stalled = diagnosis.FindStalls(steps[cold:], fromMicros(r.StepMicros.P50), pauses)
+	r.Unstable, stalled = diagnosis.FindStalls(steps[cold:], fromMicros(r.StepMicros.P50), pauses, crowded)
 	for i := range stalled {
 		stalled[i] += cold
 	}

@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"epbench/internal/config"
+	"epbench/internal/placement"
 	"epbench/report"
 )
 
 func recordOfSteps(warmup int, steps []time.Duration) *report.Record {
 	r := &report.Record{StepMicros: report.Summarize(steps, time.Microsecond)}
-	fillStalls(&config.Case{Warmup: warmup}, r, steps, nil)
+	fillStalls(&placement.Placement{Asked: config.Case{Warmup: warmup}}, r, steps, nil)
 	return r
 }
 

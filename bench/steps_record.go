@@ -20,7 +20,7 @@ func fillSteps(p *placement.Placement, r *report.Record, res results) error {
 	r.DispatchMicros = report.Summarize(slowest[config.ModeDispatch], time.Microsecond)
 	r.CombineMicros = report.Summarize(slowest[config.ModeCombine], time.Microsecond)
 	r.HookMicros = summarizeHooks(slowest)
-	fillStalls(&p.Asked, r, steps, summaries)
+	fillStalls(p, r, steps, summaries)
 
 	r.Bytes = meanTraffic(summaries, func(summary) float64 { return 1 })
 	r.GBPerSecond = meanTraffic(summaries, func(s summary) float64 { return 1000 * s.Rank.MeanMicros })

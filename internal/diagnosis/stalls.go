@@ -66,9 +66,14 @@ func TotalPauses(pauses []time.Duration, median time.Duration) *PauseTotals {
 }
 
 // FindStalls judges the times of steps, each its slowest rank's. It also returns the positions of
-// those that stalled. The pauses are by rank, and nil for a rank that has no evidence.
-func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTotals) (u *report.Unstable, stalled []int) {
+// those that stalled. The pauses are by rank, and nil for a rank that has no evidence. Crowded
+// says that some ranks share a CPU.
+func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTotals, crowded bool) (u *report.Unstable, stalled []int) {
 	least := leastExcesses(median)
+	// Ranks that share a CPU wait out each other's time slices, which are as long as the shortest stalls.
+	if last := len(least) - 1; crowded {
+		least[last] = least[last-1]
+	}
 	var whole time.Duration
 	var timeIn byClass
 	var stepsIn [len(stallClasses)]int

@@ -10,9 +10,15 @@ import (
 
 // A madeUpRun has the slowest rank's steps, and each rank's pauses.
 type madeUpRun struct {
-	median time.Duration
-	steps  []time.Duration
-	pauses [][]time.Duration
+	median  time.Duration
+	steps   []time.Duration
+	pauses  [][]time.Duration
+	crowded bool
+}
+
+func (r *madeUpRun) sharingCPUs() *madeUpRun {
+	r.crowded = true
+	return r
 }
 
 func newRun(ranks, steps int, median time.Duration) *madeUpRun {
@@ -48,7 +54,7 @@ func (r *madeUpRun) verdict() string {
 	for _, pauses := range r.pauses {
 		totals = append(totals, TotalPauses(pauses, r.median))
 	}
-	u, stalled := FindStalls(r.steps, r.median, totals)
+	u, stalled := FindStalls(r.steps, r.median, totals, r.crowded)
 	switch {
 	case u == nil:
 		return "stable"
@@ -77,6 +83,8 @@ func TestStalls(t *testing.T) {
 		{"two ranks in the job", newRun(2, 1000, ms).stall(50*ms, 199, 200, 1), "5 steps, 0.20, rank 1 of []"},
 		{"one freeze in a long run", newRun(2, 10_000, 10*ms).stall(300*ms, 5, 10_000, 1), "1 steps, 0.00, rank 1 of []"},
 		{"many short stalls", newRun(4, 2000, 10*us).stall(2*ms, 199, 200, 3), "10 steps, 0.50, rank 3 of []"},
+		{"the same, where ranks share CPUs", newRun(4, 2000, 10*us).stall(2*ms, 199, 200, 3).sharingCPUs(), "stable"},
+		{"longer ones there", newRun(8, 1000, ms).stall(50*ms, 199, 200, 5).sharingCPUs(), "5 steps, 0.20, rank 5 of []"},
 		{"short stalls beside long ones", newRun(4, 1000, 10*us).stall(5*ms, 3, 10, 0).stall(300*ms, 199, 200, 2), "5 steps, 0.75, rank 2 of []"},
 		{"time slices that two ranks lose by chance", newRun(2, 900, 5*us).stall(4*ms, 0, 150, 0).stall(4*ms, 1, 450, 1), "8 steps, 0.88, nobody"},
 		{"frozen while waiting", newRun(4, 1000, ms).stall(300*ms, 10, 500, 2).stall(300*ms, 11, 500), "4 steps, 0.55, rank 2 of []"},

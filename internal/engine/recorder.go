@@ -26,11 +26,13 @@ type Recorder struct {
 	Pauses []time.Duration
 	// Spans are by timed step, and nil unless they were asked for. They count from the first batch's opening barrier.
 	Spans []StepSpans
+	// Excused, unless nil, gives the time since its last call that is not to count as a pause.
+	Excused func() time.Duration
 
 	// spinPolls is how many polls of a round come before the fabric starts to yield.
 	spinPolls, polls  int
 	lastPoll, longest time.Duration
-	origin            time.Duration
+	origin, lastAsked time.Duration
 	// waits has only the waits of the step that is under way.
 	waits StepSpans
 }
@@ -62,7 +64,14 @@ func (r *Recorder) Polled(round *transport.Round, done bool) {
 }
 
 func (r *Recorder) notePoll(now time.Duration) {
-	r.longest = max(r.longest, now-r.lastPoll)
+	// Asking this often keeps the excuses for earlier, short pauses from adding up against a long one.
+	const askEvery = time.Millisecond
+	pause := now - r.lastPoll
+	if r.Excused != nil && now-r.lastAsked >= askEvery {
+		pause -= r.Excused()
+		r.lastAsked = now
+	}
+	r.longest = max(r.longest, pause)
 	r.lastPoll = now
 }
 

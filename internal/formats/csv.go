@@ -211,6 +211,14 @@ func recordRow(r *report.Record, part figures.Part) (out row) {
 	summary("combine_receive_p50_us", hooks.CombineReceive, median)
 	out.text("suspects", report.SuspectSentence(r))
 	out.text("inconclusive", strings.Join(r.Inconclusive, " | "))
+
+	unstable, limit := cmp.Or(r.Unstable, &report.Unstable{}), cmp.Or(r.Limit, &report.Limit{})
+	out.number("unstable_steps", float64(unstable.Steps), isStep && r.Unstable != nil)
+	out.number("unstable_share", unstable.Share, isStep && r.Unstable != nil)
+	out.number("unstable_rank", float64(*cmp.Or(unstable.Rank, new(int))), isStep && unstable.Rank != nil)
+	out.number("limit_us", limit.StepMicros, isStep && r.Limit != nil)
+	out.number("limit_share", limit.Share, isStep && r.Limit != nil)
+	out.text("limit_by", limit.By)
 	return out
 }
 

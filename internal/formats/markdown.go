@@ -95,6 +95,20 @@ func labelLines[T any](cases []T, describe func(T) (name string, records []*repo
 	return lines
 }
 
+// latestSentences has a line for each case, from the last of its good records that has something to say.
+func latestSentences(cases []*figures.Case, sentenceOf func(*report.Record) string) (lines []string) {
+	for _, c := range cases {
+		good, _ := figures.Split(c.Records)
+		for _, r := range slices.Backward(good) {
+			if sentence := sentenceOf(r); sentence != "" {
+				lines = append(lines, c.Name+": "+sentence)
+				break
+			}
+		}
+	}
+	return lines
+}
+
 func writeMarkdown(w io.Writer, records []*report.Record) error {
 	var table, page markdown
 	var failures, passes []string
@@ -128,6 +142,8 @@ func writeMarkdown(w io.Writer, records []*report.Record) error {
 	page.line("\n", "Figures are medians over the records of each case's last night.")
 	page.WriteString("\n| Case | Part | p50 | p99 | GB/s | Records | Result |\n|---|---|--:|--:|--:|--:|---|\n" + table.String())
 	page.line("\nHosts: ", strings.Join(figures.Hosts(shown...), ", "))
+	page.list("Stalls", latestSentences(cases, (*report.Record).StallSentence))
+	page.list("Link limits", latestSentences(cases, (*report.Record).LimitSentence))
 	page.list("Dispatch and combine in a forward pass", passes)
 	page.engines(cases)
 	page.list("Labels", labelLines(cases, func(c *figures.Case) (string, []*report.Record) { return c.Name, c.Records }))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"epbench/internal/lists"
@@ -43,9 +44,22 @@ var plainWord = regexp.MustCompile(`^[\w.,-]*$`)
 // SuspectSentence names the suspects of some records, and ends with their hosts as Slurm and a
 // shell take them. It is empty if there are none.
 func SuspectSentence(records ...*Record) string {
+	var reasons, hosts []string
+	for _, s := range fewestSuspects(records) {
+		reasons = lists.AppendNew(reasons, s.Reason)
+		hosts = append(hosts, cmp.Or(s.SlurmNode, s.Host))
+	}
+	if hosts == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s; avoid with --exclude=%s", strings.Join(lists.Shorten(reasons, mostReasons, "and %d more"), "; "), spellHosts(hosts))
+}
+
+// fewestSuspects has each part once. It leaves out a link if a part at one of its ends is a suspect
+// too, as when pairs finds the link between 2 nodes slow, and a step finds one of them late.
+func fewestSuspects(records []*Record) (suspects []Suspect) {
 	type part struct{ kind, host, device, peer, ranks string }
 	seen := map[part]bool{}
-	var reasons, hosts []string
 	for _, r := range records {
 		for _, s := range r.Suspects {
 			key := part{s.Kind, s.Host, s.Device, s.Peer, ranges.Spell(s.Ranks)}
@@ -54,16 +68,24 @@ func SuspectSentence(records ...*Record) string {
 			}
 			if !seen[key] {
 				seen[key] = true
-				reasons = lists.AppendNew(reasons, s.Reason)
-				hosts = append(hosts, cmp.Or(s.SlurmNode, s.Host))
+				suspects = append(suspects, s)
 			}
 		}
 	}
-	if hosts == nil {
-		return ""
+	explained := map[[2]string]bool{}
+	for _, end := range suspects {
+		if end.Kind == SuspectLink && slices.ContainsFunc(suspects, end.isExplainedBy) {
+			explained[end.ends()] = true
+		}
 	}
-	return fmt.Sprintf("%s; avoid with --exclude=%s", strings.Join(lists.Shorten(reasons, mostReasons, "and %d more"), "; "), spellHosts(hosts))
+	return slices.DeleteFunc(suspects, func(s Suspect) bool { return s.Kind == SuspectLink && explained[s.ends()] })
 }
+
+func (s Suspect) isExplainedBy(other Suspect) bool {
+	return other.Host == s.Host && (other.Kind == SuspectNode || other.Kind != SuspectLink && slices.Equal(other.Ranks, s.Ranks))
+}
+
+func (s Suspect) ends() [2]string { return [2]string{min(s.Host, s.Peer), max(s.Host, s.Peer)} }
 
 // spellHosts makes one word for a shell.
 func spellHosts(hosts []string) string {

@@ -7,11 +7,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 var (
 	numberedHost = regexp.MustCompile(`^(.*?)(\d{1,9})(\D*)$`)
 	digits       = regexp.MustCompile(`\d+`)
+	finalNumber  = regexp.MustCompile(`\d+$`)
 )
 
 // Hostlist gives each host once, as Slurm takes them. A few are given in full, so that a search
@@ -23,7 +26,12 @@ func Hostlist(hosts []string) string {
 	if len(hosts) <= mostInFull {
 		return strings.Join(hosts, ",")
 	}
-	return HostRanges(hosts)
+	// Slurm 22.05 refuses text after the last bracket, so only names that end in a number become ranges.
+	var patterns []string
+	for _, alike := range lists.GroupBy(hosts, func(host string) string { return finalNumber.ReplaceAllString(host, "[]") }) {
+		patterns = append(patterns, HostRanges(alike))
+	}
+	return strings.Join(patterns, ",")
 }
 
 // HostRanges spells hosts as Slurm does, "gpu[001-004,009],login", so that the

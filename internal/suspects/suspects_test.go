@@ -188,3 +188,12 @@ func TestTheHostListIsOneWordForAShell(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestANodeInOneRecordExplainsItsLinkInAnother(t *testing.T) {
+	link := Judged(pairs(4, 1, func(from, to int) bool { return from == 1 && to == 2 }))
+	for node, want := range map[int]string{2: "--exclude=n2", 3: "--exclude=n1,n2,n3"} {
+		if got := report.SuspectSentence(link, Judged(pairs(4, 1, touching(node)))); !strings.HasSuffix(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

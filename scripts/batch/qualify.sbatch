@@ -6,7 +6,7 @@
 #
 #   qualify-JOB/summary.md              the verdict and all four stages, on one page
 #   qualify-JOB/drain.txt               the hosts to drain, as Slurm takes them; empty if none
-#   qualify-JOB/measurements.{html,xml,jsonl}, selftest.xml
+#   qualify-JOB/measurements.{html,md,xml,jsonl}, selftest.xml
 #
 # It exits 3 on a suspect or a missed limit, 1 if a stage failed, and 2 on bad input.
 # Give it 3 nodes or more, or a slow node cannot be told from its only peer.
@@ -26,6 +26,7 @@ found=qualify-$SLURM_JOB_ID
 records=$found/measurements.jsonl
 mkdir -p "$found"
 : >"$records"
+: >"$found/measurements.md"
 : >"$found/drain.txt"
 
 # These are variables so that the flags take precedence.
@@ -68,21 +69,23 @@ stage step "${step[@]}" "${measure[@]}" --mode=e2e
 # The records have been judged already, so the report is not to judge them again.
 unset EPBENCH_FAIL_ON
 if [[ -s $records ]]; then
-	"$epbench" report "$records" --output="$found/measurements.html" --output="$found/measurements.xml" || status=$((status ? status : 1))
+	"$epbench" report "$records" --output="$found"/measurements.{html,md,xml} || status=$((status ? status : 1))
 fi
 
 # expand turns lines of host lists into a host a line.
 expand() { tr -d "'" | xargs --no-run-if-empty --delimiter='\n' --max-args=1 scontrol show hostnames; }
 
-measured=("$found/pairs.txt" "$found/step.txt")
-hosts=$(sed -n 's/^# SUSPECT: .* --exclude=//p' "${measured[@]}" | expand)
+# The report's verdict covers both records. This takes it out of Markdown.
+alerts=$(sed -En 's/\\//g; s/^\*\*(SUSPECT|INCONCLUSIVE):\*\*/\1:/p' "$found/measurements.md")
+hosts=$(sed -n 's/^SUSPECT: .* --exclude=//p' <<<"$alerts" | expand)
 # An error that every node has is in the site's set-up, and draining would not mend it.
-faulty=$(sed -En 's/^[0-9]+ nodes.*: [0-9]+ errors? on ([^;]+);.*/\1/p' "$found/doctor.txt" | expand)
+# Doctor gives the hosts' own names, which may differ from Slurm's by a domain.
+faulty=$(sed -En 's/^[0-9]+ nodes.*: [0-9]+ errors? on ([^;]+);.*/\1/p' "$found/doctor.txt" | sed 's/\.[^,]*//g' | expand || true)
 if (($(wc -w <<<"$faulty") < SLURM_JOB_NUM_NODES)); then
-	# Doctor gives a host's own name, which may have a domain that Slurm's lacks.
-	for host in $faulty; do
-		scontrol show node "$host" &>/dev/null || host=${host%%.*}
-		hosts+=$'\n'$host
+	for node in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
+		if grep -qxF -- "${node%%.*}" <<<"$faulty"; then
+			hosts+=$'\n'$node
+		fi
 	done
 fi
 drain=$(sed '/^$/d' <<<"$hosts" | sort --unique | paste --serial --delimiters=,)
@@ -94,7 +97,7 @@ if [[ -n $drain ]]; then
 	status=$((status ? status : 3))
 elif ((status != 0)); then
 	verdict="not qualified, though no node stands out"
-elif grep -q '^# inconclusive: ' "${measured[@]}"; then
+elif [[ -n $alerts ]]; then
 	verdict="no suspect, but inconclusive"
 else
 	verdict="qualified"
@@ -106,7 +109,7 @@ indent() { sed 's/^/    /'; }
 	printf '# epbench: %s\n\n' "$verdict"
 	{
 		echo "job $SLURM_JOB_ID on $SLURM_JOB_NODELIST"
-		grep -hE '^# (SUSPECT|inconclusive): ' "${measured[@]}" | cut -c3- | awk '!seen[$0]++' || true
+		[[ -z $alerts ]] || echo "$alerts"
 		[[ -z $drain ]] || echo "scontrol update NodeName='$drain' State=DRAIN Reason='epbench job $SLURM_JOB_ID'"
 	} | indent
 	printf '\n| Stage | Result |\n|---|---|\n'

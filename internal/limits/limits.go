@@ -15,7 +15,7 @@ import (
 	"syscall"
 )
 
-// QuietArgument, as a process's first argument, makes it print nothing when it reaches
+// QuietArgument is a first argument that makes a process print nothing when it reaches
 // a limit. Its parent passes the exit status to Explain instead.
 const QuietArgument = C.LIMITS_QUIET_ARGUMENT
 

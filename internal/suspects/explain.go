@@ -138,7 +138,8 @@ func (c *cover) isShared(p *part) bool {
 	if p.inside {
 		possible = p.peers
 	}
-	return links >= 3 || links == 2 && possible <= 4 && !(p.inside && p.kind == report.SuspectNode)
+	hasBothEnds := p.inside && p.kind == report.SuspectNode
+	return links >= 3 || links == 2 && possible <= 4 && !hasBothEnds
 }
 
 func (c *cover) isInside(i int) bool { return c.node[c.paths[i].From] == c.node[c.paths[i].To] }

@@ -47,7 +47,7 @@ func namesOnlyItsRanks(r *report.Record) bool {
 	exists := func(rank int) bool { return rank >= 0 && rank < len(r.Ranks) }
 	if r.Diagnosis != nil && r.Diagnosis.Blame != nil {
 		blame := r.Diagnosis.Blame
-		if !exists(blame.Rank) || blame.Link != nil && !(exists(blame.Link.From) && exists(blame.Link.To)) {
+		if !exists(blame.Rank) || blame.Link != nil && (!exists(blame.Link.From) || !exists(blame.Link.To)) {
 			return false
 		}
 	}

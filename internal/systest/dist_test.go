@@ -24,7 +24,7 @@ func TestDist(t *testing.T) {
 		folder := filepath.Join(dist, fmt.Sprintf("epbench-%s-linux-%s", version.Number, architecture))
 		outputOf(t, "tar", "-C", dist, "-xf", folder+".tar.gz")
 		scripts, _ := filepath.Glob(filepath.Join(folder, "scripts", "batch", "*.sbatch"))
-		equal(t, "batch scripts", len(scripts), 3)
+		equal(t, "batch scripts", len(scripts), 4)
 		program = filepath.Join(folder, "epbench")
 		wantOnlyOldGlibc(t, openELF(t, program))
 		return program

@@ -13,8 +13,12 @@ import (
 	"epbench/internal/transport"
 )
 
-// MostSteps bounds a file, and keeps it within about MostBytes. A step counts once for each rank.
-const MostSteps, MostBytes = 40_000, 20_000_000
+const (
+	// MostSteps bounds a file. A step counts once for each rank.
+	MostSteps = 40_000
+	// MostBytes is about the size of a file that holds MostSteps.
+	MostBytes = 20_000_000
+)
 
 // withNeighbors is a slow step with the one before and the one after. Its cause may lie in
 // the one before, and a rank that froze while it waited holds its peers up in the next.

@@ -58,30 +58,43 @@ var groups = []struct {
 
 func main() {
 	log.SetFlags(0)
-	var targets []target
+	measured, missed := false, false
 	for _, group := range groups {
-		if len(os.Args) == 1 || slices.Contains(os.Args[1:], group.name) {
-			targets = append(targets, group.measure()...)
+		if len(os.Args) > 1 && !slices.Contains(os.Args[1:], group.name) {
+			continue
 		}
+		fmt.Printf("\n# %s\n", group.name)
+		targets := group.measure()
+		printTargets(targets)
+		measured = true
+		missed = missed || slices.ContainsFunc(targets, target.missed)
 	}
-	if targets == nil {
+	if !measured {
 		log.Fatalf("no group of targets is called %q", os.Args[1:])
 	}
+	if missed {
+		log.Fatal("a target was MISSED")
+	}
+}
+
+// missed is also true of a figure that is not a number, which no comparison would catch.
+func (t target) missed() bool { return t.value > t.most || math.IsNaN(t.value) }
+
+func printTargets(targets []target) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "figure\tmeasured\tat most\t\t")
-	missed := false
 	for _, t := range targets {
 		verdict := "ok"
 		switch {
 		case t.most == unbounded:
 			verdict = "not judged"
-		case t.value > t.most:
-			verdict, missed = "MISSED", true
+		case t.missed():
+			verdict = "MISSED"
 		}
 		fmt.Fprintf(table, "%s\t%.3g\t%g\t%s\t%s\n", t.name, t.value, t.most, verdict, t.detail)
 	}
-	if err := table.Flush(); err != nil || missed {
-		os.Exit(1)
+	if err := table.Flush(); err != nil {
+		log.Fatal(err)
 	}
 }
 

@@ -38,7 +38,7 @@ func judgeContention(r *report.Record) {
 	const mostShare = 1.0 / 3
 	worst := slices.MaxFunc(r.Ranks, func(a, b report.Rank) int { return cmp.Compare(a.LostShare, b.LostShare) })
 	if worst.LostShare > mostShare {
-		r.Degraded = append(r.Degraded, fmt.Sprintf("rank %d (%s) lost %.0f%% %s; give the job its CPUs to itself",
+		r.Degraded = append(r.Degraded, fmt.Sprintf("rank %d (%s) lost %.0f%% %s; give the job exclusive CPUs",
 			worst.Rank, worst.Host, 100*worst.LostShare, figures.LostTime))
 	}
 }

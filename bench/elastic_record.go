@@ -23,9 +23,9 @@ func checkElastic(p *placement.Placement) (warnings []string, err error) {
 	case misfit != nil:
 		return nil, fmt.Errorf("--plan: %w", misfit)
 	case p.Asked.UseEtcd:
-		return nil, errors.New("--mode=elastic cannot --use-etcd: a killed rank's metadata would stay there, and pass for its replacement's")
+		return nil, errors.New("--mode=elastic does not support --use-etcd: a killed rank's metadata would be mistaken for its replacement's")
 	case p.Asked.Dump != "":
-		return nil, errors.New("--mode=elastic cannot --dump: ranks end in different phases, so their files would not be of one step; use --mask")
+		return nil, errors.New("--mode=elastic does not support --dump: ranks end in different phases, so their files would come from different steps; use --mask")
 	}
 	for _, fault := range p.Asked.Inject {
 		takesPart := func(phase config.Phase) bool { return slices.Contains(phase.Active, fault.Rank) }

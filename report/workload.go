@@ -47,7 +47,7 @@ func (t *Table) namedLines(r *Record) (lines []string) {
 func loadLines(r *Record) (lines []string) {
 	c := r.Config
 	if r.System.Prequantised && r.StepMicros != nil {
-		lines = append(lines, c.DType+" is quantised before dispatch, outside the clock")
+		lines = append(lines, c.DType+" is quantised before dispatch, which is not timed")
 	}
 	if c.ExpertMap != "" {
 		line := fmt.Sprintf("expert map %s, with %s", c.ExpertMap, lists.Count(c.RedundantExperts, "redundant expert"))

@@ -107,5 +107,5 @@ func (n noTransportError) Unwrap() (reasons []error) {
 
 func (n noTransportError) Error() string {
 	reasons := strings.ReplaceAll(errors.Join(n.Unwrap()...).Error(), "\n", ". ")
-	return "--transport=auto found no way to join the ranks: " + reasons
+	return "--transport=auto found no usable transport: " + reasons
 }

@@ -141,7 +141,7 @@ func (c chooser) fits(t Transport, paths Paths) error {
 	case !c.HoldsMPI:
 		return errors.New("needs a task for each rank, started by mpirun or by srun --mpi=pmix or pmi2")
 	case c.Ranks > c.Tasks:
-		return fmt.Errorf("needs one rank a task, and there are %d ranks in %d tasks; launch a task for each rank", c.Ranks, c.Tasks)
+		return fmt.Errorf("needs one rank per task, and there are %d ranks in %d tasks; launch a task for each rank", c.Ranks, c.Tasks)
 	}
 	return nil
 }

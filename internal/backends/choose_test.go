@@ -44,7 +44,7 @@ func TestChoose(t *testing.T) {
 		{"auto", Topology{Ranks: 2, Tasks: 2, Nodes: 2}, "", "/nixl/", ""},
 		{"auto", oneEach, "", "shm/nixl/", ""},
 		{"auto", oneEach, "nixl", "shm/mpi/", "passed over nixl, which did not start: broken"},
-		{"auto", twoEach, "nixl", "", "mpi needs one rank a task"},
+		{"auto", twoEach, "nixl", "", "mpi needs one rank per task"},
 		{"auto//control", oneEach, "nixl", "", "mpi has no control plane"},
 		{"nixl", oneEach, "nixl", "nixl/nixl/", ""}, // and fails when it is measured
 		{"mpi", oneEach, "", "mpi/mpi/", ""},

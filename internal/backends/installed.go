@@ -11,7 +11,7 @@ import (
 
 // exercised says how far each engine has been run. The manual's table of engines says the same at more length.
 var exercised = map[string]string{
-	Builtin:    "whole on CPUs; its GPU kernels only on a stand-in driver; never on a GPU",
+	Builtin:    "fully on CPUs; its GPU kernels only on a stand-in driver; never on a GPU",
 	"resident": "its kernels and proxy only on a stand-in driver; never on a GPU",
 	"torch":    "real PyTorch over gloo; events and graphs on a stand-in; never over NCCL or on a GPU",
 	"nixl-ep":  "NIXL's real Python wrapper over a stand-in extension; never on a GPU",

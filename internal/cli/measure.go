@@ -65,7 +65,7 @@ func (p *program) newMeasureRequest(c *cli.Context, cases []config.Case) (m *mea
 			m.out.gridTo = p.stdout
 		}
 		if (c.Mode == config.ModeControl || c.Mode == config.ModeElastic) && c.MinBandwidth.GBPerSecond > 0 {
-			return nil, fmt.Errorf("--min-bandwidth has nothing to judge in --mode=%s", c.Mode)
+			return nil, fmt.Errorf("--min-bandwidth does not apply to --mode=%s", c.Mode)
 		}
 	}
 	return m, nil
@@ -139,7 +139,7 @@ func (m *measureRequest) prepare() (past history, err error) {
 	}
 	for _, file := range m.out.files {
 		if formats.IsStore(file.value) && slices.ContainsFunc(inputs, func(input string) bool { return sameFile(input, file.value) }) {
-			return past, fmt.Errorf("%v: it would add to a file that is an input", file)
+			return past, fmt.Errorf("%v: it would append to an input", file)
 		}
 	}
 	if m.gate != nil {

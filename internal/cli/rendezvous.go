@@ -17,9 +17,9 @@ func joiningFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "world-size", Usage: "with no launcher: the number of nodes; also WORLD_SIZE"},
 		&cli.StringFlag{Name: "rank", Usage: "with no launcher: this node's number, from 0; also RANK or JOB_COMPLETION_INDEX"},
-		&cli.StringFlag{Name: "master-addr", Usage: "meet over TCP at node 0, as HOST or HOST:PORT; also MASTER_ADDR and MASTER_PORT"},
+		&cli.StringFlag{Name: "master-addr", Usage: "node 0's address, as HOST or HOST:PORT; also MASTER_ADDR and MASTER_PORT"},
 		&cli.StringFlag{Name: "join-timeout", Usage: "longest wait for the other nodes to start", DefaultText: "10m in a Kubernetes Indexed Job, else --timeout"},
-		&cli.StringFlag{Name: "sysfs", Usage: "the folder that stands in for /sys", DefaultText: defaultSysfs},
+		&cli.StringFlag{Name: "sysfs", Usage: "read this folder instead of /sys", DefaultText: defaultSysfs},
 	}
 }
 

@@ -74,7 +74,7 @@ func checkNoInput(path string, inputs []string) error {
 			isInput = len(records) > 0
 		}
 		if isInput {
-			return fmt.Errorf("it would replace the records or the file that it is made from, %s", input)
+			return fmt.Errorf("it would replace an input, %s", input)
 		}
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 
 func timelineFlag() cli.Flag {
 	return &cli.StringFlag{Name: "timeline", Usage: fmt.Sprintf(
-		"write every rank's halves and waits to this file, as a Chrome trace for Perfetto; it keeps the slowest steps, within %d MB", timeline.MostBytes/1_000_000)}
+		"write each rank's dispatch, combine and waits to this file, as a Chrome trace for Perfetto; keeps the slowest steps, up to %d MB", timeline.MostBytes/1_000_000)}
 }
 
 // A timelineFile collects the steps for --timeline. Its path is empty without that flag.
@@ -77,7 +77,7 @@ func (f *timelineFile) write() error {
 		printWarnings([]string{fmt.Sprintf("%v was not written, since no case finished its steps", f.path)})
 		return nil
 	case f.trace.Dropped > 0:
-		printWarnings([]string{fmt.Sprintf("%v had no room for the steadiest %s", f.path, lists.Count(f.trace.Dropped, "measurement"))})
+		printWarnings([]string{fmt.Sprintf("%v is full, and omits the %s whose steps varied least", f.path, lists.Count(f.trace.Dropped, "measurement"))})
 	}
 	return formats.Replace(f.path.value, f.trace.Write)
 }

@@ -53,6 +53,13 @@ func ColumnsOfCases(cases []config.Case) []report.Column {
 		if c.LinesUp() {
 			asked["sync"] = config.SyncBarrier
 		}
+		// A record shows what auto came to, which another case may have named.
+		for name, value := range map[string]string{"transport": c.Transport, "device": c.Device, "fabric": c.Fabric, "nixl_backend": c.NIXLBackend} {
+			asked[name+"_choice"] = "named"
+			if value == config.Auto {
+				asked[name+"_choice"] = config.Auto
+			}
+		}
 		byName[c.Name()] = asked
 		rows = append(rows, asked)
 		if c.Repeat > 1 {

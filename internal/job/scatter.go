@@ -72,5 +72,5 @@ func whileWorking(r *Rank, limit time.Duration, work func(progress func()) ([][]
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("task 0 made no progress with it for %v", limit)
+	return nil, fmt.Errorf("task 0 made no progress for %v", limit)
 }

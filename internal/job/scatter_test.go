@@ -43,7 +43,7 @@ func TestStuckWorkIsAbandoned(t *testing.T) {
 		<-t.Context().Done()
 		return nil, nil
 	})
-	if fmt.Sprint(err) != "task 0 made no progress with it for 10ms" {
+	if fmt.Sprint(err) != "task 0 made no progress for 10ms" {
 		t.Errorf("got %v", err)
 	}
 }

@@ -53,7 +53,7 @@ func (p *Placement) chooseFabric() error {
 	planned, err := p.Cluster.ringPlan()
 	if _, uncabled := errors.AsType[noRing](err); uncabled && !p.askedForFabric {
 		if !errors.Is(err, ring.ErrNoRing) {
-			p.warn(fmt.Sprintf("the fabric is taken to be switched; if it is a ring, %v", err))
+			p.warn(fmt.Sprintf("the fabric is assumed to be switched; if it is a ring, %v", err))
 		}
 		p.Resolved.Fabric = config.FabricSwitched
 		return nil
@@ -64,14 +64,14 @@ func (p *Placement) chooseFabric() error {
 	case err != nil:
 		return err
 	case p.Asked.NICs != nil:
-		return fmt.Errorf("--nic cannot go with %s, where the cables or B12X_ROCE_PEER_HCA_MAPS choose the devices", asker)
+		return fmt.Errorf("--nic cannot be used with %s, where the cables or B12X_ROCE_PEER_HCA_MAPS choose the devices", asker)
 	}
 	p.Resolved.Fabric = config.FabricRing
 	p.Resolved.RingPaths = ringPaths(planned)
 	p.ringWarnings = planned.Warnings
 	// Two servers on two rails look just the same.
 	if !p.askedForFabric && p.Cluster.Nodes == 2 && len(planned.Cables) == 2 {
-		p.ringWarnings = append(p.ringWarnings, "the nodes are taken for a ring of two, whose paths leave half of the links idle; "+
+		p.ringWarnings = append(p.ringWarnings, "the nodes are treated as a ring of two, whose paths leave half of the links idle; "+
 			"--fabric=switched gives each rank its nearest NICs")
 	}
 	return nil

@@ -63,7 +63,7 @@ func TestChooseFabric(t *testing.T) {
 		{"two neighbours of a larger ring", "auto", changes{neighbours}, "ring", "left out because they are not part of the ring"},
 		{"two nodes on rails", "auto", changes{two, manyPorts}, "switched", ""},
 		{"named NICs", "auto", changes{named}, "switched", ""},
-		{"named NICs on a ring", "ring", changes{named}, "", "--nic cannot go with --fabric=ring"},
+		{"named NICs on a ring", "ring", changes{named}, "", "--nic cannot be used with --fabric=ring"},
 		{"a map against the cables", "auto", changes{badMap}, "", "do not fit the ring"},
 	} {
 		p := &Placement{Cluster: sparks(4, cabled)}

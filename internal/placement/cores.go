@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"epbench/internal/host"
+	"epbench/internal/lists"
 )
 
 // shareCPUs gives cores to the ranks of one machine, and says if they do not fit.
@@ -35,13 +36,13 @@ func (p *Placement) shareCPUs(ranks []int) {
 
 	switch {
 	case fitting < len(ranks):
-		note := p.nodeNote("ranks outnumber cores on %s: %d share %d; %s", s.Name, len(ranks), fitting, p.moreCPUs(coreOf))
+		note := p.nodeNote("ranks outnumber cores on %s: %d ranks share %s; %s", s.Name, len(ranks), lists.Count(fitting, "CPU"), p.moreCPUs(coreOf))
 		p.degrade(note)
 		if p.Cluster.underSrun() { // whose default is one CPU a task
 			p.Urgent = cmp.Or(p.Urgent, note)
 		}
 	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
-		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d share a cgroup quota of %g; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
+		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d ranks share a cgroup quota of %g CPUs; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
 	case host.UnsharedRanks(cores) < len(ranks):
 		p.warn(p.nodeNote("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
 	}

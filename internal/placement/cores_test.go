@@ -47,7 +47,7 @@ func TestCores(t *testing.T) {
 		{
 			name: "one core a node", launcher: "slurm", sites: []Node{dgx("n1", "0,112", "0-3"), dgx("n2", "3", "0-3")},
 			cpus:     slices.Concat(slices.Repeat([]string{"0,112"}, 4), slices.Repeat([]string{"3"}, 4)),
-			degraded: ".* n1: 4 share 2; .*--cpus-per-task=8 .*\n.* n2: 4 share 1; .*--cpus-per-task=4 .*",
+			degraded: ".* n1: 4 ranks share 2 CPUs; .*--cpus-per-task=8 .*\n.* n2: 4 ranks share 1 CPU; .*--cpus-per-task=4 .*",
 		},
 		{
 			name: "a hyperthread each", launcher: "slurm", sites: []Node{dgx("n1", "0,112", "0-1")},
@@ -55,7 +55,7 @@ func TestCores(t *testing.T) {
 		},
 		{
 			name: "a cgroup's quota", launcher: "none", sites: []Node{limited},
-			cpus: []string{"0", "1", "2", "3"}, degraded: ".*4 share a cgroup quota of 1.5.*",
+			cpus: []string{"0", "1", "2", "3"}, degraded: ".*4 ranks share a cgroup quota of 1.5 CPUs.*",
 		},
 	} {
 		t.Run(test.name, func(t *testing.T) {

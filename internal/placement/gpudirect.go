@@ -54,7 +54,7 @@ func (p *Placement) degradeIfStaged() {
 	}
 	if p.Engine.Proxied() && !p.Ranks[0].GPU.Integrated {
 		p.degrade("the rows that " + p.Resolved.Paths.Staged + " carries stay in pinned host memory, " +
-			"so the copies to and from the experts' GPU are not in the clock")
+			"so the copies to and from the experts' GPU are not timed")
 	}
 	for rank, place := range p.Ranks {
 		if !backends.HasGPUDirect(place.GPU) || p.Resolved.UsesNetwork() && !p.Node(rank).HasRDMA {

@@ -22,7 +22,7 @@ func (p *Placement) avoidUnmappablePeers() error {
 			"let each task see all of its node's GPUs, as srun's --gpus-per-node or --gpu-bind=none does"
 	case p.Resolved.Isolated:
 		note = "tasks in separate containers cannot share memory, so traffic inside a node goes over the network; " +
-			"run one task a node, or let its tasks share their namespaces"
+			"run one task per node, or let a node's tasks share their namespaces"
 	default:
 		return nil
 	}

@@ -96,7 +96,7 @@ func (p *Placement) chooseBackend() error {
 	p.BackendEvidence = first.BackendEvidence
 	for _, s := range p.Cluster.Tasks {
 		if s.Backend != first.Backend {
-			return fmt.Errorf("the nodes disagree on NIXL's backend, and mixed ones cannot talk: %s takes %s (%s), and %s takes %s (%s); choose with --nixl-backend",
+			return fmt.Errorf("the nodes disagree on NIXL's backend: %s uses %s (%s), and %s uses %s (%s); choose one with --nixl-backend",
 				first.Name, first.Backend, first.BackendEvidence, s.Name, s.Backend, s.BackendEvidence)
 		}
 	}

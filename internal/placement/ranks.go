@@ -135,7 +135,7 @@ func (p *Placement) judgeGPUs() {
 	for _, ranks := range lists.GroupBy(lists.Below(len(p.Ranks)), func(rank int) string { return p.Ranks[rank].GPU.UUID }) {
 		if len(ranks) > 1 && !p.SharesGPUs {
 			p.SharesGPUs = true
-			p.degrade(fmt.Sprintf("ranks share a GPU, and take turns on it (%d on one of %s); run no more ranks than GPUs, or ask for more GPUs",
+			p.degrade(fmt.Sprintf("%d ranks share a GPU on %s, and take turns on it; run no more ranks than GPUs, or ask for more GPUs",
 				len(ranks), p.Node(ranks[0]).Name))
 		}
 	}

@@ -47,9 +47,9 @@ func (p *Placement) checkRingFlags() error {
 	case asked.Transport != config.Auto && asked.Transport != backends.Verbs || asked.Fabric == config.FabricSwitched:
 		return errors.New("--mode=ring runs only over verbs on a ring; --mode=pairs times any transport and fabric")
 	case asked.Device == config.DeviceCUDA:
-		return errors.New("--mode=ring writes from host memory, so it cannot go with --device=cuda")
+		return errors.New("--mode=ring writes from host memory, so it cannot be used with --device=cuda")
 	case asked.NICs != nil || asked.Mask != nil:
-		return errors.New("--mode=ring times every cabled port of every node, so it cannot go with --nic or --mask")
+		return errors.New("--mode=ring times every cabled port of every node, so it cannot be used with --nic or --mask")
 	}
 	return nil
 }

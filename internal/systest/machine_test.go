@@ -33,14 +33,14 @@ func TestDegraded(t *testing.T) {
 		t.Helper()
 		matches(t, only(t, only(t, c.measure(t, small, brief, flags)).Degraded), reason)
 	}
-	parallel(t, "alone on one CPU", func(t *testing.T) { wantDegraded(t, alone.behind(onOneCPU(t)...), "", "2 share 1") })
+	parallel(t, "alone on one CPU", func(t *testing.T) { wantDegraded(t, alone.behind(onOneCPU(t)...), "", "2 ranks share 1 CPU") })
 	parallel(t, "tasks on one CPU", func(t *testing.T) {
 		underBothMPIs(t, func(t *testing.T, m testenv.MPI) {
-			wantDegraded(t, mpirun(t, m, 2).behind("--bind-to", "none").behind(onOneCPU(t)...), "", "2 share 1")
+			wantDegraded(t, mpirun(t, m, 2).behind("--bind-to", "none").behind(onOneCPU(t)...), "", "2 ranks share 1 CPU")
 		})
 	})
 	parallel(t, "nodes that share a CPU", func(t *testing.T) {
-		wantDegraded(t, mpirun(t, mpich, 2).onHosts(t, "a", "b").behind(onOneCPU(t)...), "", "2 share 1")
+		wantDegraded(t, mpirun(t, mpich, 2).onHosts(t, "a", "b").behind(onOneCPU(t)...), "", "2 ranks share 1 CPU")
 	})
 	parallel(t, "more ranks than cores", func(t *testing.T) {
 		wantDegraded(t, alone, fmt.Sprint("--num-processes=", runtime.NumCPU()+1), "ranks outnumber cores")

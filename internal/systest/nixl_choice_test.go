@@ -58,7 +58,7 @@ func TestAutoMovesOnAndSaysWhy(t *testing.T) {
 	})
 	parallel(t, "nothing is left to try", func(t *testing.T) {
 		j := onTwoNodes(t, "EPBENCH_NIXL_LIB=/missing").run(t, small, brief, "--num-processes=2").wantExit(2)
-		matches(t, j.complaint(), `nixl did not start: .*/missing.*mpi needs one rank a task`)
+		matches(t, j.complaint(), `nixl did not start: .*/missing.*mpi needs one rank per task`)
 	})
 }
 
@@ -94,7 +94,7 @@ func TestNodesThatDisagreeOnTheBackend(t *testing.T) {
 	for _, flag := range []string{"--transport=auto", overNIXL} {
 		parallel(t, flag, func(t *testing.T) {
 			j := mixed(t).run(t, small, brief, flag).wantExit(2)
-			matches(t, j.complaint(), `a takes UCX \(.*\), and b takes LIBFABRIC \(efa0 .*\); choose with --nixl-backend`)
+			matches(t, j.complaint(), `a uses UCX \(.*\), and b uses LIBFABRIC \(efa0 .*\); choose one with --nixl-backend`)
 			equal(t, "standard output", j.stdout(), "")
 		})
 	}

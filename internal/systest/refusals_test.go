@@ -22,7 +22,7 @@ func TestRefusalIsPrintedOnce(t *testing.T) {
 		{"top-k", "--topk=25", "more than the 24 experts"},
 		{"memory", "--tokens=4000000 --hidden=1000000", "of memory"},
 		{"output", "--output=missing/out.jsonl", "missing/out.jsonl"},
-		{"ranks a task", "--transport=mpi --num-processes=2", "needs one rank a task"},
+		{"ranks a task", "--transport=mpi --num-processes=2", "needs one rank per task"},
 	} {
 		parallel(t, test.name, func(t *testing.T) {
 			underBothMPIs(t, func(t *testing.T, m testenv.MPI) {

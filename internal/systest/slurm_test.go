@@ -145,7 +145,7 @@ func TestSrunWarnsOfOneCPUBeforeMeasuring(t *testing.T) {
 	t.Parallel()
 	j := srun(t, "", "-N1 --gpus-per-node=2", "FAKE_GPU_FAULTS=hang").behind(onOneCPU(t)...).start(t, noTimeout)
 	j.until("the warning", func() bool {
-		return strings.Contains(j.stderr(), "epbench: warning: ranks outnumber cores on n1: 2 share 1; ask srun for --cpus-per-task")
+		return strings.Contains(j.stderr(), "epbench: warning: ranks outnumber cores on n1: 2 ranks share 1 CPU; ask srun for --cpus-per-task")
 	})
 }
 

@@ -30,7 +30,7 @@ func listen(r Rendezvous) (*net.TCPListener, error) {
 	if len(r.Ports) == 1 {
 		return nil, fmt.Errorf("task 0 cannot listen: port %d is in use, perhaps by another job; %s", r.Ports[0], otherPortAdvice)
 	}
-	return nil, fmt.Errorf("task 0 cannot listen: ports %v are all in use; run again to draw others", r.Ports)
+	return nil, fmt.Errorf("task 0 cannot listen: ports %v are all in use; pass a free one with --master-addr=HOST:PORT", r.Ports)
 }
 
 // listenHost does not resolve a name, since Debian maps a node's own to

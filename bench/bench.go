@@ -94,9 +94,20 @@ func (r *runner) enter(c config.Case) (m *measurement, restore func(), err error
 	changed, undo := c.Env.Apply()
 	m, err = r.prepare(c)
 	if err == nil && m.placement.Resolved.Paths.InTask() {
-		err = refuseLateEnv(r.task, c, changed)
+		err = startMPI(r.task, c, changed)
 	}
 	return m, func() { undo.Apply() }, err
+}
+
+// startMPI refuses a case's own variables first, or MPI would keep them for every later case.
+func startMPI(task *job.Task, c config.Case, changed []string) error {
+	if err := refuseLateEnv(task, c, changed); err != nil {
+		return err
+	}
+	if err := task.StartMPI(); err != nil {
+		return fmt.Errorf("the case %w: %w", ErrRefused, err)
+	}
+	return nil
 }
 
 // refuseLateEnv is for a case whose ranks are the tasks themselves, which loaded their libraries long ago.

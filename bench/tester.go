@@ -15,7 +15,8 @@ func NewTester(task *job.Task, sysfs string) Tester { return Tester{newRunner(ta
 
 // Preview returns what a record of the case would say before its ranks start.
 func (t Tester) Preview(c config.Case) (*report.Record, error) {
-	m, err := t.runner.prepare(c)
+	m, restore, err := t.runner.enter(c)
+	defer restore()
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +26,8 @@ func (t Tester) Preview(c config.Case) (*report.Record, error) {
 // Run takes a case with no extra steps, and keeps what its ranks printed even if it went well.
 // Only task 0's record has the figures, and knows of wrong data.
 func (t Tester) Run(c config.Case) (*report.Record, error) {
-	m, err := t.runner.prepare(c)
+	m, restore, err := t.runner.enter(c)
+	defer restore()
 	if err != nil {
 		return nil, err
 	}

@@ -163,11 +163,6 @@ func (p *Placement) finish() error {
 		if err := p.choosePaths(); err != nil {
 			return err
 		}
-		if p.Resolved.Paths.InTask() {
-			if err := p.Cluster.Task.StartMPI(); err != nil {
-				return refusal{err}
-			}
-		}
 	} else if err := p.leaveOutTransports(); err != nil {
 		return err
 	}

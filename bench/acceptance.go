@@ -49,7 +49,7 @@ func missedLimits(c config.Case, r *report.Record) (missed []string) {
 	return missed
 }
 
-// tailLatencies are in microseconds.
+// tailLatencies returns the p99 of each judged part, in microseconds.
 func tailLatencies(r *report.Record) (readings []reading) {
 	for _, part := range judgedParts(r, slices.Min) {
 		readings = append(readings, reading{"the p99 of " + describePart(part), part.Micros.P99})
@@ -57,7 +57,7 @@ func tailLatencies(r *report.Record) (readings []reading) {
 	return readings
 }
 
-// bandwidths are in GB/s.
+// bandwidths returns the bandwidth of the step, or of each judged path, in GB/s.
 func bandwidths(r *report.Record, of string) (readings []reading) {
 	if t := r.GBPerSecond; t != nil {
 		value := map[string]float64{config.Logical: t.Logical, config.OffRank: t.OffRank, config.OffNode: t.OffNode}[of]

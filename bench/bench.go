@@ -1,5 +1,5 @@
-// Package bench measures cases. On a task it has the ranks placed, starts them and
-// makes a record of what they report. On a rank it takes an engine through a mode.
+// Package bench measures cases. On a task it places the ranks, starts them and builds a record from their reports. On a
+// rank it runs the case's mode on an engine.
 //
 // It serves the epbench command, and cannot be driven from outside it.
 package bench
@@ -18,10 +18,10 @@ import (
 	"epbench/report"
 )
 
-// An Audience hears how a run goes, on the task that reports for the job.
+// An Audience receives a run's progress and records, on the task that reports for the job.
 type Audience interface {
-	// Progress returns a function to call now and then with the steps taken, or
-	// nil, and one to call at the end.
+	// Progress returns update, which is called now and then with the number of steps taken and may be nil, and done,
+	// which is called at the end.
 	Progress(title string, steps int) (update func(taken uint64), done func())
 	Record(*report.Record) error
 }
@@ -42,21 +42,20 @@ func Run(task *job.Task, cases []config.Case, sysfs string, audience Audience) e
 	return r.measureAll(cases, nil, 0, audience)
 }
 
-// Sweep takes the measurements that are not stored yet, each in fresh ranks.
-// Sysfs is where this task finds its hardware described. Every task calls it
-// with the same cases. A case that cannot run, fails or has wrong data gives a
-// record that says so, and the rest go on if they can.
+// Sweep takes the measurements that are not stored yet, each in fresh ranks. Sysfs is the root of this task's sysfs
+// tree. Every task calls it with the same cases. A case that cannot run, fails or has wrong data gives a record that
+// says so, and the remaining cases still run if they can.
 func Sweep(task *job.Task, cases []config.Case, stored config.Stored, sysfs string, audience Audience) error {
 	r := newRunner(task, sysfs)
-	// This survey asks the least of the nodes, so no case could get past its error.
+	// A survey for the CPU needs the least from the nodes. If it fails, every case would.
 	if _, err := r.surveys.Cluster(config.Case{Device: config.DeviceCPU}); err != nil {
 		return err
 	}
 	return r.measureAll(cases, stored, stopAllowance, audience)
 }
 
-// Preview gives, by the cases' names, the records that they would start with. It measures
-// nothing, and leaves out the cases that cannot run. Every task calls it with the same cases.
+// Preview returns each case's record without any figures, keyed by the case's name. It measures nothing, and leaves out
+// the cases that cannot run. Every task calls it with the same cases.
 func Preview(task *job.Task, cases []config.Case, sysfs string) map[string]*report.Record {
 	r := newRunner(task, sysfs)
 	records := map[string]*report.Record{}
@@ -88,8 +87,8 @@ func newRunner(task *job.Task, sysfs string) *runner {
 	return &runner{task: task, surveys: placement.NewSurveys(task, sysfs)}
 }
 
-// enter gives the task the case's environment until restore is called, and prepares the case. So the
-// task chooses paths by the same variables that its ranks, and those of trials, inherit as they start.
+// enter applies the case's environment variables to the task until restore is called, and prepares the case. The task
+// therefore chooses transports under the same variables that its ranks inherit.
 func (r *runner) enter(c config.Case) (m *measurement, restore func(), err error) {
 	changed, undo := c.Env.Apply()
 	m, err = r.prepare(c)
@@ -110,7 +109,8 @@ func startMPI(task *job.Task, c config.Case, changed []string) error {
 	return nil
 }
 
-// refuseLateEnv is for a case whose ranks are the tasks themselves, which loaded their libraries long ago.
+// refuseLateEnv refuses a change to the environment where the tasks are the ranks, because they have already loaded
+// their libraries.
 func refuseLateEnv(task *job.Task, c config.Case, changed []string) error {
 	if len(c.Env) == 0 {
 		return nil
@@ -124,8 +124,8 @@ func refuseLateEnv(task *job.Task, c config.Case, changed []string) error {
 	return err
 }
 
-// prepare places a case. All tasks call it together. Beside an error, the measurement
-// holds as much of a placement as could be made, unless there has been no survey at all.
+// prepare places a case. All tasks call it together. With an error it also returns a partial placement, unless no
+// survey has ever succeeded.
 func (r *runner) prepare(c config.Case) (*measurement, error) {
 	r.task.SetTimeout(c.Timeout)
 	mode, errMode := modeNamed(c.Mode)
@@ -174,7 +174,7 @@ func (r *runner) measureAll(cases []config.Case, stored config.Stored, stopping 
 	return unwritten
 }
 
-// noteSlurmNames is for sites whose hosts have other names in Slurm, as with a domain and without.
+// noteSlurmNames adds Slurm's name for each suspect's node where that differs from the host name.
 func noteSlurmNames(p *placement.Placement, r *report.Record) {
 	if r.World.Launcher != "slurm" { // Another launcher may have copied the first node's variables to all.
 		return
@@ -188,7 +188,7 @@ func noteSlurmNames(p *placement.Placement, r *report.Record) {
 	}
 }
 
-// measure gives the record of one measurement, however it went.
+// measure takes one measurement. It returns a record even if the case was refused or failed.
 func (r *runner) measure(c config.Case, audience Audience) (record *report.Record) {
 	m, restore, err := r.enter(c)
 	defer restore()

@@ -8,7 +8,7 @@ import (
 	"epbench/internal/verify"
 )
 
-// checkedSteps takes the place of the batch of timed steps under --verify=each.
+// checkedSteps replaces the batch of timed steps under --verify=each.
 func (s *stepper) checkedSteps() error {
 	s.beginSteps(true)
 	for taken := 0; s.progress(taken) && taken < s.asked.Warmup+s.asked.Iters; taken++ {
@@ -27,8 +27,8 @@ func (s *stepper) extraCheckedStep() error {
 	return s.checkedStep(unmeasured, nil, nil)
 }
 
-// exactStep makes up for what a bound lets through, with a step whose sums are exact in any
-// order. It uses up no routing, so that all engines time the same ones.
+// exactStep catches errors that are small enough to pass the Bounded rule, with a step whose sums are exact in any
+// order. It does not advance through the routings, so that all engines time the same ones.
 func (s *stepper) exactStep() error {
 	if s.checker.Rule() != verify.Bounded {
 		return nil
@@ -71,7 +71,7 @@ func (s *stepper) checkedStep(step int, fault *inject.Injector, recorder *engine
 
 // freshInputs poisons the outputs and draws new tokens.
 func (s *stepper) freshInputs() error {
-	// Peers may still be checking against this rank's buffers.
+	// Peers may still be reading this rank's buffers for their checks.
 	if err := s.engine.Barrier(); err != nil {
 		return err
 	}
@@ -109,7 +109,8 @@ func (s *stepper) checkCombined(expertsRan bool) error {
 	return s.checker.CheckCombined(s.routing, expertsRan)
 }
 
-// conclude follows the last checked step.
+// conclude fails if --inject=corrupt had no effect, and writes the files of --dump. It is called after the last checked
+// step.
 func (s *stepper) conclude() error {
 	if s.worker.fault.WantsCorruption() {
 		return errors.New("--inject=corrupt found nothing to corrupt on this rank, which has no tokens and is sent no rows")

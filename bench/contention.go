@@ -11,7 +11,7 @@ import (
 	"epbench/report"
 )
 
-// noteLostTime does some work, and notes how much of its time other processes had the rank's CPU.
+// noteLostTime runs work, and records the share of that time in which other processes had the rank's CPU.
 func (w *worker) noteLostTime(work func() error) error {
 	// The kernel's own work can take a few milliseconds from any short run.
 	const leastLost = 30 * time.Millisecond
@@ -33,7 +33,8 @@ func (w *worker) noteLostTime(work func() error) error {
 	return err
 }
 
-// judgeContention degrades a record by its worst rank, for which all the others had to wait.
+// judgeContention marks a record as degraded if any rank lost much of its CPU time, since all the others had to wait
+// for it.
 func judgeContention(r *report.Record) {
 	const mostShare = 1.0 / 3
 	worst := slices.MaxFunc(r.Ranks, func(a, b report.Rank) int { return cmp.Compare(a.LostShare, b.LostShare) })

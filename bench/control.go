@@ -15,19 +15,18 @@ import (
 )
 
 var controlMode = mode{
-	name: config.ModeControl, needs: backends.Needs{ControlPlane: true}, takesMask: true, watchedWhole: true, heeds: "test",
+	name: config.ModeControl, needs: backends.Needs{ControlPlane: true}, takesMask: true, hasNoSteps: true, ownFlag: "test",
 	measure: measureControl, fill: fillControl,
 	describe: func(p *placement.Placement, c *report.Config) { c.Test, c.Rounds = p.Asked.Test, p.Asked.Rounds },
 }
 
-// An operation is one move of the control plane.
+// An operation is one call to the engine's control plane.
 type operation struct {
-	name string // empty if it only clears the way for the next
+	name string // empty if the operation is never timed
 	run  func() error
 }
 
-// operations lists a round: the least that gives the test something to time,
-// and then takes it all down again.
+// operations lists one round: the fewest calls that reach the operation which --test times, and then the teardown.
 func (s *stepper) operations() []operation {
 	connect, disconnect := s.engine.Connect, s.engine.Disconnect
 	var middle []operation
@@ -40,7 +39,7 @@ func (s *stepper) operations() []operation {
 	return slices.Concat([]operation{{config.TestInit, s.initialize}}, middle, []operation{{config.TestDestroy, s.engine.Destroy}})
 }
 
-// measureControl times the control plane. The warm-up rounds are those below 0.
+// measureControl times the control plane. Warm-up rounds have negative numbers.
 func measureControl(w *worker) (series, error) {
 	s, err := newStepper(w, bothHalves)
 	if err != nil {
@@ -78,7 +77,7 @@ func measureControl(w *worker) (series, error) {
 	return times, s.close()
 }
 
-// warnOfNoData names the flags that need a connection, in the test that makes none.
+// warnOfNoData warns of flags that have no effect under --test=init, which never connects.
 func (s *stepper) warnOfNoData() {
 	if s.asked.Test != config.TestInit {
 		return
@@ -91,7 +90,7 @@ func (s *stepper) warnOfNoData() {
 	}
 }
 
-// settledUsage leaves out Go's garbage, whose megabytes would pass for a leak.
+// settledUsage collects Go's garbage before it reads the memory in use, because the garbage would look like a leak.
 func (s *stepper) settledUsage() host.Usage {
 	debug.FreeOSMemory()
 	return host.UsageOf(s.workingPID())
@@ -101,9 +100,10 @@ func (s *stepper) isTimed(op operation) bool {
 	return op.name != "" && (s.asked.Test == config.TestCycle || s.asked.Test == op.name)
 }
 
-// timeOperation also shows, after the clock, that a new connection carries data.
+// timeOperation times one operation. After a connect it also takes an untimed checked step, to prove that the
+// connection works.
 func (s *stepper) timeOperation(op operation, round int) (time.Duration, error) {
-	if err := s.worker.meetPromptly(); err != nil {
+	if err := s.worker.tightJobBarrier(); err != nil {
 		return 0, err
 	}
 	start := clock.Now()

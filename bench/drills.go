@@ -42,7 +42,7 @@ func runDrill(w *worker) (series, error) {
 	return nil, s.close()
 }
 
-// setUp initializes and connects. The fault of --inject comes between the two.
+// setUp initializes and connects the engine. Any fault from --inject is planted between the two.
 func (s *stepper) setUp() error {
 	if err := s.initialize(); err != nil {
 		return err
@@ -77,12 +77,12 @@ func (s *stepper) checkBarriers() error {
 	return s.tearDown()
 }
 
-// waitForLateRank starts its clock before a barrier that the late rank cannot have left yet, so no two
-// ranks' clocks are compared.
+// waitForLateRank checks that the engine's barrier waits for a late rank. Each rank starts its clock before a job
+// barrier that precedes the delay, so no two ranks' clocks are compared.
 func (s *stepper) waitForLateRank(late int) error {
 	lateness := min(25*time.Millisecond, s.asked.Timeout/4)
 	start := clock.Now()
-	if err := s.worker.meet(); err != nil {
+	if err := s.worker.jobBarrier(); err != nil {
 		return err
 	}
 	if late == s.group.Rank() {
@@ -113,7 +113,7 @@ func (s *stepper) changeMasks() error {
 		if err := s.stepWithMask(masker, mask); err != nil {
 			return err
 		}
-		if err := s.worker.meet(); err != nil {
+		if err := s.worker.jobBarrier(); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ func (s *stepper) checkDisconnect() error {
 	})
 }
 
-// createAndDestroy creates the buffers, takes a checked step, and ends them in the given way.
+// createAndDestroy creates the buffers, takes a checked step, and calls end to destroy them.
 func (s *stepper) createAndDestroy(end func() error) error {
 	if err := s.setUp(); err != nil {
 		return err
@@ -48,11 +48,11 @@ func (s *stepper) createAndDestroy(end func() error) error {
 func (s *stepper) countLeftovers() error {
 	rounds := s.asked.Rounds
 	var first host.Resources
-	for life := range 1 + rounds {
+	for round := range 1 + rounds {
 		if err := s.createAndDestroy(s.tearDown); err != nil {
 			return err
 		}
-		if life == 0 {
+		if round == 0 {
 			first = host.ResourcesOf(s.workingPID())
 		}
 	}
@@ -75,7 +75,7 @@ func (s *stepper) countLeftovers() error {
 // destroyAtOnce has all ranks destroy their buffers together, while still connected.
 func (s *stepper) destroyAtOnce() error {
 	end := func() error {
-		if err := s.worker.meet(); err != nil {
+		if err := s.worker.jobBarrier(); err != nil {
 			return err
 		}
 		return s.engine.Destroy()

@@ -15,7 +15,7 @@ import (
 )
 
 var elasticMode = mode{
-	name: config.ModeElastic, needs: backends.Needs{Elastic: true}, heeds: "plan",
+	name: config.ModeElastic, needs: backends.Needs{Elastic: true}, ownFlag: "plan",
 	check: checkElastic, footprint: withSpares, launch: launchPhases, measure: measureElastic, fill: fillElastic,
 	describe: func(p *placement.Placement, c *report.Config) { c.Plan = p.Asked.Plan.String() },
 }
@@ -24,7 +24,7 @@ var elasticMode = mode{
 const (
 	initSeries         = "init"
 	connectSeries      = "connect"
-	disconnectSeries   = "disconnect" // from those that the next phase lacks
+	disconnectSeries   = "disconnect" // from the ranks that leave after this phase
 	detectSeries       = "detect"
 	detectOnNodeSeries = "detect on node"
 	recoverSeries      = "recover"
@@ -37,13 +37,13 @@ type member struct {
 	group   *job.Rank
 	stepper *stepper
 	engine  engine.Elastic
-	peers   []int // that it is connected to
+	peers   []int // the ranks that this one is connected to
 
 	// These are for the phase under way.
 	series    series
 	stepLimit int           // how many steps it takes, the warm-up included
-	began     time.Duration // the step or check under way
-	lostAt    time.Duration // the first loss that no step has got over yet, or 0
+	began     time.Duration // when the current step or check began
+	lostAt    time.Duration // when a peer was first lost since the last complete step, or 0
 }
 
 func measureElastic(w *worker) (series, error) {
@@ -55,7 +55,7 @@ func measureElastic(w *worker) (series, error) {
 		if err := m.runPhase(); err != nil {
 			return nil, err
 		}
-		// Any phase may be a rank's last, so each summary says all that a last one would.
+		// A rank may be killed in the next phase, so it sends a complete summary after each one.
 		m.stepper.report()
 		encoded, err := w.encodeSummary(m.group.Rank() == m.phase().Active[0])
 		if err != nil {
@@ -137,17 +137,17 @@ func (m *member) connect() error {
 		return rank == m.group.Rank() || slices.Contains(m.peers, rank)
 	})
 	m.peers = append(m.peers, newPeers...)
-	if err := m.worker.meetPromptly(); err != nil {
+	if err := m.worker.tightJobBarrier(); err != nil {
 		return err
 	}
 	m.began = clock.Now()
 	return m.time(connectSeries, func() error { return m.engine.Admit(newPeers, m.group.Stage) })
 }
 
-// disconnect drops the dead peers, and then, inside the clock, those that leave. The
-// ranks meet before and after, so that none frees memory that a peer still uses or maps.
+// disconnect drops the dead peers, and then times the dropping of those that leave. There is a barrier before and
+// after, so that no rank frees memory that a peer still uses or maps.
 func (m *member) disconnect() error {
-	if err := m.worker.meet(); err != nil {
+	if err := m.worker.jobBarrier(); err != nil {
 		return err
 	}
 	if err := m.dismiss(m.phase().Killed, true); err != nil {
@@ -160,7 +160,7 @@ func (m *member) disconnect() error {
 	if err := m.time(disconnectSeries, func() error { return m.dismiss(leaving, false) }); err != nil {
 		return err
 	}
-	return m.worker.meet()
+	return m.worker.jobBarrier()
 }
 
 func (m *member) dismiss(ranks []int, lost bool) error {

@@ -52,7 +52,7 @@ func (m *member) takeKillStep(point engine.KillPoint) error {
 		return err
 	}
 	m.began = clock.Now()
-	return m.stepper.runAtOnce(step)
+	return m.stepper.runPaused(step)
 }
 
 // prepareForKills takes one whole step, so that the step of the kills is not a cold one.
@@ -74,7 +74,7 @@ func (m *member) prepareForKills() error {
 
 func (m *member) isVictim() bool { return slices.Contains(m.phase().Killed, m.group.Rank()) }
 
-// NextLost implements transport.Lookout, and times the losses as it passes them on.
+// NextLost implements transport.FailureDetector, and records how long each loss took to detect.
 func (m *member) NextLost() (peer int, ok bool) {
 	loss, ok := m.group.NextLoss()
 	if !ok {
@@ -89,15 +89,15 @@ func (m *member) NextLost() (peer int, ok bool) {
 		m.keepLongest(detectOnNodeSeries, clock.Now()-lostAt)
 	}
 	if !loss.Planned {
-		// The run has failed, and survivors must agree on where to stop. They may
-		// have had all of its signals for one more step than it counted, but none
-		// can finish the next without hearing of this loss.
+		// The run has failed, and the survivors must stop at the same step. The lost rank may have sent all its signals
+		// for one step more than it counted, but no survivor can finish the step after that without learning of the
+		// loss.
 		m.stepLimit = min(m.stepLimit, int(loss.Steps)+2)
 	}
 	return loss.Rank, true
 }
 
-// noteRecovery follows a whole step.
+// noteRecovery records the time from a loss to the end of the first complete step after it.
 func (m *member) noteRecovery() {
 	if m.lostAt != 0 {
 		m.keepLongest(recoverSeries, clock.Now()-m.lostAt)

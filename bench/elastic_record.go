@@ -36,8 +36,8 @@ func checkElastic(p *placement.Placement) (warnings []string, err error) {
 	return nil, nil
 }
 
-// withSpares adds a low estimate of the spare buffers for peers that come back. Each
-// rejoin over the network takes more than half of a peer's share again.
+// withSpares adds a low estimate of the spare buffers for peers that rejoin. Each rejoin over the network needs more
+// than half as much memory again as that peer had.
 func withSpares(p *placement.Placement, rank int, flow workload.Flow, need engine.Footprint) engine.Footprint {
 	if p.UnmappedPicks(flow) == 0 {
 		return need
@@ -55,8 +55,8 @@ func withSpares(p *placement.Placement, rank int, flow workload.Flow, need engin
 	return need
 }
 
-// launchPhases keeps each phase's results for fillElastic. On task 0 it returns
-// each rank's latest summary, even beside an error.
+// launchPhases runs the plan, and keeps each phase's results for fillElastic. On task 0 it returns each rank's latest
+// summary, even with an error.
 func launchPhases(p *placement.Placement, run job.Run) (latest results, err error) {
 	stages := make([][]int, len(p.Asked.Plan))
 	for i, phase := range p.Asked.Plan {
@@ -80,8 +80,8 @@ func launchPhases(p *placement.Placement, run job.Run) (latest results, err erro
 	return latest, err
 }
 
-// fillElastic judges the phases afresh, as the latest summaries hold only the
-// latest tallies, and rank 0 need not be among them.
+// fillElastic recounts the checks phase by phase, because a rank's latest summary covers only its last phase, and rank
+// 0 may not have run at all.
 func fillElastic(p *placement.Placement, r *report.Record, res results) error {
 	r.Status = report.StatusOK
 	r.Error = ""
@@ -101,7 +101,7 @@ func fillElastic(p *placement.Placement, r *report.Record, res results) error {
 			}
 		}
 		verdict := report.Record{Ranks: r.Ranks}
-		judge(&verdict, summaries)
+		tallyChecks(&verdict, summaries)
 		if verdict.Status == report.StatusWrong && r.Status == report.StatusOK {
 			r.Status = verdict.Status
 			r.Error = fmt.Sprintf("phase %d: %s", i, verdict.Error)

@@ -27,7 +27,7 @@ func (m *measurement) refusedRecord(cause error) *report.Record {
 		c.Experts = cmp.Or(p.Shaped.Experts, p.Asked.ExpertsPerRank*len(p.Ranks))
 	}
 	markFailed(record, cause)
-	record.Stderr = lastWords(p.Cluster.Task, cause)
+	record.Stderr = failureOutput(p.Cluster.Task, cause)
 	return record
 }
 
@@ -51,8 +51,8 @@ func gatherTails(task *job.Task) []job.Tail {
 	return tails
 }
 
-// lastWords keeps the output of a few ranks, starting with the rank that is blamed.
-func lastWords(task *job.Task, cause error) []string {
+// failureOutput returns the last lines that a few ranks printed, starting with the rank that is blamed.
+func failureOutput(task *job.Task, cause error) []string {
 	tails := gatherTails(task)
 	if failure, ok := errors.AsType[*job.Error](cause); ok {
 		if i := slices.IndexFunc(tails, func(t job.Tail) bool { return t.Rank == failure.Rank }); i > 0 {

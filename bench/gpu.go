@@ -20,7 +20,7 @@ type gpuWatch struct {
 	state *nvml.GPU
 }
 
-// watchGPU starts on the rank's account of its GPU, and returns what completes it.
+// watchGPU starts to monitor the rank's GPU. Calling stop adds the findings to the summary.
 func (w *worker) watchGPU() (stop func()) {
 	gpu := w.assignment.Rank.GPU
 	if gpu.UUID == "" || w.assignment.Plain {
@@ -36,7 +36,8 @@ func (w *worker) watchGPU() (stop func()) {
 	return w.stopWatchingGPU
 }
 
-// observe takes the measured steps, while the NICs' counters, the GPU's throttling and the rank's CPU are watched.
+// observe calls take, which takes the measured steps, and meanwhile monitors the NICs' counters, the GPU's throttling
+// and the rank's lost CPU time.
 func (w *worker) observe(steps int, take func() error) error {
 	return w.network.Count(steps, func() error {
 		if w.gpuWatch == nil {
@@ -80,7 +81,7 @@ func (w *worker) stopWatchingGPU() {
 	maps.Copy(info.Unsupported, state.Unsupported)
 	maps.Copy(info.Unsupported, health.Unsupported)
 	w.warnOfHealth(health)
-	_ = library.Close() // its answers are in
+	_ = library.Close() // all queries have been answered
 }
 
 func (w *worker) warnOfHealth(health nvml.Health) {
@@ -98,8 +99,8 @@ func (w *worker) warnOfHealth(health nvml.Health) {
 	}
 }
 
-// timeKernels takes extra steps with CUDA events round the kernels, which would
-// lengthen the measured ones. A lone rank sets each beside the driver's own copy.
+// timeKernels times the kernels with CUDA events. It uses extra steps, because the events would lengthen the measured
+// ones. In a run of one rank, it compares each kernel with the driver's own copy.
 func (s *stepper) timeKernels() error {
 	gpu, isGPU := s.worker.device.(device.KernelTimer)
 	if !isGPU || s.worker.assignment.Plain {
@@ -145,7 +146,7 @@ func (s *stepper) kernelBytes() (scatter, reduce int64) {
 	return input + int64(rows*float64(packed)), tokens + int64(rows*float64(wide))
 }
 
-// kernel describes one that reads and writes this many bytes in all, if it ran.
+// kernel describes a kernel that reads and writes this many bytes in total. It returns nil if the kernel did not run.
 func (s *stepper) kernel(gpu device.KernelTimer, name string, times []time.Duration, bytes int64) []report.Kernel {
 	micros := report.Summarize(times, time.Microsecond).P50
 	if micros == 0 {
@@ -156,7 +157,7 @@ func (s *stepper) kernel(gpu device.KernelTimer, name string, times []time.Durat
 	if len(s.worker.resolved.NodeOf) > 1 {
 		return []report.Kernel{k}
 	}
-	copyTime, err := gpu.TimeCopy(bytes / 2) // which it reads, and writes again
+	copyTime, err := gpu.TimeCopy(bytes / 2) // a copy both reads and writes its bytes
 	if err != nil {
 		s.worker.warn("no copy to set beside the %s kernel: %v", name, err)
 	} else if copyTime > 0 {

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// imbalance is the rows of each timed step's busiest rank over the mean rank's,
-// both summed over steps. Masked ranks do not count. It is 0 where nothing was sent.
+// imbalance returns the ratio of the busiest rank's rows to the mean rank's, each summed over the timed steps. Masked
+// ranks do not count. It is 0 if nothing was sent.
 func imbalance(summaries []summary, rowsByRouting func(summary) []int64) float64 {
 	summaries = unmasked(summaries)
 	var busiest, all int64
@@ -30,7 +30,7 @@ func (s *stepper) countUnmappedRows() error {
 	if work.Map.Layers == nil {
 		return nil
 	}
-	// Most counts are small, and those of all pairs of ranks pass through task 0.
+	// The counts are sent as varints, because most are small and those of every pair of ranks pass through task 0.
 	parts := make([][]byte, work.Ranks())
 	for index, routing := range s.pool.Routings {
 		for rank, rows := range work.UnmappedRows(routing, index) {

@@ -41,11 +41,11 @@ func (m *measurement) run(audience Audience) *report.Record {
 	}
 	p.Cluster.ReleaseFiles()
 	record := m.newRecord()
-	job.TakeTails() // what trials printed is not this case's
+	job.TakeTails() // discards what the trials printed
 
 	res, err := m.launch(run)
 	if err != nil {
-		record.Stderr = lastWords(p.Cluster.Task, err)
+		record.Stderr = failureOutput(p.Cluster.Task, err)
 	} else if m.forSelftest {
 		record.Stderr = linesOf(gatherTails(p.Cluster.Task), len(p.Ranks))
 	}
@@ -58,7 +58,7 @@ func (m *measurement) run(audience Audience) *report.Record {
 	if err != nil {
 		markFailed(record, err)
 	}
-	// Only task 0 knows of wrong data, so it has only its own ranks' output for that.
+	// Only task 0 learns of wrong data, so the record can quote only that task's ranks.
 	if tails := job.TakeTails(); record.Status != report.StatusOK && record.Stderr == nil {
 		record.Stderr = linesOf(tails, mostTails)
 	}
@@ -68,7 +68,7 @@ func (m *measurement) run(audience Audience) *report.Record {
 	return record
 }
 
-// An Announcer is an Audience that hears of each measurement before its ranks start.
+// An Announcer is an Audience that is told of each measurement before its ranks start.
 type Announcer interface {
 	Announce(Start)
 }
@@ -127,7 +127,7 @@ func runTrial(p *placement.Placement) (whyNotRDMA string, err error) {
 	var traffic []network.RankTraffic
 	for _, encoded := range res.Summaries {
 		var s summary
-		// Only task 0 has summaries, so it cannot leave early. One that is unreadable shows nothing.
+		// Only task 0 has summaries, and it must reach the collective below. An unreadable one counts as empty.
 		_ = json.Unmarshal(encoded, &s)
 		traffic = append(traffic, s.traffic())
 	}
@@ -145,5 +145,5 @@ func (s *summary) traffic() network.RankTraffic {
 	return network.RankTraffic{Report: s.Network, OffRank: s.Bytes.OffRank, OffNode: s.Bytes.OffNode}
 }
 
-// urgentWarning keeps a series of cases from repeating it.
+// urgentWarning prints the warning only once in a series of cases.
 var urgentWarning sync.Once

@@ -14,30 +14,30 @@ import (
 	"epbench/report"
 )
 
-// series are times by name. Task 0 keeps each sample's slowest rank.
+// A series holds a list of times for each name. For each sample, task 0 keeps the slowest rank's time.
 type series = map[string][]time.Duration
 
 // A mode is one entry in the table of things to measure. Only measure runs on the
 // ranks. The functions other than measure and fill may be nil.
 type mode struct {
 	name string
-	// hidden modes are for selftest, and are no value of --mode.
+	// A hidden mode is only for selftest, and --mode does not accept it.
 	hidden bool
 	needs  backends.Needs
-	// takesMask says that the mode heeds --mask, and heeds names the flag that no other mode does.
+	// takesMask says that the mode supports --mask, and ownFlag names the flag that only this mode uses.
 	takesMask bool
-	heeds     string
+	ownFlag     string
 
-	// watchedWhole modes have no timed steps, so lost CPU time is counted over all of their work.
-	watchedWhole bool
+	// hasNoSteps says that the mode has no timed steps, so lost CPU time is counted over all of its work.
+	hasNoSteps bool
 
-	// place takes the place of Cluster.Place. Check and footprint go into its request.
+	// place replaces Cluster.Place. The functions check and footprint go into its placement.Request.
 	place     func(*placement.Cluster, placement.Request) (*placement.Placement, error)
 	check     func(*placement.Placement) (warnings []string, err error)
 	footprint func(*placement.Placement, int, workload.Flow, engine.Footprint) engine.Footprint
 	// describe adds the mode's own settings to the record.
 	describe func(*placement.Placement, *report.Config)
-	// launch takes the place of Task.Run.
+	// launch replaces Task.Run.
 	launch func(*placement.Placement, job.Run) (results, error)
 	// measure is a rank's work.
 	measure func(*worker) (series, error)
@@ -92,7 +92,7 @@ func (m mode) request(c config.Case) placement.Request {
 	return r
 }
 
-// warnOfFlags names the flags that were given and cannot do what they are for.
+// warnOfFlags warns of each flag that was given and cannot have its intended effect.
 func (m mode) warnOfFlags(p *placement.Placement) (warnings []string) {
 	asked := p.Asked
 	if text := report.TooFewSamples(asked.Samples()); text != "" {
@@ -103,8 +103,8 @@ func (m mode) warnOfFlags(p *placement.Placement) (warnings []string) {
 		"window": asked.Window > 1,
 	}
 	for _, other := range modes {
-		if given[other.heeds] && other.name != m.name {
-			warnings = append(warnings, fmt.Sprintf("--%s has no effect without --mode=%s", other.heeds, other.name))
+		if given[other.ownFlag] && other.name != m.name {
+			warnings = append(warnings, fmt.Sprintf("--%s has no effect without --mode=%s", other.ownFlag, other.name))
 		}
 	}
 	if asked.Transport != config.Auto && p.Engine.UsesFabric && len(p.Ranks) > 1 && !p.Resolved.Paths.Uses(asked.Transport) {

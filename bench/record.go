@@ -21,7 +21,7 @@ import (
 	"epbench/report"
 )
 
-// newRecord holds all that is known before the ranks start.
+// newRecord returns a record of everything that is known before the ranks start.
 func (m *measurement) newRecord() *report.Record {
 	p := m.placement
 	task := p.Cluster.Task
@@ -70,7 +70,7 @@ func describeSystem(p *placement.Placement) report.System {
 	return s
 }
 
-// describeCase spells a case the same way however it was asked for.
+// describeCase returns the resolved settings, so that equal cases match however their flags were written.
 func (m *measurement) describeCase() report.Config {
 	p := m.placement
 	asked, resolved, work := &p.Asked, &p.Resolved, &p.Resolved.Work
@@ -100,7 +100,7 @@ func (m *measurement) describeCase() report.Config {
 		c.ExpertMapDigest = work.Map.Digest
 	}
 	if len(work.Tokens) > 0 {
-		c.Drop = work.Drop // which a model may have given
+		c.Drop = work.Drop // the model may have set it
 		c.Tokens = slices.Max(work.Tokens)
 		if slices.Min(work.Tokens) != c.Tokens {
 			c.TokensByRank = work.Tokens
@@ -149,12 +149,12 @@ func (m *measurement) fill(r *report.Record, res *results) error {
 	r.Warnings = append(r.Warnings, mergeWarnings(warnings)...)
 	noteLibraries(r, res.summaries[0])
 	noteProvenance(r, res.summaries)
-	judge(r, res.summaries)
+	tallyChecks(r, res.summaries)
 	if err := m.mode.fill(m.placement, r, *res); err != nil {
 		return err
 	}
 	network.Judge(m.placement, r, traffic)
-	// This comes last, since it goes by what the NICs' counters showed.
+	// This comes last, because it depends on the NICs' counters.
 	r.Limit = limitOf(m.placement, r, res.summaries)
 	return nil
 }
@@ -178,7 +178,7 @@ func noteLibraries(r *report.Record, s summary) {
 	}
 }
 
-// noteProvenance adds what the engines' child processes know. Any rank's doubt counts.
+// noteProvenance adds what the engines' child processes report. One degraded or emulated rank marks the whole record.
 func noteProvenance(r *report.Record, summaries []summary) {
 	for _, s := range slices.Backward(summaries) {
 		maps.Copy(r.System.Libraries, s.Provenance.Libraries)
@@ -213,9 +213,9 @@ func mergeWarnings(byRank [][]string) (merged []string) {
 	return merged
 }
 
-// judge counts the checks. One wrong row spoils results on other ranks later,
-// so the error is from the rank that saw trouble first.
-func judge(r *report.Record, summaries []summary) {
+// tallyChecks adds up the ranks' checks. One wrong row spoils later results on other ranks, so the error comes from the
+// rank that saw wrong data first.
+func tallyChecks(r *report.Record, summaries []summary) {
 	first := -1
 	for rank, s := range summaries {
 		r.Verified.Checked += s.Tally.Checked

@@ -9,7 +9,7 @@ import (
 	"epbench/internal/placement"
 )
 
-// rerunCommand measures one case once, in a job of this shape.
+// rerunCommand returns a command line that measures one case once, in a job of the same shape.
 func rerunCommand(c *placement.Cluster, wanted config.Case) string {
 	words := append(launcherWords(c), os.Args[0])
 	words = append(words, wanted.FlagsWithout("repeat")...)

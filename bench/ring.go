@@ -13,7 +13,7 @@ import (
 )
 
 var ringMode = mode{
-	name: config.ModeRing, needs: backends.Needs{Fabric: true}, heeds: "hops",
+	name: config.ModeRing, needs: backends.Needs{Fabric: true}, ownFlag: "hops",
 	place: (*placement.Cluster).PlaceRing, describe: describeRing, measure: measureRing, fill: fillRing,
 }
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// tuningSettings picks out the variables that tune libraries. Launchers keep
-// keys and addresses under OMPI_MCA_ too, so only some of those are taken.
+// tuningSettings returns the environment variables that tune libraries. Launchers also keep keys and addresses under
+// OMPI_MCA_, so only some of those are included.
 func tuningSettings() map[string]string {
 	prefixes := []string{
 		"UCX_", "NIXL_", "NCCL_", "GLOO_", "TORCH_", "NVSHMEM_", "CUDA_", "MLX5_", "FI_", "MPIR_CVAR_",

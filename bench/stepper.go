@@ -32,7 +32,7 @@ type stepper struct {
 	// timed is the halves that the mode measures. A checked step always has both.
 	timed halves
 	times *engine.Times
-	// recorder is nil unless the measured steps are followed for stalls.
+	// recorder is nil unless the measured steps are monitored for stalls.
 	recorder *engine.Recorder
 
 	// routing is that of the latest dispatch, and nextRouting that of the next one.
@@ -134,11 +134,11 @@ func (s *stepper) workingPID() int {
 // run takes a batch of steps outside the measurement, or one half of a checked step.
 func (s *stepper) run(steps engine.Steps) error {
 	defer threads.PauseCollector()()
-	return s.runAtOnce(steps)
+	return s.runPaused(steps)
 }
 
-// runAtOnce is run for a caller that has paused the collector already.
-func (s *stepper) runAtOnce(steps engine.Steps) error {
+// runPaused is run for a caller that has already paused the garbage collector.
+func (s *stepper) runPaused(steps engine.Steps) error {
 	steps.Routing = s.nextRouting
 	steps.ColdCache = steps.LineUp && s.asked.Cache == config.CacheCold
 	if steps.Dispatch {
@@ -216,13 +216,13 @@ func (s *stepper) timedSteps() error {
 	err := s.engine.Run(steps, s.times)
 	s.worker.summary.Rank.Allocations += threads.Allocations() - before
 	if s.timed.dispatch {
-		s.advance(s.taken) // which is less than the count if a loss cut the batch short
+		s.advance(s.taken) // s.taken is less than steps.Count if a loss cut the batch short
 	}
 	return err
 }
 
-// beginSteps notes which routings the timed steps will have. Steps that do not
-// dispatch all answer the latest dispatch.
+// beginSteps records which routings the timed steps will have. Steps that only combine all use the routing of the
+// latest dispatch.
 func (s *stepper) beginSteps(dispatching bool) {
 	s.taken = 0
 	first := s.nextRouting + s.asked.Warmup
@@ -239,7 +239,7 @@ func (s *stepper) progress(taken int) (more bool) {
 	for ; s.taken < taken; s.taken++ {
 		s.group.Stepped()
 	}
-	// A masked rank hears none of the steps, and so cannot take them for signs of life.
+	// A masked rank takes no part in the steps, so it needs heartbeats to know that the job is making progress.
 	if s.asked.Mask != nil {
 		s.group.Heartbeat()
 	}
@@ -277,7 +277,7 @@ func (s *stepper) routingUses() []int64 {
 	return uses
 }
 
-// summarizeSteps gives the rank its own figures, and returns the times of its steps.
+// summarizeSteps adds the rank's own figures to its summary, and returns the times of its steps.
 func (s *stepper) summarizeSteps() []time.Duration {
 	steps := s.stepTimes()
 	if len(steps) == 0 {

@@ -13,7 +13,7 @@ import (
 	"epbench/internal/workload"
 )
 
-// stepSeries names the times of whole steps. The halves go by their modes' names.
+// stepSeries names the times of whole steps. The series of each half is named after its mode.
 const stepSeries = "step"
 
 // firstPrefix marks the series of a process's very first step or round, which also loads libraries.
@@ -101,8 +101,8 @@ func (s *stepper) newDiagnostician() (*diagnosis.Diagnostician, error) {
 	})
 }
 
-// sitOut takes the place of a masked rank's steps, which would move nothing, and yet
-// take cores and cache from the others' steps. Its times count as zeros.
+// sitOut replaces a masked rank's steps, which would move nothing but would take cores and cache from the other ranks.
+// Its times count as zeros.
 func (s *stepper) sitOut() error {
 	clear(s.times.Dispatch)
 	clear(s.times.Combine)

@@ -10,7 +10,7 @@ import (
 // tasks make the same calls. An error is ErrRefused if the case cannot run here.
 type Tester struct{ runner *runner }
 
-// NewTester takes the same sysfs as Sweep.
+// NewTester returns a Tester. Sysfs is the root of this task's sysfs tree.
 func NewTester(task *job.Task, sysfs string) Tester { return Tester{newRunner(task, sysfs)} }
 
 // Preview returns what a record of the case would say before its ranks start.
@@ -32,9 +32,9 @@ func (t Tester) Run(c config.Case) (*report.Record, error) {
 		return nil, err
 	}
 	m.forSelftest = true
-	return m.run(unwatched{}), nil
+	return m.run(silentAudience{}), nil
 }
 
-type unwatched struct{ Audience }
+type silentAudience struct{ Audience }
 
-func (unwatched) Progress(string, int) (func(uint64), func()) { return nil, func() {} }
+func (silentAudience) Progress(string, int) (func(uint64), func()) { return nil, func() {} }

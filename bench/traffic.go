@@ -25,13 +25,12 @@ func (s *stepper) traffic() (t report.Traffic) {
 		for i, copies := range []int64{v.ByPick, v.OffRank, v.OffNode, v.ByPick, v.ByRank, v.ByNode} {
 			*figuresOf(&t)[i] += float64(uses*copies) * float64(copyBytes)
 		}
-		_ = s.group.Working() // a job that has failed says so again when the results go
+		_ = s.group.Working() // if the job has failed, sending the results reports it
 	}
 	return divided(t, float64(s.asked.Iters))
 }
 
-// meanTraffic is the mean, over the ranks that took steps, of each one's bytes
-// divided by something of its own.
+// meanTraffic divides each rank's bytes by its divisor, and returns the mean over the ranks that took steps.
 func meanTraffic(summaries []summary, divisor func(summary) float64) *report.Traffic {
 	var sum report.Traffic
 	summaries = unmasked(summaries)

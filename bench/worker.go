@@ -52,7 +52,7 @@ type summary struct {
 	Flows    flows
 }
 
-// A worker is what a rank has in every mode.
+// A worker holds the state that a rank has in every mode.
 type worker struct {
 	assignment *placement.Assignment
 	// These two point into the assignment.
@@ -121,7 +121,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 			outcome.Series, err = mode.measure(w)
 			return err
 		}
-		if mode.watchedWhole {
+		if mode.hasNoSteps {
 			return w.noteLostTime(measure)
 		}
 		return measure()
@@ -139,7 +139,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 // stepsInPython says that the timed loop runs in a child process, while the rank only waits.
 func (w *worker) stepsInPython() bool { return w.engineEntry.Python != nil }
 
-// openDevice also starts to watch a GPU's health.
+// openDevice opens the device, if the engine uses epbench's, and starts to monitor a GPU's health.
 func (w *worker) openDevice() (stopWatching func(), err error) {
 	open := func() (err error) {
 		if w.engineEntry.UsesFabric {
@@ -158,31 +158,31 @@ func (w *worker) openDevice() (stopWatching func(), err error) {
 	return stopWatching, err
 }
 
-// meet is a barrier that needs no engine and no transport.
-func (w *worker) meet() error {
+// jobBarrier is a barrier through the tasks, so it needs no engine and no transport.
+func (w *worker) jobBarrier() error {
 	_, err := w.group.Allgather(nil)
 	return err
 }
 
-// meetPromptly is a meeting that all ranks leave at about the same time. A task that
-// has waited long polls slowly, so that takes a second meeting.
-func (w *worker) meetPromptly() error {
-	if err := w.meet(); err != nil {
+// tightJobBarrier is a barrier that all ranks leave at about the same time. That takes two barriers, because a task
+// that has waited long in the first one polls slowly.
+func (w *worker) tightJobBarrier() error {
+	if err := w.jobBarrier(); err != nil {
 		return err
 	}
-	return w.meet()
+	return w.jobBarrier()
 }
 
-// tearDown disconnects and frees. A rank may free its memory only once no peer uses it
-// and no peer maps it, so the ranks meet before each of the two.
+// tearDown disconnects and then destroys. A rank may free its memory only once no peer uses or maps it, so a barrier
+// comes before each of the two.
 func (w *worker) tearDown(disconnect, destroy func() error) error {
-	if err := w.meet(); err != nil {
+	if err := w.jobBarrier(); err != nil {
 		return err
 	}
 	if err := disconnect(); err != nil {
 		return err
 	}
-	if err := w.meet(); err != nil {
+	if err := w.jobBarrier(); err != nil {
 		return err
 	}
 	return destroy()
@@ -192,14 +192,14 @@ func (w *worker) warn(format string, args ...any) {
 	w.summary.Warnings = append(w.summary.Warnings, fmt.Sprintf(format, args...))
 }
 
-// encodeSummary first adds what only the process itself knows. One rank speaks for
-// the settings and libraries of all.
-func (w *worker) encodeSummary(speaksForAll bool) ([]byte, error) {
+// encodeSummary adds what only the process itself knows, and encodes the summary. Only one rank reports the settings
+// and libraries, on behalf of all.
+func (w *worker) encodeSummary(reportsForAll bool) ([]byte, error) {
 	s := &w.summary
 	s.Network = w.network.Finish()
 	s.Rank.PID = os.Getpid()
 	s.Rank.PeakMemory = host.CurrentUsage().Peak + s.ChildPeakMemory
-	if speaksForAll && s.Settings == nil {
+	if reportsForAll && s.Settings == nil {
 		s.Settings = tuningSettings()
 		s.Libraries = backends.FindLibraries(w.resolved.Paths.Names()...)
 	}

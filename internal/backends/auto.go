@@ -74,7 +74,7 @@ func (c chooser) offersGPUDirect() bool { return c.OnGPU && c.NoGPUDirect == "" 
 func (c chooser) examine(t Transport) (candidate, error) {
 	paths, err := c.pathsOver(t)
 	result := candidate{name: t.Name, paths: paths, grade: c.bestGradeOf(t)}
-	if err != nil || paths.InTask() { // where a failed trial would end the job
+	if err != nil || paths.InTask() { // a failed trial inside the task would end the job
 		return result, err
 	}
 	whyNotRDMA, err := c.try(paths)

@@ -1,5 +1,5 @@
-// Package backends holds the tables of engines, devices and transports, and chooses
-// among them. It is the only package that names a concrete one.
+// Package backends holds the tables of engines, devices and transports, and chooses among them. The harness opens all
+// three only through these tables.
 package backends
 
 import (

@@ -146,8 +146,8 @@ func (c chooser) fits(t Transport, paths Paths) error {
 	return nil
 }
 
-// libfabricConnections is how many an agent can make in its life. NIXL numbers them in
-// 8 bits, gives the first number to the agent itself, and never takes one back.
+// libfabricConnections is how many connections an agent can make in its lifetime. NIXL numbers them in 8 bits, gives
+// the first number to the agent itself, and never reuses one.
 const libfabricConnections = 255
 
 func (c chooser) fitsLibfabric(paths Paths) error {

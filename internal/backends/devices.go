@@ -20,7 +20,7 @@ type Device struct {
 	Open func(device.Info) (device.Device, error)
 }
 
-// Devices is the table.
+// Devices is the table of devices.
 var Devices = []Device{
 	{config.DeviceCPU, func(device.Info) (device.Device, error) { return cpu.Open() }},
 	{config.DeviceCUDA, func(gpu device.Info) (device.Device, error) { return cuda.Open(gpu.UUID) }},
@@ -48,8 +48,7 @@ func OpenDevice(name string, gpu device.Info) (device.Device, error) {
 type GPUs struct {
 	Visible  []device.Info
 	Emulated bool
-	// WhyNone explains an empty list, and Granted is the sign, if any, that it
-	// should not have been empty.
+	// WhyNone explains an empty list. Granted is the evidence, if any, that the task was meant to have GPUs.
 	WhyNone, Granted string
 }
 
@@ -77,7 +76,7 @@ func signOfGPUs(listErr error) string {
 	if value := os.Getenv("SLURM_GPUS_ON_NODE"); value != "" && value != "0" {
 		return "SLURM_GPUS_ON_NODE=" + value
 	}
-	// A cgroup leaves the files of GPUs that it denies, so they must open.
+	// The files of GPUs that a cgroup denies are still listed, so only a file that opens counts.
 	files, _ := filepath.Glob("/dev/nvidia[0-9]*")
 	for _, path := range files {
 		if file, err := os.Open(path); err == nil {

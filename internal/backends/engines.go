@@ -47,7 +47,7 @@ type Needs struct {
 	Elastic bool
 }
 
-// Engines is the table.
+// Engines is the table of engines.
 var Engines = append([]Engine{
 	{
 		Name: Builtin, Initiator: "host", UsesFabric: true,
@@ -68,7 +68,7 @@ func pythonEngines() (engines []Engine) {
 	return engines
 }
 
-// PythonEngine makes an entry of an adapter's file.
+// PythonEngine returns the table entry for an adapter.
 func PythonEngine(library *python.Library) Engine {
 	return Engine{
 		Name: library.Name, Initiator: library.Initiator, Python: library,

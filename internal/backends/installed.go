@@ -9,7 +9,7 @@ import (
 	"epbench/internal/version"
 )
 
-// exercised says how far each engine has been run. The manual's table of engines says the same at more length.
+// exercised says how far each engine has been tested. The table in docs/engines.md has the details.
 var exercised = map[string]string{
 	Builtin:    "fully on CPUs; its GPU kernels only on a stand-in driver; never on a GPU",
 	"resident": "its kernels and proxy only on a stand-in driver; never on a GPU",

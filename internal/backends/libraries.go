@@ -16,7 +16,7 @@ type Library struct {
 	Error   string `json:"error,omitempty"`
 }
 
-// Libraries are by name.
+// Libraries maps each library's name to what was found.
 type Libraries map[string]Library
 
 func found(path, version string, err error) Library {

@@ -67,8 +67,8 @@ func (m *member) expect(span transport.Span, want []byte, what string, args ...a
 	return fmt.Errorf("%s: byte %d of %d is %#x, want %#x", fmt.Sprintf(what, args...), at, len(want), got[at], want[at])
 }
 
-// allocatesNothing takes steps and fails if they allocate once each or more.
-// Less than that is the runtime, or a task that attends to its duties.
+// allocatesNothing takes steps and fails if they allocate once each or more. Fewer allocations come from the runtime,
+// or from the task's messages where the task is the rank.
 func (m *member) allocatesNothing(steps int, step func() error) (err error) {
 	allocations := testing.AllocsPerRun(steps, func() {
 		m.group.Stepped()

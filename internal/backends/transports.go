@@ -16,7 +16,7 @@ import (
 	"epbench/mpi"
 )
 
-// The transports that others ask about by name.
+// These are the names of the transports.
 const (
 	SHM   = "shm"
 	NIXL  = "nixl"
@@ -46,7 +46,7 @@ type Transport struct {
 	FixedRanks bool
 	// MayStage transports give GPU memory to a NIC if they can, and otherwise need a copy on the host.
 	MayStage bool
-	// CutsWrites transports heed a round's WriteSize, and the others send each peer one message.
+	// CutsWrites transports split a send by the round's WriteSize. The others send each peer one message.
 	CutsWrites bool
 	// LargeLibrary transports may be silent for longer than the timeout when they first open.
 	LargeLibrary bool
@@ -88,7 +88,7 @@ func TransportNames() []string {
 	return names
 }
 
-// transportNamed is for the names in Paths, where an empty one stands for no transport.
+// transportNamed looks up a name from Paths. An empty name gives the zero Transport.
 func transportNamed(name string) Transport {
 	i := slices.IndexFunc(Transports, func(t Transport) bool { return t.Name == name })
 	if i < 0 {
@@ -133,7 +133,7 @@ func (p Paths) LoadsLargeLibrary() bool {
 	return transportNamed(p.Inside).LargeLibrary || transportNamed(p.Between).LargeLibrary
 }
 
-// CutsWrites says whether a transport heeds a round's WriteSize.
+// CutsWrites says whether a transport splits a send by the round's WriteSize.
 func CutsWrites(name string) bool { return transportNamed(name).CutsWrites }
 
 // MapsInside says whether the ranks of a node map each other's memory.

@@ -13,7 +13,7 @@ import (
 	"epbench/internal/host"
 )
 
-// Settings of UCX that Steer gives defaults.
+// Steer sets these variables of UCX unless the user has.
 const (
 	memoryTypeCache = "UCX_MEMTYPE_CACHE"
 	putEmulation    = "UCX_PROTO_EMULATION_ENABLE"
@@ -59,13 +59,13 @@ func loadedUCX() string {
 	return string(mappedUCP.Find(maps))
 }
 
-// WhyUCXMayEmulate is empty if UCX had to fail any write that the NIC could not make
-// from the memory itself. NIXL must have started in this process.
+// WhyUCXMayEmulate says why UCX may have copied through the host. It is empty if UCX had to fail any write that the NIC
+// could not make directly. NIXL must have started in this process.
 func WhyUCXMayEmulate() string {
 	if value := os.Getenv(putEmulation); !slices.Contains([]string{"n", "no", "off", "0"}, strings.ToLower(value)) {
 		return putEmulation + "=" + value + " lets UCX copy through the host"
 	}
-	// A UCX that lacks the setting ignores it, so the library itself must have its name.
+	// A UCX that lacks the setting ignores it silently, so the library's file is searched for its name.
 	code, _ := os.ReadFile(loadedUCX())
 	if !bytes.Contains(code, []byte(strings.TrimPrefix(putEmulation, "UCX_"))) {
 		return "a UCX before 1.21 cannot be kept from copying through the host; use a newer NIXL, or --transport=verbs"

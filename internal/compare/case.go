@@ -10,7 +10,7 @@ import (
 	"epbench/report"
 )
 
-// A Case is the judgement of one configuration, world and hardware.
+// A Case is the verdict on one configuration, world and hardware, with its evidence.
 type Case struct {
 	Verdict Verdict `json:"verdict"`
 	Name    string  `json:"case"`

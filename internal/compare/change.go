@@ -32,8 +32,7 @@ type Change struct {
 	NewSamples int     `json:"new_samples"`
 	// Pairs is how many of the samples were judged as pairs. New is then Old moved by the pairs' change.
 	Pairs int `json:"pairs,omitempty"`
-	// Percent is New over Old, less 100. The intervals
-	// of a comparison are simultaneous 95% confidence intervals.
+	// Percent is the change from Old to New. The intervals of a comparison are 95% simultaneous confidence intervals.
 	Percent  *float64    `json:"change_percent,omitempty"`
 	Interval *[2]float64 `json:"interval_percent,omitempty"`
 	P        *float64    `json:"p,omitempty"`
@@ -172,12 +171,12 @@ func (c *Change) test(alpha, low, high float64) (significant bool) {
 // percent is capped, as two noisy repeats can give an interval past any float.
 func percent(shift float64) float64 { return rounded(100 * math.Expm1(min(shift, 20))) }
 
-// rounded hides the last bits, so that 100 to 105 is 5% and no more.
+// rounded removes floating-point error, so that a change from 100 to 105 is exactly 5%.
 func rounded(x float64) float64 { return math.Round(x*1e9) / 1e9 }
 
 // repeatsNeeded supposes that the shift and both sides' noise stay as they are.
 func (c *Change) repeatsNeeded(threshold, alpha float64) int {
-	const fourInFive = 0.8416 // that quantile of the normal distribution
+	const fourInFive = 0.8416 // the normal quantile for 80% power
 	size := math.Abs(c.shift)
 	isSmall := size <= math.Log1p(threshold)
 	// The room is from the shift to the bound that the interval of ranks must clear.

@@ -3,10 +3,6 @@
 // A case is slower only if its change is above the threshold and is statistically significant, allowing
 // for noise, for drift between nights and for the number of cases tested. No single record decides a
 // verdict, and making a new record slower never removes a verdict of slower.
-//
-// A case is slower only if its change is both large and more than noise and drift could explain,
-// given how many cases had the chance to stray. No single record decides a verdict, and a new
-// record that gets slower never takes a verdict of slower away.
 package compare
 
 import (
@@ -174,7 +170,7 @@ func (r *Result) Fails(v Verdict) bool {
 // Compares says whether there is anything to judge speed against.
 func (r *Result) Compares() bool { return len(r.Old) > 0 || r.By != "" }
 
-// Red says whether any case fails.
+// Red says whether any case fails the comparison.
 func (r *Result) Red() bool {
 	return slices.ContainsFunc(r.Cases, func(c *Case) bool { return r.Fails(c.Verdict) })
 }

@@ -52,7 +52,7 @@ func (r *Result) series() (all []series) {
 	return all
 }
 
-// findCrossings marks each case where the other arm wins than at the last case before it that had a winner.
+// findCrossings marks each case whose winner differs from the previous winner in its series.
 func (r *Result) findCrossings() {
 	for _, s := range r.series() {
 		var last *Case

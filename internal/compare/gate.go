@@ -1,6 +1,6 @@
 package compare
 
-// DefaultMaxRepeat is how far a sweep goes to settle a case, unless the user says otherwise.
+// DefaultMaxRepeat is the most repeats that a sweep takes to settle a case, unless the user says otherwise.
 const DefaultMaxRepeat = 30
 
 // A Round is some more repeats of a case: those numbered From, and up to but not including To.
@@ -10,8 +10,8 @@ type Round struct {
 	RiskShare float64
 }
 
-// NextRounds says what to measure to settle the unclear cases, by the names that their records
-// have in Case. Planned gives the repeats that each was first asked for, and none goes past the most.
+// NextRounds returns the repeats to measure next for each unclear case, keyed by its records' Case field. Planned gives
+// each case's original number of repeats, and most is the limit for all.
 func (r *Result) NextRounds(planned map[string]int, most int) map[string]Round {
 	taken := map[string]int{}
 	for _, record := range r.New {

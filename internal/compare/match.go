@@ -13,7 +13,7 @@ import (
 
 // match pairs the two sides' records by case.
 func (r *Result) match() {
-	// Copies give each record one side, even if a set is compared with itself.
+	// The old records are copied, so that each pointer is on one side even if a set is compared with itself.
 	all, isOld := slices.Concat(r.Old, r.New), map[*report.Record]bool{}
 	for i, record := range r.Old {
 		all[i] = new(*record)

@@ -44,7 +44,7 @@ type noise struct {
 	repeats variance
 	// ownDrift is the variance between nights that is a figure's own, and sharedDrift that which moves all alike.
 	ownDrift, sharedDrift variance
-	// nightMeans are by the night's number, and meanSize is the mean of 1/n over those nights.
+	// nightMeans is keyed by the night's number, and meanSize is the mean of 1/n over those nights.
 	nightMeans map[int]float64
 	meanSize   float64
 }

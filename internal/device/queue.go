@@ -50,7 +50,7 @@ type QueueSetup struct {
 	Rank, Ranks int
 	// Flags has a zeroed line for each rank, which that rank can map.
 	Flags Ptr
-	// Shifts is how many rows a mapped peer's replies take turns to start at.
+	// Shifts is the number of row offsets that a mapped peer's replies cycle through.
 	Shifts int
 	// Relayed says that some peers are not mapped, and NICWrites that theirs land in GPU memory.
 	Relayed, NICWrites bool
@@ -66,7 +66,7 @@ type QueuePeer struct {
 	Target, Arrivals [2]Ptr
 	// Source is where the peer's replies are read.
 	Source [2]Ptr
-	// Flag is this rank's line on the peer. It is 0 unless they meet through flags.
+	// Flag is this rank's line on the peer. It is 0 unless they synchronise through flags.
 	Flag Ptr
 	// Head is the bytes before a Target's rows, and Room the most rows that may arrive.
 	Head, Room            int64
@@ -104,7 +104,7 @@ const (
 	EvictionPhase
 	// LineUpPhase is the barrier before a step.
 	LineUpPhase
-	// HeldPhase always rings, and meets no peer.
+	// HeldPhase always rings, and waits for no peer.
 	HeldPhase
 	// DispatchPhase follows the stores of the rows.
 	DispatchPhase

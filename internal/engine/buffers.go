@@ -52,7 +52,7 @@ type Arrival struct {
 
 // PrequantisedInput is for Buffers that take the dtypes which are quantised before dispatch.
 type PrequantisedInput interface {
-	// SetQuantised takes the place of SetToken for those. The bytes are as ReadRow must give them.
+	// SetQuantised replaces SetToken for those dtypes. The bytes are laid out as ReadRow must return them.
 	SetQuantised(token int, channels, scales []byte) error
 }
 
@@ -80,7 +80,7 @@ type TermReader interface {
 // An OutputRepeater can fill its places in bulk. A layout that is padded by expert has too many to fill
 // one by one.
 type OutputRepeater interface {
-	// RepeatOutputs gives each place the output that was set for its remainder by the period.
+	// RepeatOutputs copies to each place p the output that was set for place p % period.
 	RepeatOutputs(period int64) error
 }
 

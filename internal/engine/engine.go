@@ -55,16 +55,16 @@ type Env struct {
 	// and transports. The engine closes each fabric that it opens.
 	Device     device.Device
 	OpenFabric func() (*transport.Fabric, error)
-	// RowsPerWrite is 0 unless a transport that heeds it carries traffic.
+	// RowsPerWrite is 0 unless a transport that supports it carries traffic.
 	RowsPerWrite int
 
-	// NICs and Etcd are for a library that finds its own way to the network. They are
-	// set where epbench chose the NICs, and under --use-etcd.
+	// NICs and Etcd are for a library that opens the network itself. They are set where epbench chose the NICs, and
+	// under --use-etcd.
 	NICs []string
 	Etcd *nixl.Etcd
 
-	// Elastic says that ranks will come and go, so no collective may be used before
-	// Admit. Comebacks lists a peer for each time that it will return after a loss.
+	// Elastic says that ranks will come and go, so no collective may be used before Admit. Rejoins lists a peer once
+	// for each time that it will return after a loss.
 	Elastic bool
 	Rejoins []int
 }
@@ -86,11 +86,10 @@ type Masker interface {
 	Masked() ([]int, error)
 }
 
-// An Elastic is an Engine whose ranks can come and go. Admit takes the place of
-// Connect, and Dismiss that of Disconnect.
+// An Elastic is an Engine whose ranks can come and go. Admit replaces Connect, and Dismiss replaces Disconnect.
 type Elastic interface {
 	// Survive makes steps finish without the peers that the detector reports lost.
-	Survive(detector transport.FailureDetector, patience time.Duration)
+	Survive(detector transport.FailureDetector, gracePeriod time.Duration)
 	// Admit is called by all living ranks as a phase begins, each with the peers that are new to it.
 	Admit(peers []int, phase int) error
 	// Dismiss disconnects a peer that was lost, or that is leaving.

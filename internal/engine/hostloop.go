@@ -30,7 +30,7 @@ func (l *HostLoop) Run(steps Steps, times *Times) error {
 		return err
 	}
 	steps.Recorder.beginBatch()
-	for finished := 0; steps.goOn(finished); finished++ {
+	for finished := 0; steps.proceed(finished); finished++ {
 		if steps.LineUp {
 			if err := lineUp(l.Halves, l.Device, steps.ColdCache, steps.Recorder); err != nil {
 				return err
@@ -46,8 +46,8 @@ func (l *HostLoop) Run(steps Steps, times *Times) error {
 	return l.Halves.Barrier()
 }
 
-// goOn reports progress, and says whether another step is due.
-func (s *Steps) goOn(finished int) bool {
+// proceed reports progress, and says whether another step is due.
+func (s *Steps) proceed(finished int) bool {
 	if s.Progress != nil && !s.Progress(finished) {
 		return false
 	}

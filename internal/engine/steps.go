@@ -42,7 +42,7 @@ type Times struct {
 
 // NewTimes makes room, so that noting a time allocates nothing.
 func NewTimes(steps, routings int) *Times {
-	// The kernel would supply pages of zeros only when they are first written, in the timed loop.
+	// The slices are filled now, because zeroed ones would take their page faults in the timed loop.
 	const unset = -1
 	return &Times{
 		Dispatch: slices.Repeat([]time.Duration{unset}, steps),

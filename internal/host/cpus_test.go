@@ -57,7 +57,7 @@ func TestUnsharedRanks(t *testing.T) {
 		{lists("0", "0", "1-7"), 2},   // though there are CPUs enough in all
 	} {
 		if got := UnsharedRanks(c.allowed); got != c.want {
-			t.Errorf("%v seats %d, want %d", c.allowed, got, c.want)
+			t.Errorf("%v fits %d ranks, want %d", c.allowed, got, c.want)
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package infile opens the files that users give, within stated limits. Its
-// errors follow the file's name.
+// Package infile opens the files that users give, within stated limits. Its errors complete a sentence that starts with
+// the file's name.
 package infile
 
 import (

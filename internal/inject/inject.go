@@ -36,7 +36,7 @@ func (i *Injector) BeginStep(step int) {
 	for _, fault := range i.faults {
 		switch {
 		case fault.Kind == config.Kill && step == 0:
-			// Where the task is the rank, the launcher ends the job before anyone else can speak.
+			// Where the task is the rank, the launcher ends the job before any other task can report the cause.
 			fmt.Fprintf(os.Stderr, "rank %d kills itself, as --inject asks\n", fault.Rank)
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			hang()

@@ -50,7 +50,7 @@ func Judge(p *placement.Placement, r *report.Record, ranks []RankTraffic) {
 
 	transport := networkTransport(p)
 	whyNot, idle := whyNotRDMA(nodes, transport, leastShare)
-	if transport == backends.Verbs { // which can use nothing but RDMA
+	if transport == backends.Verbs { // verbs can use nothing but RDMA
 		whyNot = ""
 		idle = false
 	}

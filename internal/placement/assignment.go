@@ -10,7 +10,7 @@ import (
 	"epbench/internal/job"
 )
 
-// An Assignment is all that one rank is told.
+// An Assignment is everything that a task sends to one of its ranks at the start of a launch.
 type Assignment struct {
 	Asked    config.Case
 	Resolved Resolved

@@ -24,9 +24,9 @@ func (c *Cluster) ringPlan() (*ring.Plan, error) {
 
 func (c *Cluster) ringInventory() (ring.Inventory, []ring.Env) {
 	inventory, envs := make(ring.Inventory, c.Nodes), make([]ring.Env, c.Nodes)
-	for task, s := range slices.Backward(c.Tasks) {
-		inventory[c.NodeOf[task]] = ring.Node{Host: s.Name, Ports: s.RingPorts}
-		envs[c.NodeOf[task]] = s.RingEnv
+	for task, node := range slices.Backward(c.Tasks) {
+		inventory[c.NodeOf[task]] = ring.Node{Host: node.Name, Ports: node.RingPorts}
+		envs[c.NodeOf[task]] = node.RingEnv
 	}
 	return inventory, envs
 }
@@ -39,7 +39,7 @@ func (n noRing) Unwrap() error { return n.error }
 // chooseFabric resolves --fabric, and on a ring finds the paths between its nodes.
 func (p *Placement) chooseFabric() error {
 	asker := "--fabric=ring"
-	if p.Resolved.Fabric == config.Auto && slices.ContainsFunc(p.Cluster.Tasks, func(s Node) bool { return s.RingEnv.WantsRing() }) {
+	if p.Resolved.Fabric == config.Auto && slices.ContainsFunc(p.Cluster.Tasks, func(node Node) bool { return node.RingEnv.WantsRing() }) {
 		p.Resolved.Fabric = config.FabricRing
 		asker = "DSV41_ROCE_RING=1"
 	}
@@ -69,7 +69,7 @@ func (p *Placement) chooseFabric() error {
 	p.Resolved.Fabric = config.FabricRing
 	p.Resolved.RingPaths = ringPaths(planned)
 	p.ringWarnings = planned.Warnings
-	// Two servers on two rails look just the same.
+	// Two servers on two rails have the same subnets as a ring of two.
 	if !p.askedForFabric && p.Cluster.Nodes == 2 && len(planned.Cables) == 2 {
 		p.ringWarnings = append(p.ringWarnings, "the nodes are treated as a ring of two, whose paths leave half of the links idle; "+
 			"--fabric=switched gives each rank its nearest NICs")
@@ -80,20 +80,19 @@ func (p *Placement) chooseFabric() error {
 // couldBeRing is false for nodes with more than a ring's two ports in two
 // domains. Two of those on rails would pass for a ring, as each subnet has two ports.
 func (p *Placement) couldBeRing() bool {
-	return p.Asked.NICs == nil && !slices.ContainsFunc(p.Cluster.Tasks, func(s Node) bool {
-		active := host.ActivePorts(s.NICs)
+	return p.Asked.NICs == nil && !slices.ContainsFunc(p.Cluster.Tasks, func(node Node) bool {
+		active := host.ActivePorts(node.NICs)
 		return len(active) > 4 || slices.ContainsFunc(active, func(n host.NIC) bool { return n.LinkLayer != host.Ethernet })
 	})
 }
 
-// needsVerbs says whether the other transports would lose their way. Two nodes
-// are neighbours however they are cabled.
+// needsVerbs says whether only verbs can route on this fabric. Two nodes are neighbours however they are cabled.
 func (p *Placement) needsVerbs() bool {
 	return p.Resolved.Fabric == config.FabricRing && (p.askedForFabric || p.Cluster.Nodes > 2)
 }
 
-// ringPaths lists the paths from each node to each. Ranks of one node meet in a
-// device that the ring uses.
+// ringPaths lists the paths from each node to each other. Ranks of one node loop back through a device that the ring
+// uses.
 func ringPaths(planned *ring.Plan) [][][]verbstransport.Path {
 	nodes := len(planned.Hosts)
 	paths := make([][][]verbstransport.Path, nodes)

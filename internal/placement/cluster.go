@@ -31,7 +31,7 @@ type Node struct {
 	RingEnv             ring.Env
 	HasRDMA, HasPeerMem bool
 	HasSlingshot        bool
-	WhyRDMAIsIdle       string // though the node has some
+	WhyRDMAIsIdle       string // why UCX cannot use the node's fast network
 	Backend             nixl.Backend
 	BackendEvidence     string
 
@@ -50,8 +50,8 @@ type Cluster struct {
 	Nodes  int
 
 	nicProblem error
-	trials     map[string]trialResult // by what was tried
-	etcd       *nixl.Etcd             // once it has answered
+	trials     map[string]trialResult // keyed by the settings that were tried
+	etcd       *nixl.Etcd             // nil until etcd has answered
 	launches   int
 	files      files
 }
@@ -90,41 +90,41 @@ func survey(task *job.Task, asked config.Case, sysfs string) (*Cluster, error) {
 func inspect(asked config.Case, sysfs string, unbind bool) Node {
 	machine, errMachine := host.Inspect(unbind)
 	simd, errSIMD := cpu.Kernels()
-	s := Node{Machine: machine, SIMD: simd, EvictionBytes: cpu.EvictionBytes(), Sysfs: sysfs, Nonce: rand.Text()}
-	s.Backend, s.BackendEvidence = nixl.ChooseBackend(sysfs)
+	node := Node{Machine: machine, SIMD: simd, EvictionBytes: cpu.EvictionBytes(), Sysfs: sysfs, Nonce: rand.Text()}
+	node.Backend, node.BackendEvidence = nixl.ChooseBackend(sysfs)
 	nics, errNICs := host.NICs(sysfs)
-	s.NICs = nics
-	s.HasRDMA = slices.ContainsFunc(nics, host.NIC.Active)
-	s.HasPeerMem = host.HasPeerMem(sysfs)
-	s.RingEnv = ring.ReadEnv(os.Getenv)
-	s.RingPorts, _ = host.RingPorts(sysfs) // fails only as NICs does
-	if s.HasRDMA && s.Backend == nixl.UCX {
-		s.WhyRDMAIsIdle = backends.WhyUCXAvoidsRDMA()
+	node.NICs = nics
+	node.HasRDMA = slices.ContainsFunc(nics, host.NIC.Active)
+	node.HasPeerMem = host.HasPeerMem(sysfs)
+	node.RingEnv = ring.ReadEnv(os.Getenv)
+	node.RingPorts, _ = host.RingPorts(sysfs) // fails only as NICs does
+	if node.HasRDMA && node.Backend == nixl.UCX {
+		node.WhyRDMAIsIdle = backends.WhyUCXAvoidsRDMA()
 	}
-	s.HasSlingshot = !s.HasRDMA && host.HasSlingshot(sysfs)
-	if s.HasSlingshot {
-		s.WhyRDMAIsIdle = "UCX has no transport for Slingshot"
+	node.HasSlingshot = !node.HasRDMA && host.HasSlingshot(sysfs)
+	if node.HasSlingshot {
+		node.WhyRDMAIsIdle = "UCX has no transport for Slingshot"
 	}
 	if asked.NICs == nil {
-		errNICs = nil // the libraries may still find their way
+		errNICs = nil // the libraries may still find NICs that work
 	}
 	if asked.Device != config.DeviceCPU {
-		s.GPUs = backends.FindGPUs()
-		s.NearCPUs = map[string][]int{}
-		for _, gpu := range s.Visible {
-			s.NearCPUs[gpu.UUID] = host.ParseCPUList(host.NearCPUs(sysfs, gpu.PCIAddress))
+		node.GPUs = backends.FindGPUs()
+		node.NearCPUs = map[string][]int{}
+		for _, gpu := range node.Visible {
+			node.NearCPUs[gpu.UUID] = host.ParseCPUList(host.NearCPUs(sysfs, gpu.PCIAddress))
 		}
 	}
 	if err := cmp.Or(errMachine, errSIMD); err != nil {
-		s.Problem = err.Error()
+		node.Problem = err.Error()
 	}
 	if err := cmp.Or(errNICs, checkNICs(nics, asked.NICs)); err != nil {
-		s.NICProblem = err.Error()
+		node.NICProblem = err.Error()
 	}
-	return s
+	return node
 }
 
-// checkNICs is needed because UCX and NCCL pass over a name they do not know.
+// checkNICs refuses a name that is not an active port, because UCX and NCCL would silently ignore it.
 func checkNICs(nics []host.NIC, names []string) error {
 	var known []string
 	for _, nic := range nics {
@@ -142,8 +142,8 @@ func checkNICs(nics []host.NIC, names []string) error {
 
 // Distinct lists the values that the nodes give, in the order in which they first appear.
 func (c *Cluster) Distinct(value func(Node) string) (values []string) {
-	for _, s := range c.Tasks {
-		if v := value(s); !slices.Contains(values, v) {
+	for _, node := range c.Tasks {
+		if v := value(node); !slices.Contains(values, v) {
 			values = append(values, v)
 		}
 	}

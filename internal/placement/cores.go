@@ -19,11 +19,11 @@ func (p *Placement) shareCPUs(ranks []int) {
 	}
 	allowed := p.allowedCPUs(ranks, slices.Sorted(maps.Keys(coreOf)))
 	fitting := host.UnsharedRanks(allowed) // how many ranks can have a CPU to themselves
-	s := p.Node(ranks[0])
+	node := p.Node(ranks[0])
 	if near := p.nearCPUs(ranks, allowed); host.UnsharedRanks(near) == fitting {
 		allowed = near
 	} else {
-		p.warn(p.nodeNote("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", s.Name))
+		p.warn(p.nodeNote("too few of the CPUs allowed on %s are near its GPUs, so ranks may run far from theirs", node.Name))
 	}
 	cores := make([][]int, len(ranks))
 	for i, share := range host.ShareCPUs(allowed, coreOf) {
@@ -36,20 +36,20 @@ func (p *Placement) shareCPUs(ranks []int) {
 
 	switch {
 	case fitting < len(ranks):
-		note := p.nodeNote("ranks outnumber cores on %s: %d ranks share %s; %s", s.Name, len(ranks), lists.Count(fitting, "CPU"), p.moreCPUs(coreOf))
+		note := p.nodeNote("ranks outnumber cores on %s: %d ranks share %s; %s", node.Name, len(ranks), lists.Count(fitting, "CPU"), p.moreCPUs(coreOf))
 		p.degrade(note)
-		if p.Cluster.underSrun() { // whose default is one CPU a task
+		if p.Cluster.underSrun() { // srun's default is one CPU a task
 			p.Urgent = cmp.Or(p.Urgent, note)
 		}
-	case s.CPUQuota > 0 && s.CPUQuota < float64(len(ranks)):
-		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d ranks share a cgroup quota of %g CPUs; raise the container's CPU limit", s.Name, len(ranks), s.CPUQuota))
+	case node.CPUQuota > 0 && node.CPUQuota < float64(len(ranks)):
+		p.degrade(p.nodeNote("ranks outnumber cores on %s: %d ranks share a cgroup quota of %g CPUs; raise the container's CPU limit", node.Name, len(ranks), node.CPUQuota))
 	case host.UnsharedRanks(cores) < len(ranks):
-		p.warn(p.nodeNote("ranks on %s run on hyperthreads of the same core; %s", s.Name, p.moreCPUs(coreOf)))
+		p.warn(p.nodeNote("ranks on %s run on hyperthreads of the same core; %s", node.Name, p.moreCPUs(coreOf)))
 	}
 }
 
-// allowedCPUs keeps each rank to its task's CPUs. But Slurm deals those out with
-// no regard to GPUs, so there a GPU's rank may have any that the step has.
+// allowedCPUs limits each rank to its task's CPUs. But Slurm assigns those with no regard to GPUs, so under Slurm a
+// rank on a GPU may use any CPU of the step.
 func (p *Placement) allowedCPUs(ranks, ofAllTasks []int) [][]int {
 	allowed := make([][]int, len(ranks))
 	for i, rank := range ranks {
@@ -81,12 +81,12 @@ func (c *Cluster) underSrun() bool {
 	return launcher == "slurm" || launcher == "torchrun" && os.Getenv("SLURM_STEP_NUM_TASKS") != ""
 }
 
-// moreCPUs is the launcher's way to give each rank a core.
+// moreCPUs returns advice on how to give each rank a core under this launcher.
 func (p *Placement) moreCPUs(coreOf map[int]int) string {
 	switch launcher := p.Cluster.Task.Launch.Name; {
 	case p.Cluster.underSrun():
 		ranks := slices.Max(p.RanksByTask)
-		if launcher == "torchrun" { // which is srun's one task on the node
+		if launcher == "torchrun" { // torchrun is srun's only task on the node
 			ranks = len(slices.MaxFunc(p.RanksByNode(), func(a, b []int) int { return len(a) - len(b) }))
 		}
 		threadsPerCore := 1 // Slurm counts each as a CPU

@@ -18,12 +18,12 @@ func (c *Cluster) reachEtcd(timeout time.Duration) (*nixl.Etcd, error) {
 	}
 	first := c.Tasks[0].Name
 	if c.Nodes == 1 {
-		first = "127.0.0.1" // which is all that a stock etcd listens on
+		first = "127.0.0.1" // a stock etcd listens only on loopback
 	}
 	e := &nixl.Etcd{
 		Endpoints: etcd.Endpoints(first),
 		Prefix:    strings.TrimRight(cmp.Or(os.Getenv("NIXL_ETCD_NAMESPACE"), "/epbench"), "/") + "/" + c.Tasks[0].Nonce,
-		// Sooner than a rank that waits for etcd would be taken for silent.
+		// This expires before the job would report the waiting rank as hung.
 		Timeout: timeout / 2,
 	}
 	var problem string

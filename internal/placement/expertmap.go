@@ -10,8 +10,8 @@ import (
 	"epbench/internal/workload/trace"
 )
 
-// mapQuestion spells all that the case's map depends on. The file is zero without a trace.
-func (p *Placement) mapQuestion(shaped config.Case, file traceFile) string {
+// mapKey returns a cache key of everything that the case's map depends on. The file is zero without a trace.
+func (p *Placement) mapKey(shaped config.Case, file traceFile) string {
 	work := p.Resolved.Work.Unmapped()
 	return fmt.Sprintf("map %+v %q %+v %+v %d %d %v",
 		shaped.MapRequest(), shaped.Model, file, work.Rule, work.Experts, work.TopK, p.Resolved.NodeOf)
@@ -25,7 +25,7 @@ func (p *Placement) mapExperts(shaped config.Case, model workload.Model, file tr
 		return nil
 	}
 	work := p.Resolved.Work
-	m, err := fromTask0(p.Cluster, p.mapQuestion(shaped, file), func(progress func()) (_ []workload.Map, err error) {
+	m, err := fromTask0(p.Cluster, p.mapKey(shaped, file), func(progress func()) (_ []workload.Map, err error) {
 		var t *trace.Trace
 		if openTrace != nil {
 			t, err = openTrace(progress)
@@ -43,8 +43,8 @@ func (p *Placement) mapExperts(shaped config.Case, model workload.Model, file tr
 	return nil
 }
 
-// warnOfUnusedMap is for a trace whose file holds a map too. Only task 0, which
-// makes the record, can tell whether two paths name one file.
+// warnOfUnusedMap warns if the trace's file holds an expert map that the case does not use. Only task 0, which makes
+// the record, can tell whether two paths name one file.
 func (p *Placement) warnOfUnusedMap() {
 	tracePath := p.Resolved.Routing.File
 	traceInfo, traceErr := os.Stat(tracePath)

@@ -7,17 +7,17 @@ import (
 	"epbench/internal/workload/trace"
 )
 
-// files are what task 0 has read for the job. A case is placed again for each
-// measurement, and should not wait for its files again.
+// files caches what task 0 has read for the job. A case is placed again for each measurement, and should not wait for
+// its files again.
 type files struct {
-	answers map[string]answer          // by question
+	results map[string]result          // by key
 	traces  map[traceFile]*trace.Trace // on task 0
 
 	latestCut string
 	grew      bool // since the last release
 }
 
-type answer struct {
+type result struct {
 	value any
 	err   error
 }
@@ -27,15 +27,15 @@ type traceFile struct {
 	expected trace.Expected
 }
 
-// fromTask0 gives each task its element of what task 0 answers, asking only once.
-func fromTask0[T any](c *Cluster, question string, produce func(progress func()) ([]T, error)) (T, error) {
-	if c.files.answers == nil {
-		c.files = files{answers: map[string]answer{}, traces: map[traceFile]*trace.Trace{}}
+// fromTask0 runs produce on task 0, and gives each task its element of the result. Results are cached by key.
+func fromTask0[T any](c *Cluster, key string, produce func(progress func()) ([]T, error)) (T, error) {
+	if c.files.results == nil {
+		c.files = files{results: map[string]result{}, traces: map[traceFile]*trace.Trace{}}
 	}
-	a, asked := c.files.answers[question]
-	if !asked {
+	a, cached := c.files.results[key]
+	if !cached {
 		a.value, a.err = job.Scatter(c.Task, produce)
-		c.files.answers[question] = a
+		c.files.results[key] = a
 		c.files.grew = true
 	}
 	value, _ := a.value.(T)
@@ -53,16 +53,16 @@ func (f *files) open(file traceFile, progress func()) (*trace.Trace, error) {
 	return t, err
 }
 
-// keepOnlyCut forgets the cut before, since each case of a long sweep may have its own.
-func (f *files) keepOnlyCut(question string) {
-	if f.latestCut != question {
-		delete(f.answers, f.latestCut)
+// keepOnlyCut drops the previous cut from the cache, since each case of a long sweep may have its own.
+func (f *files) keepOnlyCut(key string) {
+	if f.latestCut != key {
+		delete(f.results, f.latestCut)
 	}
-	f.latestCut = question
+	f.latestCut = key
 }
 
-// ReleaseFiles gives whole traces' memory back before anything is measured, since
-// task 0 shares its node with ranks, and may be one.
+// ReleaseFiles frees the traces that are held in memory before anything is measured, since task 0 shares its node with
+// ranks, and may be one.
 func (c *Cluster) ReleaseFiles() {
 	f := &c.files
 	for file, t := range f.traces {

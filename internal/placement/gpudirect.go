@@ -10,8 +10,8 @@ import (
 	verbstransport "epbench/internal/transport/verbs"
 )
 
-// gpuDirect returns the way that every rank has, or else why some rank has none.
-// Left to itself, UCX would copy through the host without a word.
+// gpuDirect returns the GPUDirect mechanism that every rank has, or else why some rank has none. Without this check,
+// UCX would silently copy through the host.
 func (p *Placement) gpuDirect() (way, whyNot string) {
 	way = verbstransport.ViaDMABuf
 	for rank, place := range p.Ranks {
@@ -29,8 +29,8 @@ func (p *Placement) gpuDirect() (way, whyNot string) {
 	return way, ""
 }
 
-// GPUDirectInUse is empty unless NIXL takes device memory to the network. Over
-// verbs, the ranks say what they did.
+// GPUDirectInUse is empty unless NIXL sends device memory over the network. Under verbs, the ranks report the mechanism
+// themselves.
 func (p *Placement) GPUDirectInUse() string {
 	if p.Resolved.Paths.Stages(backends.NIXL) || !p.Resolved.Paths.OverNetwork(backends.NIXL, p.Resolved.NVLinkBackend) {
 		return ""
@@ -47,7 +47,7 @@ func (r *Resolved) UsesNetwork() bool {
 	return slices.Max(r.NodeOf) > 0 || r.NVLinkBackend == config.NVLinkNone || r.Paths.Inside == backends.Verbs
 }
 
-// degradeIfStaged marks staging that the hardware does not call for.
+// degradeIfStaged marks the case as degraded if it is staged although the hardware offers GPUDirect.
 func (p *Placement) degradeIfStaged() {
 	if p.Resolved.Paths.Staged == "" {
 		return

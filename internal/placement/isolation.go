@@ -64,7 +64,7 @@ func (p *Placement) hidesPeers() bool {
 	return false
 }
 
-// tryInside proves the paths that a value of --nvlink-backend leads to.
+// tryInside runs a trial of the paths that a value of --nvlink-backend leads to.
 func (p *Placement) tryInside(backend string) error {
 	other := *p
 	other.Resolved.NVLinkBackend = backend

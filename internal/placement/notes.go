@@ -12,8 +12,8 @@ const mostNodeNotes = 8
 func (p *Placement) warn(text string)      { p.Warnings = lists.AppendNew(p.Warnings, text) }
 func (p *Placement) degrade(reason string) { p.Degraded = lists.AppendNew(p.Degraded, reason) }
 
-// nodeNote words a note that every node might earn, and is empty once enough
-// nodes have. Each kind is counted apart, so that none crowds out another.
+// nodeNote formats a note that could apply to every node, and returns "" after mostNodeNotes of them. Each format is
+// counted separately, so that one kind of note cannot hide another.
 func (p *Placement) nodeNote(format string, args ...any) string {
 	if p.nodeNotes == nil {
 		p.nodeNotes = map[string]int{}

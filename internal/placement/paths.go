@@ -20,7 +20,7 @@ func (p *Placement) choosePaths() error {
 	request := backends.Request{Transport: p.Asked.Transport, NVLinkBackend: p.Resolved.NVLinkBackend, Needs: p.request.Needs}
 	request.Reconnects = p.request.Needs.ControlPlane && (p.Asked.Test == config.TestCycle || p.Asked.Test == config.TestReconnect)
 	request.Proxied = p.Engine.Proxied()
-	var fatal error // what must stop the job, and not just move auto on
+	var fatal error // an error that stops the job, where others make auto try the next transport
 	paths, notes, err := backends.Choose(request, p.topology(), func(paths backends.Paths) (string, error) {
 		if paths.Uses(backends.NIXL) && disagreement != nil {
 			fatal = refusal{disagreement}
@@ -71,12 +71,12 @@ func (p *Placement) topology() backends.Topology {
 	for _, ranks := range p.RanksByNode() {
 		top.FewestOnNode = min(top.FewestOnNode, len(ranks))
 	}
-	for _, s := range slices.Backward(p.Cluster.Tasks) {
-		if s.WhyRDMAIsIdle != "" {
-			top.NoRDMAForUCX = fmt.Sprintf("on %s, %s", s.Name, s.WhyRDMAIsIdle)
+	for _, node := range slices.Backward(p.Cluster.Tasks) {
+		if node.WhyRDMAIsIdle != "" {
+			top.NoRDMAForUCX = fmt.Sprintf("on %s, %s", node.Name, node.WhyRDMAIsIdle)
 		}
-		top.Slingshot = top.Slingshot || s.HasSlingshot
-		top.NoVerbs = cmp.Or(s.whyNoVerbs(), top.NoVerbs)
+		top.Slingshot = top.Slingshot || node.HasSlingshot
+		top.NoVerbs = cmp.Or(node.whyNoVerbs(), top.NoVerbs)
 	}
 	if top.OnGPU {
 		_, top.NoGPUDirect = p.gpuDirect()
@@ -84,7 +84,7 @@ func (p *Placement) topology() backends.Topology {
 	return top
 }
 
-// chooseBackend fails if the nodes' hardware calls for different ones.
+// chooseBackend chooses NIXL's backend. It fails if the nodes' hardware calls for different ones.
 func (p *Placement) chooseBackend() error {
 	if p.Asked.NIXLBackend != config.Auto {
 		p.Resolved.Backend = nixl.Backend(p.Asked.NIXLBackend)
@@ -94,16 +94,16 @@ func (p *Placement) chooseBackend() error {
 	first := p.Cluster.Tasks[0]
 	p.Resolved.Backend = first.Backend
 	p.BackendEvidence = first.BackendEvidence
-	for _, s := range p.Cluster.Tasks {
-		if s.Backend != first.Backend {
+	for _, node := range p.Cluster.Tasks {
+		if node.Backend != first.Backend {
 			return fmt.Errorf("the nodes disagree on NIXL's backend: %s uses %s (%s), and %s uses %s (%s); choose one with --nixl-backend",
-				first.Name, first.Backend, first.BackendEvidence, s.Name, s.Backend, s.BackendEvidence)
+				first.Name, first.Backend, first.BackendEvidence, node.Name, node.Backend, node.BackendEvidence)
 		}
 	}
 	return nil
 }
 
-// leaveOutNIXL drops the settings that only NIXL heeds, so that the record does not claim them.
+// leaveOutNIXL drops the settings that only NIXL uses, so that the record does not claim them.
 func (p *Placement) leaveOutNIXL() {
 	if p.Asked.UseEtcd {
 		p.warn("--use-etcd has no effect, since nixl carries no traffic")
@@ -119,7 +119,7 @@ func (p *Placement) leaveOutNIXL() {
 	p.BackendEvidence = ""
 }
 
-// leaveOutTransports does the same for an engine that brings its own way between ranks.
+// leaveOutTransports drops the settings of epbench's transports, for an engine that moves its rows itself.
 func (p *Placement) leaveOutTransports() (err error) {
 	if p.Asked.Transport != config.Auto {
 		p.warn(fmt.Sprintf("--transport has no effect with --engine=%s, which moves its rows itself", p.Engine.Name))
@@ -155,7 +155,7 @@ func (p *Placement) leaveOutTransports() (err error) {
 	return err
 }
 
-// warnOfIdleNICs says when the NICs that ranks are given would steer nothing.
+// warnOfIdleNICs warns if NICs were chosen and no transport would use the choice.
 func (p *Placement) warnOfIdleNICs() {
 	paths := p.Resolved.Paths
 	steered := paths.Uses(backends.Verbs) || p.ucxUsesNetwork() || paths.OverNetwork(backends.NCCL, p.Resolved.NVLinkBackend)
@@ -170,12 +170,12 @@ func (p *Placement) ucxUsesNetwork() bool {
 
 // warnOfTCP names the first node whose fast network UCX will leave idle.
 func (p *Placement) warnOfTCP() {
-	for _, s := range p.Cluster.Tasks {
+	for _, node := range p.Cluster.Tasks {
 		switch {
-		case p.Resolved.Backend == nixl.UCX && s.Backend == nixl.Libfabric:
-			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", s.Name, s.BackendEvidence))
-		case p.ucxUsesNetwork() && s.WhyRDMAIsIdle != "":
-			p.warn(fmt.Sprintf("NIXL goes over TCP although %s has RDMA ports: %s", s.Name, s.WhyRDMAIsIdle))
+		case p.Resolved.Backend == nixl.UCX && node.Backend == nixl.Libfabric:
+			p.warn(fmt.Sprintf("UCX reaches EFA only by TCP, which is far slower: on %s, %s", node.Name, node.BackendEvidence))
+		case p.ucxUsesNetwork() && node.WhyRDMAIsIdle != "":
+			p.warn(fmt.Sprintf("NIXL goes over TCP although %s has RDMA ports: %s", node.Name, node.WhyRDMAIsIdle))
 		default:
 			continue
 		}
@@ -183,8 +183,8 @@ func (p *Placement) warnOfTCP() {
 	}
 }
 
-// try runs one small checked step over paths, in ranks of its own. Wrong data
-// does not fail it: that is for the measurement to report, not to steer around.
+// try runs one small checked step over paths, in ranks of its own. Wrong data does not fail it, because the measurement
+// must report that and auto must not hide it.
 func (p *Placement) try(paths backends.Paths) (whyNotRDMA string, err error) {
 	key := fmt.Sprint(paths, p.Resolved.Device, p.Resolved.Backend, p.Resolved.NVLinkBackend, p.Resolved.Fabric,
 		p.RanksByTask, p.Asked.NICs, p.Asked.DiscoverNICs, p.Asked.Require)

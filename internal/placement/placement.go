@@ -49,9 +49,9 @@ type Resolved struct {
 	Isolated bool
 
 	Paths backends.Paths
-	// EnginePaths takes its place for an engine that moves its rows itself, and names what that uses.
+	// EnginePaths replaces Paths for an engine that moves its rows itself, and names what that engine uses.
 	EnginePaths backends.Paths
-	// The rest is zero unless a transport that heeds it carries traffic.
+	// The remaining fields are zero unless a transport that uses them carries traffic.
 	NVLinkBackend string
 	RowsPerWrite  int
 	Backend       nixl.Backend
@@ -76,14 +76,14 @@ type Placement struct {
 	Ranks       []Rank
 	RanksByTask []int
 
-	// Emulated is for GPUs, and SoftRDMA for NICs, that are played by software.
+	// Emulated says that software emulates the GPUs, and SoftRDMA that it emulates the NICs.
 	Emulated, SoftRDMA bool
 	SharesGPUs         bool
 	BackendEvidence    string
 	TraceDigest        string
 	MoELayers          int // of the model; 0 if they are not known
 	Degraded, Warnings []string
-	// Urgent is worth knowing before the measurement, which it may make very slow.
+	// Urgent is a warning to print before the measurement, because its cause may make that very slow.
 	Urgent string
 
 	// These are used only while the case is being placed.

@@ -39,7 +39,7 @@ func (p *Placement) placeRanks(wantedDevice string, processes int) error {
 	}
 	p.Resolved.Device = chosen
 	p.Resolved.Isolated = c.isolatesTasks()
-	if processes == 0 && c.Task.Launch.Name == "torchrun" { // which starts a process for each GPU that is to be used
+	if processes == 0 && c.Task.Launch.Name == "torchrun" { // torchrun starts a process for each GPU that is to be used
 		processes = 1
 	}
 	for task, gpus := range p.gpusByTask(processes) {
@@ -72,19 +72,19 @@ func (p *Placement) placeRanks(wantedDevice string, processes int) error {
 // OnGPU says whether the ranks run on GPUs.
 func (p *Placement) OnGPU() bool { return p.Resolved.Device != config.DeviceCPU }
 
-// chooseDevice never settles for the CPU where anyone expects a GPU.
+// chooseDevice resolves --device. It never falls back to the CPU if any task has, or was granted, a GPU.
 func (c *Cluster) chooseDevice(wanted string) (string, error) {
-	anyGPU := slices.ContainsFunc(c.Tasks, func(s Node) bool { return len(s.Visible) > 0 })
+	anyGPU := slices.ContainsFunc(c.Tasks, func(node Node) bool { return len(node.Visible) > 0 })
 	problems := make([]string, len(c.Tasks))
-	for task, s := range c.Tasks {
+	for task, node := range c.Tasks {
 		switch {
-		case wanted == config.DeviceCPU || len(s.Visible) > 0:
-		case s.Granted != "":
-			problems[task] = fmt.Sprintf("GPUs were granted (%s) but cannot be used: %s", s.Granted, s.WhyNone)
+		case wanted == config.DeviceCPU || len(node.Visible) > 0:
+		case node.Granted != "":
+			problems[task] = fmt.Sprintf("GPUs were granted (%s) but cannot be used: %s", node.Granted, node.WhyNone)
 		case wanted == config.DeviceCUDA:
-			problems[task] = "--device=cuda: " + s.WhyNone
+			problems[task] = "--device=cuda: " + node.WhyNone
 		case anyGPU:
-			problems[task] = "other tasks have GPUs, but here there is " + s.WhyNone
+			problems[task] = "other tasks have GPUs, but here there is " + node.WhyNone
 		}
 	}
 	if err := c.Task.FirstProblem(problems); err != nil {
@@ -126,9 +126,9 @@ func (p *Placement) gpusByTask(processes int) [][]device.Info {
 	return gpus
 }
 
-// judgeGPUs says why the GPUs' figures would not be their own.
+// judgeGPUs marks the case as degraded if its GPUs are emulated or shared.
 func (p *Placement) judgeGPUs() {
-	p.Emulated = slices.ContainsFunc(p.Cluster.Tasks, func(s Node) bool { return s.Emulated })
+	p.Emulated = slices.ContainsFunc(p.Cluster.Tasks, func(node Node) bool { return node.Emulated })
 	if p.Emulated {
 		p.degrade("the GPUs are emulated on the CPU, so the times say nothing of any hardware")
 	}

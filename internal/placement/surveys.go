@@ -16,13 +16,13 @@ type Surveys struct {
 	latest   *Cluster
 }
 
-// NewSurveys surveys nothing yet. Sysfs is where this task finds its hardware described.
+// NewSurveys returns an empty cache. Sysfs is the root of this task's sysfs tree.
 func NewSurveys(task *job.Task, sysfs string) *Surveys {
 	return &Surveys{task: task, sysfs: sysfs, clusters: map[string]*Cluster{}}
 }
 
-// Cluster returns the cluster as a case sees it. All tasks call it together. If the
-// survey fails, it returns the latest cluster, if there is one, beside the error.
+// Cluster returns the cluster as a case sees it. All tasks call it together. If the survey fails, it returns the error
+// together with the latest cluster, if there is one.
 func (s *Surveys) Cluster(asked config.Case) (*Cluster, error) {
 	key := fmt.Sprint(asked.Device == config.DeviceCPU, asked.NICs, asked.DiscoverNICs, asked.NIXLBackend, asked.Env)
 	c := s.clusters[key]

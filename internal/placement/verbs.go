@@ -9,7 +9,7 @@ import (
 	"epbench/internal/host"
 )
 
-// settleVerbs keeps in the record what verbs heeds only if it carries traffic.
+// settleVerbs drops the settings that only verbs uses unless it carries traffic, and otherwise adds its warnings.
 func (p *Placement) settleVerbs() {
 	if !p.Resolved.Paths.Uses(backends.Verbs) {
 		if p.askedForFabric {
@@ -34,19 +34,19 @@ func (p *Placement) settleVerbs() {
 // SoftRDMANote is why a run over soft-RoCE is degraded.
 const SoftRDMANote = "RDMA is emulated by the kernel (soft-RoCE), so the times say nothing of any NIC"
 
-// usesSoftware relies on ranks being given hardware where a node has some, unless
-// --nic says otherwise.
-func (p *Placement) usesSoftware(s Node) bool {
+// usesSoftware says whether a node's ranks get an emulated NIC. They get hardware if the node has any, unless --nic
+// says otherwise.
+func (p *Placement) usesSoftware(node Node) bool {
 	if p.Asked.NICs != nil {
-		return slices.ContainsFunc(s.NICs, func(n host.NIC) bool { return n.Software() && slices.Contains(p.Asked.NICs, n.ID()) })
+		return slices.ContainsFunc(node.NICs, func(n host.NIC) bool { return n.Software() && slices.Contains(p.Asked.NICs, n.ID()) })
 	}
-	return !slices.ContainsFunc(host.ActivePorts(s.NICs), func(n host.NIC) bool { return !n.Software() })
+	return !slices.ContainsFunc(host.ActivePorts(node.NICs), func(n host.NIC) bool { return !n.Software() })
 }
 
 // whyNoVerbs is empty if the node has a port with RC queue pairs.
-func (s Node) whyNoVerbs() string {
+func (node Node) whyNoVerbs() string {
 	var states []string
-	for _, nic := range s.NICs {
+	for _, nic := range node.NICs {
 		switch {
 		case !nic.Active():
 			states = append(states, nic.ID()+" is "+nic.State)
@@ -57,7 +57,7 @@ func (s Node) whyNoVerbs() string {
 		}
 	}
 	if states == nil {
-		return s.Name + " has no RDMA device"
+		return node.Name + " has no RDMA device"
 	}
-	return fmt.Sprintf("on %s %s", s.Name, strings.Join(states, ", "))
+	return fmt.Sprintf("on %s %s", node.Name, strings.Join(states, ", "))
 }

@@ -96,9 +96,9 @@ func (p *Placement) replay(shaped config.Case, model workload.Model) error {
 
 	samples, _ := shaped.Samples()
 	steps := p.Asked.Warmup + samples + 2 // with a checked one at each end
-	question := fmt.Sprint("cut ", p.mapQuestion(shaped, file), p.Resolved.Work.Shape, shaped.Drop, steps, p.RanksByTask)
-	c.files.keepOnlyCut(question)
-	cut, err := fromTask0(c, question, func(progress func()) ([]workload.Cut, error) {
+	key := fmt.Sprint("cut ", p.mapKey(shaped, file), p.Resolved.Work.Shape, shaped.Drop, steps, p.RanksByTask)
+	c.files.keepOnlyCut(key)
+	cut, err := fromTask0(c, key, func(progress func()) ([]workload.Cut, error) {
 		t, err := reopen(progress)
 		if err != nil {
 			return nil, err
@@ -111,7 +111,7 @@ func (p *Placement) replay(shaped config.Case, model workload.Model) error {
 	}
 	p.Resolved.Work.Replay = cut.Replay
 	p.TraceDigest = facts.Digest
-	first := slices.IndexFunc(p.Ranks, func(s Rank) bool { return s.Task == c.Task.Index })
+	first := slices.IndexFunc(p.Ranks, func(rank Rank) bool { return rank.Task == c.Task.Index })
 	for i, excerpt := range cut.Excerpts {
 		p.Ranks[first+i].Excerpt = excerpt
 	}

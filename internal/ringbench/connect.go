@@ -118,7 +118,7 @@ func (m *meter) connect() (err error) {
 func (m *meter) open(e *end, openPorts map[int]openPort) (g endAddress, err error) {
 	s, known := openPorts[e.near.HCA()]
 	if !known {
-		if s, err = m.openStation(e.near); err != nil {
+		if s, err = m.newOpenPort(e.near); err != nil {
 			return g, err
 		}
 		openPorts[e.near.HCA()] = s
@@ -138,7 +138,7 @@ func (m *meter) open(e *end, openPorts map[int]openPort) (g endAddress, err erro
 	return endAddress{e.queue.Address(), s.signal.Remote(int64(e.lane) * signalStride), slots.Remote(0)}, m.group.Working()
 }
 
-func (m *meter) openStation(port ring.End) (s openPort, err error) {
+func (m *meter) newOpenPort(port ring.End) (s openPort, err error) {
 	if s.port, err = verbs.Open(m.Sysfs, port.Device, verbs.GIDChoice{Index: m.GIDIndex, Addr: port.Addr()}); err != nil {
 		return s, err
 	}

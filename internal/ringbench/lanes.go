@@ -28,7 +28,7 @@ type Setup struct {
 // A lane is a path and its reverse, which share two queue pairs.
 type lane struct {
 	ring.Path
-	// spare is a link that no path takes, as half of those in a ring of two.
+	// spare marks a link that no path takes, such as half of those in a ring of two.
 	spare bool
 }
 

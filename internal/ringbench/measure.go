@@ -13,7 +13,7 @@ import (
 
 const (
 	burstSpan = 10 * time.Millisecond
-	// stripeUnit is RoCEnante's.
+	// stripeUnit is the one that b12x's RoCEnante transport uses.
 	stripeUnit = 16
 )
 

@@ -74,7 +74,7 @@ func Select(pattern *regexp.Regexp) (checks []Check) {
 	return slices.DeleteFunc(checks, func(c Check) bool { return !pattern.MatchString(c.Name) })
 }
 
-// small is where every run starts from, whatever the defaults for measuring.
+// small returns the case that every run starts from, whatever the defaults for measuring.
 func small(c config.Case) config.Case {
 	c.Mode, c.Verify, c.Warmup, c.Iters, c.Rounds = config.ModeE2E, config.VerifyEnds, 1, 4, 3
 	c.Tokens, c.Hidden, c.TopK, c.ExpertsPerRank = 16, 512, 4, 4

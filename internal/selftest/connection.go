@@ -34,7 +34,7 @@ func oneAtATime(_ *config.Case, all []int) (plan config.Phases) {
 // elastic follows a plan for all the job's ranks.
 func elastic(plan func(c *config.Case, all []int) config.Phases) run {
 	return inMode(config.ModeElastic).with(func(c *config.Case, ranks int) {
-		c.UseEtcd = false // which elastic runs refuse
+		c.UseEtcd = false // elastic runs refuse --use-etcd
 		c.Plan = plan(c, lists.Below(ranks))
 	}).unless(needsPeer).judged(func(c config.Case, r *report.Record) error {
 		if err := succeeded(c, r); err != nil {

@@ -27,7 +27,7 @@ var errTooManyValues = fmt.Errorf("it has more than the limit of %d values, coun
 
 func parseYAML(text string) (*document, error) {
 	d := &document{}
-	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\u00a0", " "))) // as web pages indent
+	decoder := yaml.NewDecoder(strings.NewReader(strings.ReplaceAll(text, "\u00a0", " "))) // text copied from a web page may be indented with no-break spaces
 	for {
 		var next yaml.Node
 		switch err := decoder.Decode(&next); {
@@ -54,7 +54,8 @@ func tabHint(text string) string {
 func isNull(node *yaml.Node) bool { return node == nil || node.Tag == "!!null" }
 
 func (d *document) resolve(node *yaml.Node) *yaml.Node {
-	if d.visits++; node != nil && node.Kind == yaml.AliasNode {
+	d.visits++
+	if node != nil && node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node

@@ -34,10 +34,9 @@ func (e *PeerError) Unwrap() error { return e.Err }
 // ErrNotElastic is the error of a transport that can only connect all of its peers together.
 var ErrNotElastic = errors.New("it cannot connect one peer at a time")
 
-// Admit takes the place of Connect where ranks come and go. All living ranks
-// call it together, each with the peers that are new to it, and with the same
-// epoch, higher than any before. Peers that were never admitted are masked.
-// Every lane starts again from step 0.
+// Admit replaces Connect where ranks come and go. All living ranks call it together, each with the peers that are new
+// to it, and with the same epoch, higher than any before. Peers that were never admitted are masked. Every lane starts
+// again from step 0.
 func (f *Fabric) Admit(peers []int, epoch uint64) error {
 	if f.epoch == 0 {
 		for peer := range f.masked {

@@ -32,7 +32,7 @@ func (f *Fabric) deferPeerError(err error) error {
 	if !ok || f.detector == nil {
 		return err
 	}
-	if !f.masked[failure.Peer] && !slices.ContainsFunc(f.peerFailures, func(d peerFailure) bool { return d.peer == failure.Peer }) {
+	if !f.masked[failure.Peer] && !slices.ContainsFunc(f.peerFailures, func(held peerFailure) bool { return held.peer == failure.Peer }) {
 		f.peerFailures = append(f.peerFailures, peerFailure{failure.Peer, err, time.Now()})
 	}
 	return nil
@@ -43,7 +43,7 @@ func (f *Fabric) maskLost(round *Round) (*Round, error) {
 	for peer, ok := f.detector.NextLost(); ok; peer, ok = f.detector.NextLost() {
 		f.SetMask(peer, true)
 		round = f.withoutMasked(round)
-		f.peerFailures = slices.DeleteFunc(f.peerFailures, func(d peerFailure) bool { return d.peer == peer })
+		f.peerFailures = slices.DeleteFunc(f.peerFailures, func(held peerFailure) bool { return held.peer == peer })
 		if f.mappers[peer] != nil {
 			continue // this step's tables may still point into its memory
 		}

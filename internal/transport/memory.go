@@ -33,7 +33,7 @@ type window struct {
 // ranks allocate the same windows in the same order, though sizes may differ.
 func (f *Fabric) Alloc(size int64, place device.Placement) (Window, *device.Region, error) {
 	if place == device.Private {
-		place = device.Network // as every window is registered
+		place = device.Network // every window is registered, so a NIC may need to reach it
 	}
 	region, err := f.device.Alloc(size, place)
 	if err != nil {

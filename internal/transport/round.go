@@ -46,8 +46,8 @@ type Round struct {
 	// WriteSize, unless 0, asks a one-sided transport to cut each send into
 	// writes of that many bytes.
 	WriteSize int64
-	// Filled, where sends may be shorter than their To, reads from what a peer
-	// wrote how long its send was. It is for transports that would copy the rest.
+	// Filled returns the length of a peer's send, which it reads from the bytes that arrived. It is set where sends may
+	// be shorter than their To, for transports that would otherwise copy the rest.
 	Filled func(peer int, into []byte) int64
 
 	epoch uint64

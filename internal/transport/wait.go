@@ -49,7 +49,7 @@ func (f *Fabric) Exchange(round *Round) error {
 		if err := f.group.Waiting(round.awaited()); err != nil {
 			return err
 		}
-		// Raw, so that Go's scheduler stays out of the clock.
+		// A raw system call keeps Go's scheduler out of the timed step.
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }

@@ -11,8 +11,8 @@ import (
 const (
 	// Exact means that every element had to equal the reference, bit for bit.
 	Exact = "exact"
-	// Bounded means that for dispatch. A combined element had to lie within the error that the
-	// engine's roundings allow, and to be exact in an added step whose sums need no rounding.
+	// Bounded means that dispatch had to be exact. A combined element had to lie within the error that the engine's
+	// roundings allow, and to be exact in an added step whose sums need no rounding.
 	Bounded = "bounded"
 )
 
@@ -78,10 +78,10 @@ func (c *Checker) WithExactSums(routing int, step func() error) error {
 	return arithmetic.SetWeights(routing, drawn)
 }
 
-// exactUnits is the largest count of any unit up to which BF16 holds every count.
+// exactUnits is the largest n for which BF16 holds every integer from 0 to n.
 const exactUnits = 256
 
-// weight is what a weight that was drawn stands for in the step under way.
+// weight returns the drawn weight, or its replacement in a step with exact sums.
 func (c *Checker) weight(drawn float32) float32 {
 	switch {
 	case !c.exactSums:

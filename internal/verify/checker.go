@@ -30,7 +30,7 @@ type Checker struct {
 	// exactSums is set during the step that WithExactSums runs.
 	exactSums bool
 
-	// The rest is room to work in. Sent holds the token that sentID names.
+	// The remaining fields are scratch space. The field sent holds the token that sentID names.
 	token, output, want []uint16
 	sent, received      reference.Packed
 	sentID              tokenID
@@ -70,7 +70,7 @@ func (c *Checker) RestartPayloads(phase int) { c.generation = phase << 32 }
 func (c *Checker) FreshPayload() error {
 	c.generation++
 	for token := range c.pool.Tokens() {
-		if err := c.alive(c.setToken(token)); err != nil {
+		if err := c.working(c.setToken(token)); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (c *Checker) FillKnownOutputs() error {
 	}
 	for place := range places {
 		c.knownOutput(c.pool.Rank, place)
-		if err := c.alive(c.buffers.SetOutput(place, c.output)); err != nil {
+		if err := c.working(c.buffers.SetOutput(place, c.output)); err != nil {
 			return err
 		}
 	}
@@ -143,9 +143,8 @@ func (c *Checker) CorruptCombined() (bool, error) {
 	return true, c.buffers.CorruptCombined(c.pool.Tokens() / 2)
 }
 
-// alive returns the error of a call to the buffers. It also reports progress, because a check can take
-// longer than the timeout.
-func (c *Checker) alive(err error) error {
+// working returns err if it is set. Otherwise it reports progress, because a check can take longer than the timeout.
+func (c *Checker) working(err error) error {
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (c *Checker) CheckCombined(routing int, expertsRan bool) error {
 			sum.Add(c.output, t.weight)
 		}
 		sum.Finish(c.want)
-		if err := c.alive(c.buffers.Combined(token, got)); err != nil {
+		if err := c.working(c.buffers.Combined(token, got)); err != nil {
 			return err
 		}
 		c.Checked += int64(c.work.Hidden)

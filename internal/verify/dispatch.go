@@ -51,7 +51,7 @@ func (c *Checker) setOutput(d delivery, later []delivery) error {
 		}
 		c.partial.Finish(c.output)
 	}
-	return c.alive(c.buffers.SetOutput(d.arrival.Place, c.output))
+	return c.working(c.buffers.SetOutput(d.arrival.Place, c.output))
 }
 
 func (d delivery) tokenArrivesAgain(later []delivery) bool {

@@ -56,7 +56,7 @@ func (c *Checker) Dump(dir string, routing int) error {
 func (c *Checker) byToken(read func(token int, into []uint16) error) func(io.Writer) error {
 	return func(w io.Writer) error {
 		for token := range c.pool.Tokens() {
-			if err := c.alive(read(token, c.output)); err != nil {
+			if err := c.working(read(token, c.output)); err != nil {
 				return err
 			}
 			if _, err := w.Write(device.AsBytes(c.output)); err != nil {

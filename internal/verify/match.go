@@ -156,7 +156,7 @@ func (c *Checker) matchDamaged(due []delivery, arrivals []*engine.Arrival) (left
 
 // readRow sets c.received.
 func (c *Checker) readRow(a *engine.Arrival) error {
-	return c.alive(c.buffers.ReadRow(*a, c.received.Channels, c.received.ScaleBytes()))
+	return c.working(c.buffers.ReadRow(*a, c.received.Channels, c.received.ScaleBytes()))
 }
 
 // rowDifferences compares c.received with c.sent.

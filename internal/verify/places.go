@@ -21,7 +21,7 @@ func (c *Checker) placesOfPicks(routing int) ([]int64, error) {
 	return c.exchangePlaces(due)
 }
 
-// SitOut takes the place of CheckCombined after timed steps, on a rank that took none.
+// SitOut replaces CheckCombined after the timed steps, on a rank that took none.
 func (c *Checker) SitOut() error {
 	if _, ok := c.buffers.(engine.OutputLocator); ok {
 		return nil
@@ -30,7 +30,8 @@ func (c *Checker) SitOut() error {
 	return err
 }
 
-// placesBySorting works the order out for itself, and does not ask the engine where it put each pick.
+// placesBySorting computes each pick's place from the order that OutputLocator promises, so it does not trust the
+// engine's own placing.
 func (c *Checker) placesBySorting(picks []int32, locator engine.OutputLocator) []int64 {
 	// The keys are plain integers, because a stable sort of millions of picks is slow enough to pass for a hang.
 	var keys []int64

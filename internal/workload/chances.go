@@ -48,7 +48,8 @@ func chances(popularity []float64, topK int) []float64 {
 	}
 	uncertain, picks := len(rising), float64(topK)
 	for picks > 1 && rising[uncertain-1]*picks > sums[uncertain] {
-		uncertain, picks = uncertain-1, picks-1
+		uncertain--
+		picks--
 	}
 	chances := make([]float64, len(popularity))
 	for expert, p := range popularity {
@@ -63,7 +64,7 @@ func chances(popularity []float64, topK int) []float64 {
 // at steps of 1 from a random start. Drawing one expert after another would
 // flatten the load. Where too few experts have any chance, the other picks are Dropped.
 func pickByChance(chances []float64, topK int) picker {
-	const one = 1 << 40 // whole numbers, so that rounding cannot repeat a pick
+	const one = 1 << 40 // fixed point, so that rounding cannot repeat a pick
 	var order []int32
 	for expert, chance := range chances {
 		if chance > 0 {
@@ -71,7 +72,7 @@ func pickByChance(chances []float64, topK int) picker {
 		}
 	}
 	ends, tokens := make([]int64, len(order)), 0
-	// A new order now and then, so that no two experts always go together.
+	// The experts are reshuffled now and then, so that no two are always picked together.
 	tokensPerOrder := 1 + len(order)/(4*topK)
 	return func(rng *rand.Rand, picks []int32) {
 		if tokens%tokensPerOrder == 0 {

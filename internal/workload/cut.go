@@ -11,8 +11,8 @@ import (
 // Limits on the pool that a trace fills.
 const (
 	mostRoutings = 4096
-	// roomyPicks limits one rank's picks in the pool. Only the first batch of tokens may exceed it.
-	roomyPicks = 1 << 20
+	// mostRankPicks limits one rank's picks in the pool. Only the first batch of tokens may exceed it.
+	mostRankPicks = 1 << 20
 	// mostPicks limits the picks of all ranks, which task 0 holds and sends at once.
 	mostPicks = 1 << 26
 )
@@ -31,10 +31,10 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int, progress func()) 
 	if steps < len(t.Routed) {
 		c.warn("the steps reach only %d of the trace's %d routed layers; raise --iters", steps, len(t.Routed))
 	}
-	roomy := min(mostRoutings, roomyPicks/max(1, slices.Max(w.Tokens)*w.TopK))
+	routingLimit := min(mostRoutings, mostRankPicks/max(1, slices.Max(w.Tokens)*w.TopK))
 	if t.Counts != nil {
-		roomy = min(roomy, mostPicks/w.Ranks()/w.Experts)
-		w.Replay.Routings = min(steps, len(t.Counts), max(roomy, len(t.Routed)))
+		routingLimit = min(routingLimit, mostPicks/w.Ranks()/w.Experts)
+		w.Replay.Routings = min(steps, len(t.Counts), max(routingLimit, len(t.Routed)))
 		w.Replay.Counts = t.Counts[:w.Replay.Routings]
 		w.Replay.Layers = t.CountLayers[:w.Replay.Routings]
 		c.Replay = w.Replay
@@ -57,13 +57,13 @@ func (w Workload) Cut(t *trace.Trace, steps int, nodeOf []int, progress func()) 
 	if t.Tokens < batch {
 		c.warn("the trace has %d tokens and a step takes %d, so they repeat within a step", t.Tokens, batch)
 	}
-	batches := min(int((t.Tokens+batch-1)/max(1, batch)), min(roomy, fitting)/len(layers))
+	batches := min(int((t.Tokens+batch-1)/max(1, batch)), min(routingLimit, fitting)/len(layers))
 	c.Replay.Routings = min(steps, max(1, batches)*len(layers))
 	for index := range c.Replay.Routings {
 		c.Replay.Layers = append(c.Replay.Layers, slices.Index(t.Routed, layers[index%len(layers)]))
 	}
 
-	if err := c.deal(w, t, layers, batch, progress); err != nil {
+	if err := c.distribute(w, t, layers, batch, progress); err != nil {
 		return c, err
 	}
 	c.Replay.Flows = c.flows(w, nodeOf)
@@ -83,8 +83,8 @@ func (c *Cut) warn(format string, args ...any) {
 	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
 }
 
-// deal gives each pick to the rank that makes it and to the one that receives it.
-func (c *Cut) deal(w Workload, t *trace.Trace, layers []int, batch int64, progress func()) error {
+// distribute adds each pick to the excerpts of the rank that makes it and of the rank that receives it.
+func (c *Cut) distribute(w Workload, t *trace.Trace, layers []int, batch int64, progress func()) error {
 	c.Excerpts = make([]Excerpt, w.Ranks())
 	var sources []int // by token of a batch
 	for rank, tokens := range w.Tokens {
@@ -133,7 +133,7 @@ func (c *Cut) deal(w Workload, t *trace.Trace, layers []int, batch int64, progre
 	return err
 }
 
-// flows counts in the way that slabs are sized: by the most that any routing sends from one rank to
+// flows returns each rank's Flow. It counts as slabs are sized: by the most that any routing sends from one rank to
 // another.
 func (c *Cut) flows(w Workload, nodeOf []int) []Flow {
 	flows := make([]Flow, w.Ranks())

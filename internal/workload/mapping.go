@@ -29,10 +29,10 @@ const (
 
 // A Map turns picks of experts into picks of slots. The zero Map is no map.
 type Map struct {
-	Experts int               // that the router picks among
+	Experts int               // how many the router picks among
 	Layers  []expertmap.Layer // by MoE layer, or one for all
-	Groups  int               // that were kept whole on nodes, if any were
-	Digest  string            // of a file's
+	Groups  int               // how many groups were kept whole on nodes, or 0
+	Digest  string            // set for a map that was read from a file
 }
 
 // A MapRequest is what the flags ask of a map.

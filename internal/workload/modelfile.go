@@ -178,7 +178,7 @@ func (c modelConfig) readRouter(m *Model) error {
 		m.warn("the model's tokens pick within %d groups, but no known key says of how many; give --routing=grouped:G:%[1]d", chosen)
 	}
 	m.ZeroExperts = zeroExperts
-	if c.value("model_type") == "zaya" { // whose router has a skip expert that no key tells of
+	if c.value("model_type") == "zaya" { // its router has a skip expert that no key mentions
 		m.ZeroExperts = 1
 	}
 	return cmp.Or(groupsErr, chosenErr, zeroErr)

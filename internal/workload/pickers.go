@@ -53,7 +53,8 @@ func pickInRange(first, count, experts int) picker {
 	return func(rng *rand.Rand, picks []int32) {
 		drawDistinct(rng, picks, count)
 		for k := range picks {
-			if picks[k] += int32(first); picks[k] >= int32(experts) {
+			picks[k] += int32(first)
+			if picks[k] >= int32(experts) {
 				picks[k] -= int32(experts)
 			}
 		}

@@ -53,7 +53,8 @@ func ParseRule(text string) (r Rule, err error) {
 			return r, errors.New("must be hot:RANK, where RANK is a whole number from 0")
 		}
 	case r.Kind == Traced:
-		if r.File = argument; r.File == "" {
+		r.File = argument
+		if r.File == "" {
 			return r, errors.New("must be trace:FILE")
 		}
 	case r.Kind == Grouped && hasArgument:

@@ -169,7 +169,7 @@ func (q *queue) stateBytes() []byte {
 // word is one of the mailbox's. Go's atomics acquire and release, and so pair with the kernels'.
 func word(field *C.uint64_t) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(field)) }
 
-// ticketOffset is how far a meeting's ticket is past its group's first.
+// ticketOffset is how far a phase's ticket is past its group's first.
 func ticketOffset(step int, phase device.Phase) uint64 {
 	return uint64(step)*uint64(device.Phases) + uint64(phase)
 }

@@ -107,7 +107,7 @@ func (q *queue) launchGroup() error {
 			return err
 		}
 	}
-	// The last kernel meets nobody, and only notes when the last step ended.
+	// The last kernel waits for no peer, and only records when the last step ended.
 	args.by_flags = 0
 	args.by_host = 0
 	return q.launch(q.device.kernels.lineUp, 1)

@@ -38,10 +38,10 @@ func (s *sizes) take(window transport.Window, size int64) transport.Span {
 	return span
 }
 
-// slabAlignment is a GPU's cache line. A warp's store that starts inside one spans a line more.
+// slabAlignment is a GPU's cache line. A warp's store that starts in the middle of a line touches one extra line.
 const slabAlignment = 128
 
-// takeSlab is take for a span that starts a line.
+// takeSlab is take for a span that starts on a cache line.
 func (s *sizes) takeSlab(window transport.Window, size int64) transport.Span {
 	s.windows[window] = device.AlignUp(s.windows[window], slabAlignment)
 	return s.take(window, size)

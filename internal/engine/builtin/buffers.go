@@ -105,7 +105,7 @@ func (x *Exchange) ReadTerm(pick, channel int) (value uint16, found bool, err er
 	if x.isHT() {
 		first := pick - pick%x.work.TopK
 		owner := int(x.pool.Owner[x.pool.Routings[x.routing].Picks[pick]])
-		i := slices.IndexFunc(x.destinations[first:][:x.work.TopK], func(s destination) bool { return s.rank() == owner })
+		i := slices.IndexFunc(x.destinations[first:][:x.work.TopK], func(d destination) bool { return d.rank() == owner })
 		if i < 0 {
 			return 0, false, nil
 		}

@@ -175,7 +175,7 @@ func (x *Exchange) headCopies() []device.Copy {
 	return x.copies
 }
 
-// noteHeads follows those copies.
+// noteHeads reads the heads, once the copies from headCopies have finished.
 func (x *Exchange) noteHeads() error {
 	x.headsDue = false
 	for rank := range x.peers {

@@ -9,9 +9,8 @@ import (
 	"epbench/internal/transport"
 )
 
-// NewElasticPlan is NewPlan for a rank whose peers may not have started: it
-// draws their routings itself to see what room they need. A rank is listed in
-// comebacks for each time that it will be admitted after it was lost.
+// NewElasticPlan is NewPlan for a rank whose peers may not have started: it draws their routings itself to see what
+// room they need. Rejoins lists a rank once for each time that it will be admitted after it was lost.
 func NewElasticPlan(group transport.Group, pool *engine.Pool, rejoins []int) (*Plan, error) {
 	p := planSends(group, pool)
 	p.rejoins = rejoins
@@ -45,8 +44,8 @@ func (x *Exchange) layOutSpares(s *sizes) {
 	}
 }
 
-// Admit takes the place of Connect where ranks come and go. All living ranks
-// call it together as each phase begins, each with the peers that are new to it.
+// Admit replaces Connect where ranks come and go. All living ranks call it together as each phase begins, each with the
+// peers that are new to it.
 func (x *Exchange) Admit(peers []int, phase int) (err error) {
 	parts := make([][]byte, len(x.peers))
 	for _, rank := range peers {

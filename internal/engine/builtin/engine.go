@@ -87,8 +87,8 @@ func (e *Engine) Fabric() *transport.Fabric { return e.fabric }
 func (e *Engine) UseDevice(dev device.Device) { e.device = dev }
 
 // Survive implements engine.Elastic.
-func (e *Engine) Survive(detector transport.FailureDetector, patience time.Duration) {
-	e.fabric.Survive(detector, patience)
+func (e *Engine) Survive(detector transport.FailureDetector, gracePeriod time.Duration) {
+	e.fabric.Survive(detector, gracePeriod)
 }
 
 // DieAt implements engine.Elastic.

@@ -59,10 +59,10 @@ func (x *Exchange) launchSums(first, end int64) error {
 
 // findPartials points each token at its partial sums, in the order of their ranks.
 func (x *Exchange) findPartials() {
-	for i, s := range x.destinations {
+	for i, d := range x.destinations {
 		x.rows[i] = 0
-		if s != noStop {
-			x.rows[i] = x.reply(&x.peers[s.rank()], 0, s.row())
+		if d != noDestination {
+			x.rows[i] = x.reply(&x.peers[d.rank()], 0, d.row())
 		}
 	}
 }

@@ -34,10 +34,10 @@ func (t table) places(row int64, topK int) []int32 { return t[1+row*int64(topK):
 // A destination is a rank that a token went to, and its row there. Destinations sort by rank.
 type destination uint64
 
-const noStop destination = math.MaxUint64
+const noDestination destination = math.MaxUint64
 
-func (s destination) rank() int  { return int(s >> 32) }
-func (s destination) row() int32 { return int32(s) }
+func (d destination) rank() int  { return int(d >> 32) }
+func (d destination) row() int32 { return int32(d) }
 
 // addressTokens gives each token one row on each rank that it picks, and fills in
 // the tables. The row goes by the token's first pick there.
@@ -48,7 +48,7 @@ func (x *Exchange) addressTokens(slot uint64) {
 	}
 	for pick, expert := range routing.Picks {
 		x.rows[pick] = 0
-		x.destinations[pick] = noStop
+		x.destinations[pick] = noDestination
 		if x.placed[pick] == nowhere {
 			continue
 		}

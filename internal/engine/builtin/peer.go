@@ -29,7 +29,7 @@ type peer struct {
 	roomOut, roomIn      engine.Load
 	headOut, headIn      int64 // bytes before the rows of a slab
 	here, there          slabs
-	spares               []slabs        // to take the place of here, once the peer is lost
+	spares               []slabs        // the next one replaces here when the peer is lost
 	outbox               transport.Span // where rows wait to be sent, unless mapped
 
 	// Where the kernels put the peer's slab, and find its replies.
@@ -43,7 +43,7 @@ type peer struct {
 	// For HT.
 	tableOutAt, tableInAt int64 // in tablesOut and tablesIn
 	firstPartial          int64 // among all sources' partial sums
-	lastToken             int   // to be given a row
+	lastToken             int   // the latest token that was given a row
 }
 
 // Connect connects the fabric and finds this rank's slabs on its peers. All

@@ -28,7 +28,7 @@ func NewPlan(group transport.Group, pool *engine.Pool) (p *Plan, err error) {
 	return p, err
 }
 
-// planSends leaves out what peers will send.
+// planSends returns a Plan that has only the room for this rank's own sends.
 func planSends(group transport.Group, pool *engine.Pool) *Plan {
 	p := &Plan{
 		group: group, pool: pool, work: pool.Work,

@@ -160,8 +160,8 @@ func (r *run) checkTimes(finished, routing int) error {
 	return nil
 }
 
-// runWithoutAllocating fails if a host-driven engine's steps allocate once each or more.
-// Less than that is the runtime, or a task that attends to its duties.
+// runWithoutAllocating fails if a host-driven engine allocates once a step or more. Fewer allocations come from the
+// runtime, or from the task's messages where the task is the rank.
 func (r *run) runWithoutAllocating(steps engine.Steps) error {
 	_, hostDriven := r.engine.(engine.Diagnosable)
 	before := threads.Allocations()

@@ -25,7 +25,7 @@ type pending struct {
 	outputs int
 }
 
-// An arrival is a row of the area "arrivals". Its last three are engine.Unknown where the library does not say.
+// An arrival is a row of the area "arrivals". Its last three fields are engine.Unknown where the library does not say.
 type arrival struct{ row, localExpert, source, token, weightBits int64 }
 
 func (e *Engine) rowBytes() (channels, scales int) {

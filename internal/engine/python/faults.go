@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An exception is one that ended a call. The child has printed its traceback.
+// An exception is a Python exception that ended a call. The child has printed its traceback.
 type exception struct {
 	Type, Text string
 	// Line is the last one in the adapter's file that the traceback passes, or 0.
@@ -73,28 +73,28 @@ func (p *process) death() error {
 // network file system can take that long over one of torch's libraries.
 const importAllowance = time.Minute
 
-// A watch follows a child while the rank waits for its reply.
-type watch struct {
+// A watchdog monitors a child while the rank waits for its reply.
+type watchdog struct {
 	*process
 	call     call
-	signs    int64
-	lastLook time.Time
+	progress    int64
+	lastPoll time.Time
 	// idle is the time since the last sign of progress.
 	idle     time.Duration
 	examined bool
 }
 
-func (p *process) newWatch(c call) *watch {
-	return &watch{process: p, call: c, signs: p.board.steps.Load() + p.board.ticks.Load(), lastLook: time.Now()}
+func (p *process) newWatchdog(c call) *watchdog {
+	return &watchdog{process: p, call: c, progress: p.board.steps.Load() + p.board.ticks.Load(), lastPoll: time.Now()}
 }
 
-func (w *watch) look() error {
+func (w *watchdog) poll() error {
 	// Time in which the whole job was suspended does not count.
-	w.idle += min(time.Since(w.lastLook), w.timeout/4)
-	w.lastLook = time.Now()
+	w.idle += min(time.Since(w.lastPoll), w.timeout/4)
+	w.lastPoll = time.Now()
 	steps := w.board.steps.Load()
-	if signs := steps + w.board.ticks.Load(); signs != w.signs {
-		w.signs = signs
+	if progress := steps + w.board.ticks.Load(); progress != w.progress {
+		w.progress = progress
 		w.idle = 0
 		w.examined = false
 		if w.call.progress != nil {
@@ -119,7 +119,7 @@ var stackFrame = regexp.MustCompile(`(?m)^(?:Current thread|Thread) .*\n  File "
 
 // examine fails if the child has hung. A hung child blocks its peers too, but they are inside a collective
 // or the library. Those are left to wait until the job ends the run.
-func (w *watch) examine() error {
+func (w *watchdog) examine() error {
 	w.signal(syscall.SIGURG)
 	stack := w.readAnswer()
 	frames := stackFrame.FindAllStringSubmatch(stack, -1)
@@ -140,7 +140,7 @@ func (w *watch) examine() error {
 
 // mayWaitForPeers decides from the file that the child is executing, and from whether its GPU still has
 // work.
-func (w *watch) mayWaitForPeers(file string) bool {
+func (w *watchdog) mayWaitForPeers(file string) bool {
 	waits := append([]string{"torch/distributed/", "torch/cuda/", "epbench/adapter.py"}, w.library.Modules...)
 	if file != w.library.Filename && slices.ContainsFunc(waits, func(name string) bool { return strings.Contains(file, "/"+name) }) {
 		return true
@@ -153,7 +153,7 @@ func (w *watch) mayWaitForPeers(file string) bool {
 }
 
 // readAnswer returns nothing if the child does not answer.
-func (w *watch) readAnswer() string {
+func (w *watchdog) readAnswer() string {
 	const pause = 20 * time.Millisecond
 	var answer []byte
 	buffer := make([]byte, 4096)

@@ -107,8 +107,8 @@ func Parse(name, filename, source string) (*Library, error) {
 	if err == nil || errors.Is(err, io.EOF) {
 		err = l.validate()
 	}
-	if m, ok := errors.AsType[headerError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %w", filename, m.lineIn(text), err)
+	if e, ok := errors.AsType[headerError](err); ok {
+		return nil, fmt.Errorf("%s:%d: %w", filename, e.lineIn(text), err)
 	}
 	if err != nil {
 		// YAML's own errors give the line, but also the names of Go's types.
@@ -124,11 +124,11 @@ var yamlJargon = strings.NewReplacer("yaml: unmarshal errors:\n  ", "", "yaml: "
 // A headerError is an invalid value in a header that is valid YAML. The word identifies its line.
 type headerError struct{ word, text string }
 
-func (m headerError) Error() string { return m.text }
+func (e headerError) Error() string { return e.text }
 
 // lineIn gives the first line of the header that has the word, or else the header's first.
-func (m headerError) lineIn(header string) int {
-	word := regexp.MustCompile(`(?m)[ \[{,"']` + regexp.QuoteMeta(m.word) + `([ \]},:"']|$)`)
+func (e headerError) lineIn(header string) int {
+	word := regexp.MustCompile(`(?m)[ \[{,"']` + regexp.QuoteMeta(e.word) + `([ \]},:"']|$)`)
 	start := len(header) - len(strings.TrimLeft(header, "\n"))
 	if found := word.FindStringIndex(header); found != nil {
 		start = found[0]

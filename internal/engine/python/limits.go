@@ -57,7 +57,7 @@ func (l Limits) TakesDType(dtype device.DType) bool {
 	return slices.Contains(l.DTypes, dtype.String())
 }
 
-// Check refuses a case that the library does not take. Its text follows the engine's name.
+// Check refuses a case that the library does not take. Its error completes a sentence about the engine.
 func (l *Library) Check(shape engine.Shape) error {
 	asked := shape.Asked
 	protocol := engine.Protocol(asked.Protocol)

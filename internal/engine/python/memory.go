@@ -25,7 +25,7 @@ type board struct {
 type memory struct {
 	file  *os.File
 	bytes []byte
-	// areas gives the offset and the size of each.
+	// areas gives the offset and the size of each area, by name.
 	areas map[string][2]int64
 }
 

@@ -98,7 +98,7 @@ func (e *Engine) DieAt(point engine.KillPoint, die func()) {
 
 // TookPart implements engine.Participation.
 func (e *Engine) TookPart(rank int) (inDispatch, inCombine bool) {
-	// A mask that the library ignored must show as wrong data, so the library's word alone is not enough.
+	// A masked rank counts as absent whatever the library reports, so that an ignored mask shows as wrong data.
 	if slices.Contains(e.mask, rank) {
 		return false, false
 	}

@@ -64,7 +64,7 @@ func (p *process) start(shared *os.File, environment []string) error {
 	}
 	p.exited = make(chan struct{})
 	go func() {
-		_ = p.cmd.Wait() // the state says more
+		_ = p.cmd.Wait() // ProcessState has the outcome
 		close(p.exited)
 	}()
 	return nil
@@ -98,7 +98,7 @@ func socketPair() (ours, theirs *os.File, err error) {
 // args are the keyword arguments of a method of the driver.
 type args = map[string]any
 
-// A call is one to a method of Driver, in driver.py.
+// A call invokes a method of Driver, in driver.py.
 type call struct {
 	method string
 	args   args
@@ -112,7 +112,7 @@ type call struct {
 	progress func(steps int)
 }
 
-// A question is the child calling back.
+// A question is a callback from the child, in the middle of a call.
 type question struct {
 	Question string
 	Step     int
@@ -167,9 +167,9 @@ func (p *process) send(value any) error {
 	return nil
 }
 
-// receive waits for the next line, and meanwhile tells the job whether the child is getting on.
+// receive waits for the next line, and meanwhile tells the job whether the child is making progress.
 func (p *process) receive(c call) (m message, err error) {
-	w := p.newWatch(c)
+	w := p.newWatchdog(c)
 	buffer := make([]byte, 4096)
 	for !bytes.Contains(p.unread, []byte{'\n'}) {
 		_ = p.socket.SetReadDeadline(time.Now().Add(p.tick())) // the socket is open
@@ -181,7 +181,7 @@ func (p *process) receive(c call) (m message, err error) {
 		case !errors.Is(err, os.ErrDeadlineExceeded) || p.hasExited():
 			return m, p.death()
 		default:
-			if err := w.look(); err != nil {
+			if err := w.poll(); err != nil {
 				return m, err
 			}
 		}
@@ -194,7 +194,7 @@ func (p *process) receive(c call) (m message, err error) {
 	return m, p.group.Working()
 }
 
-// tick is the time between looks. The rank may share a core with its child, so it wakes seldom.
+// tick is the time between the watchdog's polls. The rank may share a core with its child, so it seldom wakes.
 func (p *process) tick() time.Duration { return min(p.timeout/32, 250*time.Millisecond) }
 
 func (p *process) hasExited() bool {

@@ -26,7 +26,7 @@ const Name = "resident"
 
 // Engine implements engine.Engine. All but env and plan exist from Init until Destroy.
 type Engine struct {
-	builtin.Driven
+	builtin.Queued
 	env  engine.Env
 	plan *builtin.Plan
 
@@ -83,7 +83,7 @@ func (e *Engine) Init() (err error) {
 	if e.fabric, err = e.env.OpenFabric(); err != nil {
 		return err
 	}
-	if e.Driven, err = builtin.NewDriven(e.plan, e.env.Device, e.fabric); err != nil {
+	if e.Queued, err = builtin.NewQueued(e.plan, e.env.Device, e.fabric); err != nil {
 		return errors.Join(err, e.fabric.Close())
 	}
 	e.SetRowsPerWrite(e.env.RowsPerWrite)

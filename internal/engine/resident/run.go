@@ -10,8 +10,8 @@ import (
 	"epbench/internal/transport"
 )
 
-// Run implements engine.Engine. It queues the steps a group at a time, between which
-// the clock stands still and the ranks line up.
+// Run implements engine.Engine. It queues the steps a group at a time. Between groups the ranks pass an untimed
+// barrier.
 func (e *Engine) Run(steps engine.Steps, times *engine.Times) error {
 	if err := e.setPeers(steps.Dispatch); err != nil {
 		return err
@@ -53,7 +53,7 @@ func (e *Engine) setPeers(dispatching bool) (err error) {
 	return e.queue.SetPeers(e.peers)
 }
 
-// report passes on how many of the current group's steps have finished, if that is news.
+// report passes on how many of the current group's steps have finished, if that has changed.
 func (e *Engine) report(finished int) {
 	if total := e.before + finished; total > e.reported && e.steps.Progress != nil {
 		e.reported = total
@@ -155,8 +155,8 @@ func (e *Engine) relay(step int, phase device.Phase) error {
 	return nil
 }
 
-// spinReads is how often the doorbell is read between two calls to the driver. That is some
-// tens of microseconds, so that a ring seldom finds the proxy away.
+// spinReads is how often the doorbell is read between two calls to the driver. That takes some tens of microseconds, so
+// the doorbell seldom rings while the proxy is in the driver.
 const spinReads = 1 << 15
 
 func (e *Engine) awaitDoorbell(step int, phase device.Phase) error {

@@ -27,7 +27,7 @@ func (promptQueue) Results() ([]device.StepResult, error) { return nil, nil }
 func TestProgressIsReportedWithoutPolling(t *testing.T) {
 	var reports []int
 	e := &Engine{
-		Driven: builtin.Driven{Exchange: new(builtin.Exchange)},
+		Queued: builtin.Queued{Exchange: new(builtin.Exchange)},
 		env:    engine.Env{Pool: &engine.Pool{Routings: make([]workload.Routing, 1)}},
 		queue:  promptQueue{},
 		steps: engine.Steps{

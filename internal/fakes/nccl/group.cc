@@ -15,13 +15,13 @@ thread_local struct {
 
 ncclResult_t add(bool sending, const void *buffer, size_t size, ncclDataType_t type, int peer, ncclComm_t comm, cudaStream_t stream) {
 	if (!comm) return complain(ncclInvalidArgument, "comm argument is NULL");
-	const Seat &seat = *comm->seat;
+	const CommState &state = *comm->state;
 	Batch &batch = group.batch;
-	if (seat.failure != ncclSuccess) return seat.failure;
-	if (peer < 0 || peer >= seat.ranks) return complain(ncclInvalidArgument, "invalid peer %d", peer);
+	if (state.failure != ncclSuccess) return state.failure;
+	if (peer < 0 || peer >= state.ranks) return complain(ncclInvalidArgument, "invalid peer %d", peer);
 	if (type != ncclInt8 && type != ncclUint8) return complain(ncclInvalidArgument, "the stand-in moves only bytes");
-	if (fake_cuda_current_gpu() != seat.gpu) return complain(ncclInvalidUsage, "the thread is not on the communicator's GPU");
-	if (batch.seat && (batch.seat != comm->seat || batch.stream != stream))
+	if (fake_cuda_current_gpu() != state.gpu) return complain(ncclInvalidUsage, "the thread is not on the communicator's GPU");
+	if (batch.state && (batch.state != comm->state || batch.stream != stream))
 		return complain(ncclInvalidUsage, "the stand-in takes one communicator and one stream in a group");
 	if (size == 0) return ncclSuccess;  // nothing promises that an empty message is waited for
 
@@ -29,10 +29,10 @@ ncclResult_t add(bool sending, const void *buffer, size_t size, ncclDataType_t t
 	char *bytes = static_cast<char *>(fake_cuda_reach(uint64_t(buffer), size));
 	if (!bytes || bytes == buffer) return complain(ncclInvalidArgument, "%zu bytes at %p are not device memory", size, buffer);
 
-	auto &channels = seat.meeting->channels;
-	batch.seat = comm->seat;
+	auto &channels = state.shared->channels;
+	batch.state = comm->state;
 	batch.stream = stream;
-	batch.transfers.push_back({sending, sending ? &channels[seat.rank][peer] : &channels[peer][seat.rank], peer, bytes, size});
+	batch.transfers.push_back({sending, sending ? &channels[state.rank][peer] : &channels[peer][state.rank], peer, bytes, size});
 	return ncclSuccess;
 }
 

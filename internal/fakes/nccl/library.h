@@ -38,20 +38,20 @@ struct Member {
 	char host[256];
 };
 
-// A Meeting is the shared file. Only the pages in use take up memory.
-struct Meeting {
+// A SharedFile is the memfd that all ranks map. Only the pages in use take up memory.
+struct SharedFile {
 	Member members[MAX_RANKS];
 	Channel channels[MAX_RANKS][MAX_RANKS];  // [from][to]
 };
 
-// A Seat is a rank's place in a meeting. Queued transfers share it with the
-// communicator, since they outlive an abort.
-struct Seat {
-	Meeting *meeting;
+// A CommState is one rank's state in a communicator. Queued transfers share it with the communicator, since they
+// outlive an abort.
+struct CommState {
+	SharedFile *shared;
 	int rank, ranks, gpu;
 	std::atomic<ncclResult_t> failure{ncclSuccess};
 	std::atomic<bool> aborted{false};
-	~Seat();
+	~CommState();
 };
 
 struct Transfer {
@@ -65,7 +65,7 @@ struct Transfer {
 
 // A Batch is the transfers of one group, which make progress together.
 struct Batch {
-	std::shared_ptr<Seat> seat;
+	std::shared_ptr<CommState> state;
 	cudaStream_t stream = nullptr;
 	std::vector<Transfer> transfers;
 };
@@ -85,5 +85,5 @@ void block_until(Condition condition) {
 }  // namespace fake
 
 struct ncclComm {
-	std::shared_ptr<fake::Seat> seat;
+	std::shared_ptr<fake::CommState> state;
 };

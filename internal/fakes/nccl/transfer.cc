@@ -29,11 +29,11 @@ void send(Transfer &t) {
 	t.finished = c.taken == c.posted;
 }
 
-void receive(Transfer &t, Seat &seat) {
+void receive(Transfer &t, CommState &state) {
 	Channel &c = *t.channel;
 	if (c.posted == c.taken) return;
 	if (c.size != t.size) {
-		seat.failure = complain(ncclInvalidUsage, "rank %d sends %lu bytes, and rank %d expects %lu", t.peer, c.size, seat.rank, t.size);
+		state.failure = complain(ncclInvalidUsage, "rank %d sends %lu bytes, and rank %d expects %lu", t.peer, c.size, state.rank, t.size);
 		return;
 	}
 	while (uint64_t size = stretch(t, c.read, c.written - c.read)) {
@@ -51,7 +51,7 @@ bool advance(Batch &batch) {
 	for (Transfer &t : batch.transfers) {
 		auto channel_busy = busy[2 * t.peer + t.sending];
 		if (t.finished || channel_busy) continue;
-		t.sending ? send(t) : receive(t, *batch.seat);
+		t.sending ? send(t) : receive(t, *batch.state);
 		channel_busy = !t.finished;
 	}
 	return busy.none();
@@ -60,7 +60,7 @@ bool advance(Batch &batch) {
 // As on a GPU, a failure or a dead peer holds up the stream until an abort.
 int run(void *argument) {
 	Batch *batch = static_cast<Batch *>(argument);
-	if (!batch->seat->aborted && (batch->seat->failure != ncclSuccess || !advance(*batch))) return CUDA_ERROR_NOT_READY;
+	if (!batch->state->aborted && (batch->state->failure != ncclSuccess || !advance(*batch))) return CUDA_ERROR_NOT_READY;
 	delete batch;
 	return CUDA_SUCCESS;
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// pieceSize keeps each message within MPI's 32-bit counts.
 	pieceSize = 1 << 30
-	// tagSteps is how many steps the 32,768 tags that MPI promises tell apart.
+	// tagSteps is how many steps have distinct tags, given the 32,768 tags that MPI guarantees.
 	tagSteps = 32768 / transport.Channels
 )
 

@@ -34,13 +34,13 @@ func (m *messages) Connect() error {
 // warmUpConnections exchanges a message with every peer. NCCL connects two ranks inside the first group
 // that names them, which would otherwise block Start.
 func (m *messages) warmUpConnections(comm *communicator) error {
-	var greetings batch
+	var warmUp batch
 	for _, peer := range m.peers {
-		m.notes.send(&greetings, peer)
-		m.notes.receive(&greetings, peer)
+		m.notes.send(&warmUp, peer)
+		m.notes.receive(&warmUp, peer)
 	}
 	stream := m.device.Stream()
-	err := m.await(func() error { return comm.post(greetings, stream) })
+	err := m.await(func() error { return comm.post(warmUp, stream) })
 	if errors.As(err, new(abandonedError)) {
 		return err
 	}
@@ -86,7 +86,8 @@ func (m *messages) shareID() (uniqueID, error) {
 	var part []byte
 	if m.group.Rank() == 0 {
 		id, err := newUniqueID()
-		if part = id[:]; err != nil {
+		part = id[:]
+		if err != nil {
 			part = append(part, err.Error()...)
 		}
 	}

@@ -49,8 +49,7 @@ func Open(env transport.Env) (transport.Transport, error) {
 	}, nil
 }
 
-// Register takes host windows too, as the signals' is one, but no bytes can
-// travel from or to them.
+// Register also accepts host windows, because the signal window is one, but no bytes can travel from or to them.
 func (m *messages) Register(r transport.Registration) (func() error, error) {
 	m.windows = append(m.windows, r.Region)
 	return func() error { return nil }, nil

@@ -20,12 +20,12 @@ func (w *writer) Admit(peers []int) error {
 	if err != nil {
 		return err
 	}
-	cards, err := w.Group.Allgather(mine)
+	infos, err := w.Group.Allgather(mine)
 	if err != nil {
 		return err
 	}
 	for _, peer := range peers {
-		if err := w.load(peer, cards[peer]); err != nil {
+		if err := w.load(peer, infos[peer]); err != nil {
 			return fmt.Errorf("load the metadata of rank %d: %w", peer, err)
 		}
 	}
@@ -36,27 +36,28 @@ func (w *writer) Admit(peers []int) error {
 }
 
 func (w *writer) peerInfo() (encoded []byte, err error) {
-	c := peerInfo{Windows: w.windows}
+	info := peerInfo{Windows: w.windows}
 	switch {
 	case w.Etcd == nil:
-		c.Metadata, err = w.agent.Metadata()
-	case !w.published: // and it stays there for a reconnect
-		w.published, err = true, w.agent.Publish()
+		info.Metadata, err = w.agent.Metadata()
+	case !w.published: // published metadata stays in etcd for a reconnect
+		w.published = true
+		err = w.agent.Publish()
 	}
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(c)
+	return json.Marshal(info)
 }
 
 func (w *writer) load(peer int, encoded []byte) error {
-	var c peerInfo
-	if err := json.Unmarshal(encoded, &c); err != nil {
+	var info peerInfo
+	if err := json.Unmarshal(encoded, &info); err != nil {
 		return err
 	}
-	w.remote[peer] = c.Windows
+	w.remote[peer] = info.Windows
 	if w.Etcd == nil {
-		if _, err := w.agent.Connect(c.Metadata); err != nil {
+		if _, err := w.agent.Connect(info.Metadata); err != nil {
 			return err
 		}
 	}

@@ -34,7 +34,8 @@ func (w *writer) Start(round *transport.Round) error {
 				Stamp: round.Stamp(), Immediate: immediate,
 			}
 			var offset int64
-			if offset, s.Size = stripe(send.From.Size, unit, j, len(links)); s.Size > 0 {
+			offset, s.Size = stripe(send.From.Size, unit, j, len(links))
+			if s.Size > 0 {
 				s.From = l.port.windows[send.From.Window].Local(send.From.Offset + offset)
 				s.To = l.far.Windows[send.To.Window].Add(send.To.Offset + offset)
 			}
@@ -59,7 +60,7 @@ func (w *writer) Poll(round *transport.Round) (bool, error) {
 // An immediate must have room for every channel, or this does not compile.
 const _ = uint(verbs.Channels - transport.Channels)
 
-// immediate is 0 on a ring, where a plain write cannot pass its data.
+// immediate returns 0 on a ring, where packets stay in order and a signal cannot overtake its data.
 func (w *writer) immediate(round *transport.Round) uint32 {
 	if w.Ring {
 		return 0

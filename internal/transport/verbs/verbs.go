@@ -15,7 +15,7 @@ import (
 	"epbench/internal/verbs"
 )
 
-// A Path is this rank's end of one way to a peer.
+// A Path is this rank's end of one route to a peer.
 type Path struct {
 	Device string     // as host.NIC.ID names it
 	Addr   netip.Addr // picks its GID; the zero value leaves that to the device's table

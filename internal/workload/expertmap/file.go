@@ -16,7 +16,7 @@ import (
 
 const maxFileSize = 256 << 20
 
-// A File is a map as a server saved it. Its errors follow the file's name.
+// A File is a map as a server saved it. Its errors complete a sentence that starts with the file's name.
 type File struct {
 	rows [][]id // by layer and slot
 	// devices are the slots of each device in each layer, if the format tells.
@@ -27,7 +27,7 @@ type File struct {
 type id float64
 
 func (i *id) UnmarshalJSON(text []byte) error {
-	number := math.NaN() // which null leaves as it is
+	number := math.NaN() // null leaves it unchanged
 	_ = json.Unmarshal(text, &number)
 	*i = id(number)
 	return nil

@@ -91,8 +91,9 @@ func fromCounts(all []*lists, expected Expected) (*Trace, error) {
 			if counts := l.values[row*experts:][:experts]; slices.Max(counts) > 0 {
 				routed[row%layers] = true
 				t.CountLayers = append(t.CountLayers, row%layers)
-				encoded, _ = binary.Append(encoded[:0], binary.LittleEndian, counts) // whose size is fixed
-				t.Counts, sum = append(t.Counts, counts), crc32.Update(sum, castagnoli, encoded)
+				encoded, _ = binary.Append(encoded[:0], binary.LittleEndian, counts) // it cannot fail on a fixed-size type
+				sum = crc32.Update(sum, castagnoli, encoded)
+				t.Counts = append(t.Counts, counts)
 			}
 		}
 	}

@@ -75,7 +75,7 @@ func (r *recording) UnmarshalJSON(text []byte) (err error) {
 	}
 	if bytes.IndexByte(text, '\\') >= 0 {
 		err = json.Unmarshal(text, &r.data)
-	} else { // which spares hundreds of megabytes two more passes
+	} else { // decoding directly saves two passes over what may be hundreds of megabytes
 		r.data, err = base64.StdEncoding.AppendDecode(nil, text[1:len(text)-1])
 	}
 	if err != nil {
@@ -128,14 +128,15 @@ func (g *gathered) add(r *reply, tokens int64) {
 	tokens = cmp.Or(cmp.Or(r.Usage, r).tokens(), tokens)
 	for _, found := range []*recording{r.PromptRoutedExperts, r.RoutedExperts} {
 		if found != nil && (len(found.data) > 0 || found.lists != nil && len(found.lists.values) > 0) {
-			found.tokens, g.recordings = tokens, append(g.recordings, found)
+			found.tokens = tokens
+			g.recordings = append(g.recordings, found)
 		}
 	}
 	if r.LogicalCount != nil {
 		g.counts = append(g.counts, r.LogicalCount)
 	}
 	g.hasMap = g.hasMap || bool(r.Map || r.LastMap || r.LayerList)
-	if len(r.Choices) > 1 { // whose tokens are counted together, though sglext has only the first's picks
+	if len(r.Choices) > 1 { // the choices' tokens are counted together, though sglext has only the first one's picks
 		tokens = 0
 	}
 	g.add(r.MetaInfo, tokens)
@@ -258,11 +259,12 @@ func (g *gathered) trace(expected Expected, progress func()) (*Trace, error) {
 		if err != nil {
 			return nil, where.explain(err)
 		}
-		arrays[i], a.name = a, where.name
+		a.name = where.name
+		arrays[i] = a
 		if r.flat {
 			warnings = []string{"the trace has no shape and no token counts, so each step mixes its layers; give the model's config.json as --model"}
 		} else {
-			expected.Layers = a.layers // which later replies must have too
+			expected.Layers = a.layers // later replies must have as many
 			expected.LayersAssumed = false
 		}
 	}

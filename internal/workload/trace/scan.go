@@ -68,8 +68,8 @@ func scan(arrays []*array, expected Expected, progress func()) (*Trace, error) {
 	return t, nil
 }
 
-// Unused says whether a token's picks in a layer may be only filling, which
-// servers write as zeros. With one pick a token, only a whole layer of them tells.
+// Unused says whether a token's picks in a layer may be only padding, which servers write as zeros. With top-1 that is
+// ambiguous, and callers must look at the whole layer.
 func Unused(picks []int32) bool {
 	zeros := 0
 	for _, id := range picks {
@@ -98,7 +98,8 @@ func (t *Trace) Rows(tokens int64, each func(token []int32)) error {
 			for token := range slices.Chunk(some, width) {
 				each(token)
 			}
-			first, tokens = first+count, tokens-count
+			first += count
+			tokens -= count
 		}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// SGLang's recordings are bare int32s, whose shape has to be worked out.
+// raw says whether the recording is SGLang's bare int32s, whose shape has to be worked out.
 
 func (r *recording) raw() bool {
 	return r.lists == nil && r.shape == nil && !bytes.HasPrefix(r.data, []byte(npyMagic))
@@ -27,7 +27,7 @@ func (r *recording) rawArray(expected Expected) (*array, error) {
 	}
 	r.flat = r.tokens <= 0 && expected.Layers == 0
 	if r.flat && expected.TopK > 1 {
-		data = withoutFilling(data, rowSize)
+		data = withoutPadding(data, rowSize)
 	}
 	rows := int64(len(data) / rowSize)
 	layers, err := r.layers(rows, expected)
@@ -74,7 +74,7 @@ func withoutSharedExpert(data []byte, expected Expected) []byte {
 		row := data[at:][:size+4]
 		if int(binary.LittleEndian.Uint32(row[size:])) == expected.Experts {
 			seen = true
-		} else if !isFilling(row) {
+		} else if !isPadding(row) {
 			return data
 		}
 	}
@@ -88,18 +88,18 @@ func withoutSharedExpert(data []byte, expected Expected) []byte {
 	return narrow
 }
 
-// withoutFilling removes the rows of dense layers, where no shape can find them.
-func withoutFilling(data []byte, rowSize int) []byte {
+// withoutPadding removes the rows of dense layers, where no shape can find them.
+func withoutPadding(data []byte, rowSize int) []byte {
 	kept := data[:0]
 	for row := range slices.Chunk(data, rowSize) {
-		if !isFilling(row) {
+		if !isPadding(row) {
 			kept = append(kept, row...)
 		}
 	}
 	return kept
 }
 
-// isFilling says whether a row's ids are all 0 or all -1.
-func isFilling(row []byte) bool {
+// isPadding says whether a row's ids are all 0 or all -1.
+func isPadding(row []byte) bool {
 	return (row[0] == 0 || row[0] == 0xff) && bytes.Count(row, row[:1]) == len(row)
 }

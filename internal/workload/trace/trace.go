@@ -1,7 +1,6 @@
-// Package trace reads routing that was recorded from a real model: each
-// token's picks, or how often each expert was picked. It checks all of a file,
-// but leaves an array on disk until its rows are asked for. Its errors follow
-// the file's name.
+// Package trace reads routing that was recorded from a real model: each token's picks, or how often each expert was
+// picked. It checks all of a file, but leaves an array on disk until its rows are asked for. Its errors complete a
+// sentence that starts with the file's name.
 package trace
 
 import (
@@ -82,7 +81,7 @@ func Open(path string, expected Expected, progress func()) (*Trace, error) {
 		return nil, err
 	}
 	opened := lastWritten(file)
-	t, err := read(watched{file, progress}, size, path, expected, progress)
+	t, err := read(progressReader{file, progress}, size, path, expected, progress)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -153,13 +152,13 @@ func parseText(file io.ReaderAt, size int64, expected Expected, progress func())
 
 func torchError(path string) error { return infile.TorchError(path, "logical_count", "counts.json") }
 
-// watched reports progress on each read.
-type watched struct {
+// A progressReader reports progress on each read.
+type progressReader struct {
 	io.ReaderAt
 	progress func()
 }
 
-func (w watched) ReadAt(into []byte, offset int64) (int, error) {
-	w.progress()
-	return w.ReaderAt.ReadAt(into, offset)
+func (r progressReader) ReadAt(into []byte, offset int64) (int, error) {
+	r.progress()
+	return r.ReaderAt.ReadAt(into, offset)
 }

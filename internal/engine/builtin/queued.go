@@ -8,32 +8,31 @@ import (
 	"epbench/internal/transport"
 )
 
-// A Driven is an Exchange under LL whose kernels a device.Queue runs. The queue meets the
-// mapped peers itself. What is left for the host is the buffers, the masks, and the rounds
-// with the other peers.
-type Driven struct {
+// A Queued is an Exchange under LL whose kernels a device.Queue runs. The queue synchronises with the mapped peers
+// itself. The host still manages the buffers and the masks, and runs the rounds with the other peers.
+type Queued struct {
 	*Exchange
-	// Relayed says that there are such peers, masked or not. All ranks agree on it.
+	// Relayed says that some peers are not mapped, whether or not they are masked. All ranks agree on it.
 	Relayed bool
 }
 
-// NewDriven is New for a Driven.
-func NewDriven(plan *Plan, dev device.Device, fabric *transport.Fabric) (Driven, error) {
+// NewQueued is New for a Queued.
+func NewQueued(plan *Plan, dev device.Device, fabric *transport.Fabric) (Queued, error) {
 	// Staging would wait for the stream, and the stream waits for the round.
 	plan.pinned = fabric.Stages()
 	x, err := New(plan, dev, fabric)
 	if err != nil {
-		return Driven{}, err
+		return Queued{}, err
 	}
 	for _, round := range []*transport.Round{&x.dispatchRound, &x.combineRound} {
 		round.Sends = slices.DeleteFunc(round.Sends, func(s transport.Send) bool { return fabric.Maps(s.Peer) })
 		round.Receives = slices.DeleteFunc(round.Receives, func(r transport.Receive) bool { return fabric.Maps(r.Peer) })
 	}
-	return Driven{Exchange: x, Relayed: len(x.dispatchRound.Sends) > 0}, nil
+	return Queued{Exchange: x, Relayed: len(x.dispatchRound.Sends) > 0}, nil
 }
 
 // QueueSetup fills in all that follows from the buffers and the routings.
-func (x Driven) QueueSetup() device.QueueSetup {
+func (x Queued) QueueSetup() device.QueueSetup {
 	setup := device.QueueSetup{
 		Scatter: x.scatter, Reduce: x.reduce, Owner: x.pool.Owner, Rank: x.rank, Ranks: len(x.peers),
 		Shifts: shifts, Relayed: x.Relayed, NICWrites: x.Relayed && !x.pinned,
@@ -45,7 +44,7 @@ func (x Driven) QueueSetup() device.QueueSetup {
 }
 
 // DescribePeers settles who has a part in the next steps, and fills in all but their flags.
-func (x Driven) DescribePeers(dispatching bool, peers []device.QueuePeer) error {
+func (x Queued) DescribePeers(dispatching bool, peers []device.QueuePeer) error {
 	if dispatching {
 		if err := x.choosePeers(); err != nil {
 			return err
@@ -66,7 +65,7 @@ func (x Driven) DescribePeers(dispatching bool, peers []device.QueuePeer) error 
 }
 
 // NextGroup numbers the steps that come next. The routing counts only if they dispatch.
-func (x Driven) NextGroup(kind device.StepKind, routing int) device.StepGroup {
+func (x Queued) NextGroup(kind device.StepKind, routing int) device.StepGroup {
 	if !kind.Dispatch {
 		routing = x.routing
 	}
@@ -77,7 +76,7 @@ func (x Driven) NextGroup(kind device.StepKind, routing int) device.StepGroup {
 }
 
 // RelayDispatch is the host's part of a dispatch, given the rows that the outbox holds for each rank.
-func (x Driven) RelayDispatch(routing int, sent []uint32) error {
+func (x Queued) RelayDispatch(routing int, sent []uint32) error {
 	for _, send := range x.dispatchRound.Sends {
 		x.peers[send.Peer].out = loadOf(sent[send.Peer])
 	}
@@ -85,7 +84,7 @@ func (x Driven) RelayDispatch(routing int, sent []uint32) error {
 }
 
 // RelayCombine is the host's part of a combine, given the rows that came from each rank.
-func (x Driven) RelayCombine(received []uint32) error {
+func (x Queued) RelayCombine(received []uint32) error {
 	for _, send := range x.combineRound.Sends {
 		x.peers[send.Peer].in = loadOf(received[send.Peer])
 	}
@@ -96,7 +95,7 @@ func (x Driven) RelayCombine(received []uint32) error {
 func loadOf(rows uint32) engine.Load { return engine.Load{Picks: int64(rows), Rows: int64(rows)} }
 
 // ReadTerm implements engine.TermReader. It reads the term where the reduce kernel should have.
-func (x Driven) ReadTerm(pick, channel int) (value uint16, found bool, err error) {
+func (x Queued) ReadTerm(pick, channel int) (value uint16, found bool, err error) {
 	x.place()
 	x.findOutputs()
 	return x.Exchange.ReadTerm(pick, channel)

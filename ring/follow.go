@@ -75,7 +75,8 @@ func (p *Plan) follow(envs []Env, counts func(Env) bool) (*Plan, Misfits, error)
 			var paths []Path
 			for _, name := range names {
 				path, misfit := p.pathBy(rank, peer, name)
-				if paths = append(paths, path); path == nil {
+				paths = append(paths, path)
+				if path == nil {
 					misfits = append(misfits, misfit)
 				}
 			}

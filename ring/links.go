@@ -87,7 +87,8 @@ func explainUnpaired(unpaired []End, anyLink bool) error {
 	}
 	names := make([]string, len(unpaired))
 	for i, e := range unpaired {
-		if names[i] = fmt.Sprintf("%v (%s)", e, e.IPv4); e.Down() {
+		names[i] = fmt.Sprintf("%v (%s)", e, e.IPv4)
+		if e.Down() {
 			names[i] += ", which is down"
 		}
 	}

@@ -69,7 +69,8 @@ func (p *Plan) Paths(from, to int) (paths []Path) {
 func (p *Plan) arc(r, d, i int, clockwise bool) (path Path) {
 	for n := len(p.Order); r != d; {
 		if clockwise {
-			path, r = append(path, p.Cables[r][i]), (r+1)%n
+			path = append(path, p.Cables[r][i])
+			r = (r + 1) % n
 		} else {
 			r = (r + n - 1) % n
 			path = append(path, p.Cables[r][i].reversed())

@@ -32,7 +32,9 @@ func New(inv Inventory) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		p.Hosts, p.ends, ignored = append(p.Hosts, node.Host), append(p.ends, placed), append(ignored, others...)
+		p.Hosts = append(p.Hosts, node.Host)
+		p.ends = append(p.ends, placed)
+		ignored = append(ignored, others...)
 	}
 	ends := slices.Concat(p.ends...)
 	w, err := findLinks(ends)
@@ -89,7 +91,8 @@ func (p *Plan) walk(w wiring, domains []int) error {
 	}
 	for rank, number := 0, 0; rank != 0 || p.Order == nil; {
 		cable := leave(rank, number)
-		p.Order, p.Cables = append(p.Order, rank), append(p.Cables, cable)
+		p.Order = append(p.Order, rank)
+		p.Cables = append(p.Cables, cable)
 		rank, number = cable[0].To.Rank, 1-cable[0].To.Number
 	}
 	for rank := range p.Hosts {

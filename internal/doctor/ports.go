@@ -123,7 +123,8 @@ func (s *survey) openPorts(options probeOptions) {
 		}
 		port, err := verbs.Open(options.Sysfs, nic.ID(), verbs.GIDChoice{})
 		if err == nil {
-			s.NICs[i].RDMAMTU, err = port.MTU, port.Close()
+			s.NICs[i].RDMAMTU = port.MTU
+			err = port.Close()
 		}
 		if err != nil {
 			s.addf(Warning, "verbs", "%v", err)

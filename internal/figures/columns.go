@@ -89,7 +89,8 @@ func ColumnsOfRecords(records []*report.Record) []report.Column {
 			continue
 		}
 		if more := countDistinct(rows, append(columns, c)); more > distinct {
-			columns, distinct = append(columns, c), more
+			columns = append(columns, c)
+			distinct = more
 		}
 	}
 	return columns

@@ -17,7 +17,8 @@ func Failure(records []*report.Record) string {
 	var why string
 	for _, r := range records {
 		if text := failureOf(r); text != "" {
-			count, why = count+1, text
+			count++
+			why = text
 		}
 	}
 	if count > 0 && len(records) > 1 {

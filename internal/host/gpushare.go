@@ -33,7 +33,8 @@ func ShareGPUs(visibleByTask [][]string, ranksPerTask int) [][]string {
 	gpuByRank := chooseEvenly(choicesByRank)
 	shares := make([][]string, len(visibleByTask))
 	for task, visible := range visibleByTask {
-		shares[task], gpuByRank = slices.Clip(gpuByRank[:counts[task]]), gpuByRank[counts[task]:]
+		shares[task] = slices.Clip(gpuByRank[:counts[task]])
+		gpuByRank = gpuByRank[counts[task]:]
 		slices.SortFunc(shares[task], func(a, b string) int {
 			return cmp.Compare(slices.Index(visible, a), slices.Index(visible, b))
 		})
@@ -49,7 +50,9 @@ func gpusPerTask(visibleByTask [][]string) []int {
 		for _, uuid := range visible {
 			gpu := slices.Index(gpus, uuid)
 			if gpu < 0 {
-				gpu, gpus, tasksByGPU = len(gpus), append(gpus, uuid), append(tasksByGPU, nil)
+				gpu = len(gpus)
+				gpus = append(gpus, uuid)
+				tasksByGPU = append(tasksByGPU, nil)
 			}
 			tasksByGPU[gpu] = append(tasksByGPU[gpu], task)
 		}
@@ -76,7 +79,8 @@ func chooseEvenly[Bin comparable](choices [][]Bin) []Bin {
 		reach := func(by int) {
 			for _, bin := range choices[by] {
 				if _, seen := mover[bin]; !seen {
-					mover[bin], reached = by, append(reached, bin)
+					mover[bin] = by
+					reached = append(reached, bin)
 				}
 			}
 		}

@@ -155,7 +155,8 @@ func (t nicTree) groups() []*nicGroup {
 		nearest := t.nearest(t.gpus[rank])
 		at := slices.IndexFunc(groups, func(g *nicGroup) bool { return slices.Equal(g.nearest, nearest) })
 		if at < 0 {
-			at, groups = len(groups), append(groups, &nicGroup{nearest: nearest})
+			at = len(groups)
+			groups = append(groups, &nicGroup{nearest: nearest})
 		}
 		groups[at].ranks = append(groups[at].ranks, rank)
 	}

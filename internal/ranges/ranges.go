@@ -18,7 +18,8 @@ func Spell(numbers []int) string {
 		if end > start {
 			run += fmt.Sprint("-", numbers[end])
 		}
-		runs, start = append(runs, run), end+1
+		runs = append(runs, run)
+		start = end + 1
 	}
 	return strings.Join(runs, ",")
 }

@@ -86,7 +86,8 @@ func (m *meter) drive(run *C.ring_run, ends []*end, loop func(slice C.int64_t) C
 	}
 	flows := make([]*C.ring_flow, len(ends))
 	for i, e := range ends {
-		flows[i], e.answeredAt = e.flow.c, time.Now()
+		flows[i] = e.flow.c
+		e.answeredAt = time.Now()
 	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
@@ -118,7 +119,9 @@ func (m *meter) checkProgress(ends []*end, progressed bool) error {
 			e.completed, e.answeredAt = completed, time.Now()
 		}
 		if queue.status == 0 && time.Since(e.answeredAt) > m.Timeout/2 {
-			queue.status, e.overdue, failing = C.IBV_WC_GENERAL_ERR, true, true
+			queue.status = C.IBV_WC_GENERAL_ERR
+			e.overdue = true
+			failing = true
 		}
 		if queue.status == 0 && !progressed {
 			C.ring_pulse(e.flow.c)

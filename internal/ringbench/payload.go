@@ -90,7 +90,8 @@ func (m *meter) compare(e *end, got, want []byte) {
 	}
 	for at := range want {
 		if got[at] != want[at] {
-			if m.outcome.Wrong++; m.outcome.Failures[e.lane].Cause != Damaged {
+			m.outcome.Wrong++
+			if m.outcome.Failures[e.lane].Cause != Damaged {
 				m.note(e, Failure{Damaged, fmt.Sprintf("wrong data from %v: byte %d of %d is %#02x, not %#02x", e.far, at, len(want), got[at], want[at])})
 			}
 		}

@@ -40,7 +40,8 @@ func (l *Layout) Fill(r *report.Record, outcomes []Outcome, allReduce [][]time.D
 		res.failures[i] = slices.MaxFunc([]Failure{outcomes[n.From().Rank].Failures[i], outcomes[n.To().Rank].Failures[i]},
 			func(a, b Failure) int { return cmp.Compare(a.Cause, b.Cause) })
 		for size := range l.Sizes {
-			r.Paths, laneOf = append(r.Paths, res.path(i, size, false), res.path(i, size, true)), append(laneOf, i, i)
+			r.Paths = append(r.Paths, res.path(i, size, false), res.path(i, size, true))
+			laneOf = append(laneOf, i, i)
 		}
 	}
 	r.MarkOutliers()

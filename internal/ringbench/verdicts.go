@@ -21,7 +21,8 @@ func (res *results) cables() (cables []report.Cable) {
 			judged.Verdict, judged.Message = res.judge(link)
 			for i, n := range res.lanes {
 				if n.crosses(link) {
-					if judged.Paths += 2; res.failures[i].Cause != 0 {
+					judged.Paths += 2
+					if res.failures[i].Cause != 0 {
 						judged.Failed += 2
 					}
 				}
@@ -92,10 +93,12 @@ func (res *results) judgeSilence(link ring.Link) (verdict, why string) {
 	heard := false
 	for _, way := range []ring.Link{link, {From: link.To, To: link.From}} {
 		other, found := res.portOf(res.seen(way.From).Hears)
-		if heard = heard || found; found && other != way.To {
+		heard = heard || found
+		if found && other != way.To {
 			// Of the two ends, the better advice is the one that stays on one host.
 			move := fmt.Sprintf("the cable from %v ends at %v; move that plug to %v", way.From, other, way.To)
-			if moves = append(moves, move); other.Rank == way.To.Rank {
+			moves = append(moves, move)
+			if other.Rank == way.To.Rank {
 				moves = []string{move}
 			}
 		}

@@ -180,7 +180,8 @@ func (d *document) spell(node *yaml.Node, depth int) (text string, ok bool) {
 			return "", false
 		}
 	}
-	if text = strings.Join(words, ","); depth > 0 || strings.HasPrefix(text, "[") {
+	text = strings.Join(words, ",")
+	if depth > 0 || strings.HasPrefix(text, "[") {
 		text = "[" + text + "]"
 	}
 	return text, true

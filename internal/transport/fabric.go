@@ -53,7 +53,8 @@ type Fabric struct {
 func Open(group Group, dev device.Device, routes []Route) (*Fabric, error) {
 	f := &Fabric{group: group, device: dev, mappers: make([]Mapper, group.Size())}
 	f.barrier = NewRound(BarrierLane, group)
-	f.masked, f.unmasked = make([]bool, group.Size()), NewRound(BarrierLane, group)
+	f.masked = make([]bool, group.Size())
+	f.unmasked = NewRound(BarrierLane, group)
 	for _, route := range routes {
 		t, err := route.Open(Env{Group: group, Device: dev, Peers: route.Peers})
 		if err != nil {

@@ -107,7 +107,8 @@ func (d *Device) streams(rows []device.Ptr, stride int64) C.bool {
 		if row == 0 {
 			continue
 		}
-		if size += stride; size >= d.streamFrom {
+		size += stride
+		if size >= d.streamFrom {
 			return true
 		}
 	}

@@ -87,7 +87,8 @@ func (s *stager) staging(peer int, span transport.Span) (c device.Copy, needed b
 }
 
 func (s *stager) Start(round *transport.Round) error {
-	s.copies, s.delivered = s.copies[:0], false
+	s.copies = s.copies[:0]
+	s.delivered = false
 	for i := range round.Sends {
 		if c, needed := s.staging(round.Sends[i].Peer, round.Sends[i].From); needed {
 			s.copies = append(s.copies, c)

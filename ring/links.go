@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 // ErrNoRing matches the errors for nodes that look as if they were never meant
@@ -45,11 +47,11 @@ func findLinks(ends []End) (wiring, error) {
 		if !e.addressed() {
 			continue
 		}
-		sharers := filter(ends, func(o End) bool { return o.meets(e) && o.Domain == e.Domain })
-		if twins := filter(ends, func(o End) bool { return o.Addr() == e.Addr() }); len(twins) > 1 {
+		sharers := lists.Filter(ends, func(o End) bool { return o.meets(e) && o.Domain == e.Domain })
+		if twins := lists.Filter(ends, func(o End) bool { return o.Addr() == e.Addr() }); len(twins) > 1 {
 			return nil, fmt.Errorf("%s have the same address, %v; give each its own", list(twins), e.Addr())
 		}
-		partners := filter(sharers, func(o End) bool { return !o.is(e) })
+		partners := lists.Filter(sharers, func(o End) bool { return !o.is(e) })
 		switch {
 		case len(partners) == 0:
 			unpaired = append(unpaired, e)
@@ -62,7 +64,7 @@ func findLinks(ends []End) (wiring, error) {
 		}
 	}
 	if len(w) > 0 && len(hostsOf(ends)) == 2 {
-		unpaired = filter(unpaired, func(e End) bool { return !w.leadsElsewhere(e, ends) })
+		unpaired = lists.Filter(unpaired, func(e End) bool { return !w.leadsElsewhere(e, ends) })
 	}
 	return w, explainUnpaired(unpaired, len(w) > 0)
 }
@@ -80,7 +82,7 @@ func explainUnpaired(unpaired []End, anyLink bool) error {
 		return nil
 	}
 	for _, e := range unpaired {
-		if across := filter(unpaired, func(o End) bool { return o.meets(e) && o.Rank != e.Rank }); len(across) > 0 {
+		if across := lists.Filter(unpaired, func(o End) bool { return o.meets(e) && o.Rank != e.Rank }); len(across) > 0 {
 			return fmt.Errorf("%v (domain %d) and %v (domain %d) share %v, a link across domains; on one of these hosts, move that address to the same plug's device in the other domain",
 				e, e.Domain, across[0], across[0].Domain, e.subnet.Masked())
 		}
@@ -102,7 +104,7 @@ func explainUnpaired(unpaired []End, anyLink bool) error {
 // closeGap joins the two ports of a domain that are down and have no address,
 // as NetworkManager leaves them when their cable is pulled.
 func (w wiring) closeGap(ends []End, domain int) {
-	loose := filter(ends, func(e End) bool { return e.Domain == domain && !w.has(e) })
+	loose := lists.Filter(ends, func(e End) bool { return e.Domain == domain && !w.has(e) })
 	if len(loose) == 2 && loose[0].Down() && loose[1].Down() && loose[0].Rank != loose[1].Rank {
 		w.join(loose[0], loose[1])
 	}
@@ -112,7 +114,7 @@ func (w wiring) closeGap(ends []End, domain int) {
 func (w wiring) checkDomains(ends []End) error {
 	var culprit [2]Link
 	worst := 0
-	for _, e := range filter(ends, w.has) {
+	for _, e := range lists.Filter(ends, w.has) {
 		here := w[e.portID()]
 		twin, found := w[portID{e.Rank, e.HCA() ^ 2}]
 		if !found {
@@ -134,15 +136,6 @@ func (w wiring) checkDomains(ends []End) error {
 	}
 	return fmt.Errorf("%s is swapped in one domain only: %s leads to %v, but %s, the same plug, leads to %v; exchange the addresses of its two ports in the domain that does not follow the cables",
 		culprit[0].From.Host, culprit[0].From.Netdev, culprit[0].To, culprit[1].From.Netdev, culprit[1].To)
-}
-
-func filter[T any](items []T, keep func(T) bool) (kept []T) {
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }
 
 func hostsOf(ends []End) (hosts []string) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 // PeerMaps returns every rank's map, with HCA index 2 × domain + port.
@@ -32,7 +34,7 @@ func (p *Plan) peerMaps(index func(End) int) string {
 func (p *Plan) cabled(rank int) []End {
 	position := slices.Index(p.Order, rank)
 	near := slices.Concat(p.Cables[position%len(p.Cables)], p.Cables[(position+len(p.Cables)-1)%len(p.Cables)])
-	return filter(p.ends[rank], func(e End) bool {
+	return lists.Filter(p.ends[rank], func(e End) bool {
 		return slices.ContainsFunc(near, func(l Link) bool { return l.From.is(e) || l.To.is(e) })
 	})
 }
@@ -103,14 +105,14 @@ func selectDevices(text string, present []string) (devices []string) {
 		if name == "" {
 			continue
 		}
-		matches := filter(present, func(device string) bool { return strings.HasPrefix(device, name) })
+		matches := lists.Filter(present, func(device string) bool { return strings.HasPrefix(device, name) })
 		if exact || matches == nil || slices.Contains(matches, name) {
 			matches = []string{name}
 		}
 		devices = append(devices, matches...)
 	}
 	if exclude {
-		return filter(present, func(device string) bool { return !slices.Contains(devices, device) })
+		return lists.Filter(present, func(device string) bool { return !slices.Contains(devices, device) })
 	}
 	return devices
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 // mostPorts bounds the work on a node that is no part of a ring.
@@ -137,13 +139,13 @@ func place(inv Inventory, rank int) (placed, others []End, err error) {
 // chooseCards returns the card of each domain.
 func chooseCards(cards map[card][]End) []card {
 	all := slices.SortedFunc(maps.Keys(cards), func(a, b card) int { return slices.Compare(a[:], b[:]) })
-	inUse := filter(all, func(c card) bool { return slices.ContainsFunc(cards[c], End.addressed) })
+	inUse := lists.Filter(all, func(c card) bool { return slices.ContainsFunc(cards[c], End.addressed) })
 	foreign := func(c card) bool { return !slices.Contains(sparkCards, c) }
 	// Beside the ring's NIC, one more with a single port is for management.
-	lone := filter(inUse, func(c card) bool { return foreign(c) && len(cards[c]) == 1 })
+	lone := lists.Filter(inUse, func(c card) bool { return foreign(c) && len(cards[c]) == 1 })
 	if len(lone) == 1 && (len(inUse) > 2 || slices.ContainsFunc(inUse, func(c card) bool { return len(cards[c]) > 1 })) {
 		notLone := func(c card) bool { return c != lone[0] }
-		all, inUse = filter(all, notLone), filter(inUse, notLone)
+		all, inUse = lists.Filter(all, notLone), lists.Filter(inUse, notLone)
 	}
 	switch {
 	case !slices.ContainsFunc(inUse, foreign):
@@ -163,7 +165,7 @@ func checkPlaces(node Node, placed, others []End) error {
 	switch {
 	case slices.ContainsFunc(placed, End.addressed):
 		return nil
-	case len(placed) > 0 && len(filter(placed, End.Down)) == len(placed):
+	case len(placed) > 0 && len(lists.Filter(placed, End.Down)) == len(placed):
 		return noRing("%s are down; check their cables", list(placed))
 	case len(others) > 0:
 		return noRing(`%v: neither a "pci_address" nor its name says which port of which domain it is`, others[0])

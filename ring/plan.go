@@ -3,6 +3,8 @@ package ring
 import (
 	"fmt"
 	"slices"
+
+	"epbench/internal/lists"
 )
 
 // A Plan is a ring, or a pair on one cable, and the paths through it.
@@ -41,7 +43,7 @@ func New(inv Inventory) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	domains := filter([]int{0, 1}, func(domain int) bool {
+	domains := lists.Filter([]int{0, 1}, func(domain int) bool {
 		return slices.ContainsFunc(ends, func(e End) bool { return e.Domain == domain && w.has(e) })
 	})
 	if len(domains) == 0 {
@@ -99,7 +101,7 @@ func (p *Plan) walk(w wiring, domains []int) error {
 		if !slices.Contains(p.Order, rank) {
 			inside, outside := p.Cables[0][0], leave(rank, 0)[0]
 			return fmt.Errorf("there are separate rings: %s form one without %s; exchange the plugs of %v and %v, and their addresses, or choose one ring with --hosts",
-				list(p.RingOrder()), list(filter(p.Hosts, func(h string) bool { return !slices.Contains(p.RingOrder(), h) })), inside.From, outside.From)
+				list(p.RingOrder()), list(lists.Filter(p.Hosts, func(h string) bool { return !slices.Contains(p.RingOrder(), h) })), inside.From, outside.From)
 		}
 	}
 	return nil
@@ -107,7 +109,7 @@ func (p *Plan) walk(w wiring, domains []int) error {
 
 // describe names a port that the inventory may lack.
 func (p *Plan) describe(host string, s portID) string {
-	if found := filter(p.ends[s.rank], func(e End) bool { return e.portID() == s }); found != nil {
+	if found := lists.Filter(p.ends[s.rank], func(e End) bool { return e.portID() == s }); found != nil {
 		return found[0].String()
 	}
 	return fmt.Sprintf("%s port %d", host, s.hca%2)

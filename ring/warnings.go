@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"epbench/internal/lists"
 )
 
 func (p *Plan) warnf(format string, args ...any) {
@@ -16,14 +18,14 @@ func (p *Plan) warn(w wiring, ignored []End) {
 		p.warnf("rank order does not follow the ring, and b12x takes the opposite peer from rank numbers; launch in the order %s", strings.Join(p.RingOrder(), ","))
 	}
 	if len(p.Cables[0]) == 1 {
-		idle := filter(slices.Concat(p.ends...), func(e End) bool { return e.Domain != p.Cables[0][0].From.Domain && !e.Down() })
+		idle := lists.Filter(slices.Concat(p.ends...), func(e End) bool { return e.Domain != p.Cables[0][0].From.Domain && !e.Down() })
 		if len(idle) > 0 {
 			p.warnf("the second domain is idle, which halves a cable's bandwidth; give addresses to %s", list(idle))
 		}
 	}
 	for _, link := range slices.Concat(p.Cables...) {
 		a, b := link.From, link.To
-		if down := filter([]End{a, b}, End.Down); len(down) > 0 {
+		if down := lists.Filter([]End{a, b}, End.Down); len(down) > 0 {
 			p.warnf("the link %v is down at %s; reseat its cable", link, list(hostsOf(down)))
 			continue
 		}
@@ -31,7 +33,7 @@ func (p *Plan) warn(w wiring, ignored []End) {
 			p.warnf("%v has MTU %d and %v has %d, so the lower is used; make them equal", a, a.MTU, b, b.MTU)
 		}
 	}
-	ignored = append(ignored, filter(slices.Concat(p.ends...), func(e End) bool { return e.addressed() && !w.has(e) })...)
+	ignored = append(ignored, lists.Filter(slices.Concat(p.ends...), func(e End) bool { return e.addressed() && !w.has(e) })...)
 	if len(ignored) > 0 {
 		p.warnf("left out because they are not part of the ring: %s", list(ignored))
 	}

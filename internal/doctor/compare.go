@@ -108,7 +108,7 @@ func (c cluster) compareBackends() {
 
 // eachOutlier visits the nodes whose value differs from the most common one. It ignores empty values.
 func (c cluster) eachOutlier(value func(*survey) string, visit func(s *survey, usual, hosts string)) {
-	groups := largestGroupsFirst(filter(c, func(s *survey) bool { return value(s) != "" }), value)
+	groups := largestGroupsFirst(lists.Filter(c, func(s *survey) bool { return value(s) != "" }), value)
 	if len(groups) < 2 {
 		return
 	}

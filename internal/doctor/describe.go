@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"epbench/internal/host"
+	"epbench/internal/lists"
 )
 
 const gpuLabel, nicLabel = "GPU", "RDMA device"
@@ -18,7 +19,7 @@ const gpuLabel, nicLabel = "GPU", "RDMA device"
 func (n Node) describe(alone bool) []string {
 	lines := append(n.Libraries.Lines(), n.describeEngines()...)
 	line := func(label string, facts ...string) {
-		if facts = filter(facts, func(fact string) bool { return fact != "" }); len(facts) > 0 {
+		if facts = lists.Filter(facts, func(fact string) bool { return fact != "" }); len(facts) > 0 {
 			lines = append(lines, label+": "+strings.Join(facts, ", "))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/host"
+	"epbench/internal/lists"
 	"epbench/nixl"
 )
 
@@ -103,7 +104,7 @@ func (n *Node) add(f Finding) {
 	}
 }
 
-func (n *Node) activeNICs() []NIC { return filter(n.NICs, NIC.Active) }
+func (n *Node) activeNICs() []NIC { return lists.Filter(n.NICs, NIC.Active) }
 
 // carriesRoCE says whether the port is up, and has an address to connect with.
 func (n NIC) carriesRoCE() bool { return n.Active() && n.LinkLayer == host.Ethernet && n.GID != nil }
@@ -113,8 +114,4 @@ func (r Report) HasError() bool {
 	return slices.ContainsFunc(r.Nodes, func(n Node) bool {
 		return slices.ContainsFunc(n.Findings, func(f Finding) bool { return f.Severity == Error })
 	})
-}
-
-func filter[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }

@@ -7,6 +7,7 @@ import (
 
 	"epbench/internal/backends"
 	"epbench/internal/job"
+	"epbench/internal/lists"
 	"epbench/ring"
 )
 
@@ -88,7 +89,7 @@ func (s *survey) merge(other *survey) {
 
 // check runs the checks that need all of a node's tasks, or all nodes. It returns the ring's order.
 func (c cluster) check() []string {
-	whole := cluster(filter(c, func(s *survey) bool { return !s.Unfinished }))
+	whole := cluster(lists.Filter(c, func(s *survey) bool { return !s.Unfinished }))
 	var order []string
 	if len(whole) == len(c) {
 		order = c.checkRing()

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"epbench/internal/host"
+	"epbench/internal/lists"
 	"epbench/internal/quantile"
 )
 
@@ -82,7 +83,7 @@ const jumbo = 4200
 
 func (s *survey) checkMTUs() {
 	var small []string
-	for _, nic := range filter(s.NICs, NIC.carriesRoCE) {
+	for _, nic := range lists.Filter(s.NICs, NIC.carriesRoCE) {
 		if nic.MTU > 0 && nic.MTU < jumbo && s.meantForRoCE(nic) {
 			small = append(small, fmt.Sprintf("%s (%d)", nic.Netdev, nic.MTU))
 		}
@@ -113,7 +114,7 @@ func (s *survey) hasOnlyRoCE() bool {
 func (c cluster) checkAddresses() {
 	owners := map[string]cluster{}
 	for _, s := range c {
-		for _, nic := range filter(s.NICs, NIC.carriesRoCE) {
+		for _, nic := range lists.Filter(s.NICs, NIC.carriesRoCE) {
 			address := nic.GID.Address
 			if parsed, _ := netip.ParseAddr(address); !parsed.IsLinkLocalUnicast() && !slices.Contains(owners[address], s) {
 				owners[address] = append(owners[address], s)

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"epbench/internal/lists"
 )
 
 func TestHealthyNode(t *testing.T) {
@@ -83,7 +85,7 @@ func TestOddFilesAreFindings(t *testing.T) {
 			s := server(t)
 			s.must(spoil(s.clear(file)))
 			node := s.examine()
-			node.Findings = filter(node.Findings, func(f Finding) bool { return f.Check == "sysfs" })
+			node.Findings = lists.Filter(node.Findings, func(f Finding) bool { return f.Check == "sysfs" })
 			wantFindings(t, cluster{node}, `a warning \(sysfs\): .*/`+filepath.Base(file)+": "+why)
 		}
 	}
@@ -91,7 +93,7 @@ func TestOddFilesAreFindings(t *testing.T) {
 		s := server(t)
 		s.must(unix.Mkfifo(s.clear(folder), 0o644))
 		node := s.examine()
-		node.Findings = filter(node.Findings, func(f Finding) bool { return f.Check == "sysfs" })
+		node.Findings = lists.Filter(node.Findings, func(f Finding) bool { return f.Check == "sysfs" })
 		wantFindings(t, cluster{node}, `a warning \(sysfs\): .*/`+filepath.Base(folder)+": not a directory")
 	}
 }

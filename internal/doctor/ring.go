@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"epbench/internal/lists"
 	"epbench/ring"
 )
 
@@ -128,7 +129,7 @@ func (c cluster) checkMaps(err error) {
 // addToNamedNodes adds a finding to the nodes that its message names, or to all if it names none.
 func (c cluster) addToNamedNodes(severity, check, message string) {
 	words := strings.FieldsFunc(message, func(r rune) bool { return strings.ContainsRune(" ,;:()", r) })
-	named := filter(c, func(s *survey) bool { return slices.Contains(words, s.Host) })
+	named := lists.Filter(c, func(s *survey) bool { return slices.Contains(words, s.Host) })
 	if len(named) == 0 {
 		named = c
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"epbench/internal/lists"
 	"epbench/internal/ranges"
 )
 
@@ -75,7 +76,7 @@ func (r Report) inventory() (sections []section) {
 			return append(sections, section{hostsOf(slices.Concat(kinds[1+i:]...)), []string{"differ in other ways; --format=json has all"}})
 		}
 		lines := kind[0].describe(alone)
-		differences := filter(lines, func(line string) bool { return !slices.Contains(usual, line) })
+		differences := lists.Filter(lines, func(line string) bool { return !slices.Contains(usual, line) })
 		for _, line := range usual {
 			subject, _, _ := strings.Cut(line, ",")
 			label, _, _ := strings.Cut(line, ":")
@@ -161,7 +162,7 @@ func (r Report) verdict() string {
 	}
 	var counts []string
 	for _, severity := range []string{Error, Warning} {
-		found := filter(r.distinctFindings(), func(s shared) bool { return s.Severity == severity })
+		found := lists.Filter(r.distinctFindings(), func(s shared) bool { return s.Severity == severity })
 		count := english.Plural(len(found), severity, "")
 		if len(found) > 0 && len(r.Nodes) > 1 {
 			count += " on " + hostsOf(nodesOf(found))

@@ -67,6 +67,16 @@ func ReadText(file io.ReaderAt, size int64) ([]byte, error) {
 	return text.Bytes(), nil
 }
 
+// Read returns all the Text of a file that Open accepts.
+func Read(path string, limit int64) ([]byte, error) {
+	file, size, err := Open(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return ReadText(file, size)
+}
+
 // LineOf is the number of the line on which a syntax error was found.
 func LineOf(syntax *json.SyntaxError, text []byte) int {
 	before := text[:min(max(syntax.Offset-1, 0), int64(len(text)))]

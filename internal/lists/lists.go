@@ -1,4 +1,4 @@
-// Package lists groups lists, and counts and shortens them for messages.
+// Package lists filters and groups lists, and counts and shortens them for messages.
 package lists
 
 import (
@@ -16,6 +16,16 @@ func Below(n int) []int {
 		numbers[i] = i
 	}
 	return numbers
+}
+
+// Filter returns a new list of the items to keep. It is nil if there are none.
+func Filter[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 // GroupBy gathers the items that have the same key. The groups are in the order

@@ -72,12 +72,7 @@ func read(environment []string, files ...string) *Site {
 }
 
 func (s *Site) readFile(path string) error {
-	file, size, err := infile.Open(path, 1<<20)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	text, err := infile.ReadText(file, size)
+	text, err := infile.Read(path, 1<<20)
 	if err != nil {
 		return err
 	}

@@ -46,12 +46,7 @@ var sections = []string{"settings", "matrix", "exclude"}
 
 // Read takes the names of the flags that the file may set.
 func Read(path string, flags []string) (*File, error) {
-	file, size, err := infile.Open(path, largestFile)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
-	}
-	defer file.Close()
-	text, err := infile.ReadText(file, size)
+	text, err := infile.Read(path, largestFile)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}

@@ -20,6 +20,15 @@ type Elastic interface {
 	Drop(peer int) error
 }
 
+// DropAll is an Elastic transport's Disconnect. It goes on past errors.
+func DropAll(t Elastic, peers []int) error {
+	var errs []error
+	for _, peer := range peers {
+		errs = append(errs, t.Drop(peer))
+	}
+	return errors.Join(errs...)
+}
+
 // A PeerError from Start or Poll is a failure that concerns one peer. The
 // transport has carried on with the others, and may be polled again.
 type PeerError struct {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -34,12 +33,11 @@ func ReadModel(name string) (Model, error) {
 	if err != nil {
 		return Model{}, err
 	}
-	file, size, err := infile.Open(path, maxConfigSize)
+	text, err := infile.Read(path, maxConfigSize)
 	if err != nil {
 		return Model{}, err
 	}
-	defer func() { _ = file.Close() }() // only read
-	model, err := parseModel(file, size)
+	model, err := parseModel(text)
 	model.Name = name
 	return model, err
 }
@@ -84,11 +82,7 @@ func quoteNonNumber(match []byte) []byte {
 	return fmt.Appendf(nil, "%q", match)
 }
 
-func parseModel(file io.ReaderAt, size int64) (m Model, err error) {
-	text, err := infile.ReadText(file, size)
-	if err != nil {
-		return m, err
-	}
+func parseModel(text []byte) (m Model, err error) {
 	text = stringOrNonNumber.ReplaceAllFunc(text, quoteNonNumber)
 	var top map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"epbench/internal/infile"
 )
 
 // spellModel leaves out what is zero.
@@ -59,7 +61,11 @@ var configs = []struct{ text, want string }{
 }
 
 func parseText(text string) (Model, error) {
-	return parseModel(strings.NewReader(text), int64(len(text)))
+	decoded, err := infile.ReadText(strings.NewReader(text), int64(len(text)))
+	if err != nil {
+		return Model{}, err
+	}
+	return parseModel(decoded)
 }
 
 func TestConfigs(t *testing.T) {

@@ -23,21 +23,23 @@ type exception struct {
 	Module string
 }
 
+// interpreterAdvice ends each error about something that the interpreter lacks.
+const interpreterAdvice = "or name another interpreter with --python"
+
 func (p *process) explain(e exception) error {
 	const longest = 400
 	text := fmt.Sprintf("%s: %.*s", e.Type, longest, strings.TrimSpace(e.Text))
 	if e.Line > 0 {
 		text = fmt.Sprintf("%s:%d: %s", p.library.Filename, e.Line, text)
 	}
-	const advice = "or name another interpreter with --python"
 	switch {
 	case e.Module == "":
 		return errors.New(text)
 	case e.Line == 0 || e.Module == "torch":
-		return fmt.Errorf("%s cannot import torch (%s); install the package torch, %s", p.python, text, advice)
+		return fmt.Errorf("%s cannot import torch (%s); install the package torch, %s", p.python, text, interpreterAdvice)
 	}
 	return fmt.Errorf("%s cannot import the library (%s); install %s, in a build for that Python and its torch, %s",
-		p.python, text, cmp.Or(p.library.Install, e.Module), advice)
+		p.python, text, cmp.Or(p.library.Install, e.Module), interpreterAdvice)
 }
 
 // A lossError is a child's death or hang. To the job it is as if the rank itself had

@@ -22,12 +22,7 @@ func Template() string {
 
 // ReadFile reads a user's adapter, and checks its header.
 func ReadFile(path string) (*Library, error) {
-	file, size, err := infile.Open(path, maxSource)
-	if err != nil {
-		return nil, fmt.Errorf("the file %w", err)
-	}
-	defer file.Close()
-	text, err := infile.ReadText(file, size)
+	text, err := infile.Read(path, maxSource)
 	if err != nil {
 		return nil, fmt.Errorf("the file %w", err)
 	}

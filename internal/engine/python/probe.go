@@ -43,14 +43,13 @@ func Probe(python string, libraries []*Library, timeout time.Duration) []Install
 	installations := make([]Installation, len(libraries))
 	var imports sync.WaitGroup
 	for i, l := range libraries {
-		const advice = "or name another interpreter with --python"
 		switch {
 		case errSearch != nil:
-			installations[i].Problem = fmt.Sprintf("%s does not run (%v); install Python, %s", python, errSearch, advice)
+			installations[i].Problem = fmt.Sprintf("%s does not run (%v); install Python, %s", python, errSearch, interpreterAdvice)
 		case len(l.Modules) > 0 && !slices.Contains(search.Found, l.Modules[0]):
-			installations[i].Problem = fmt.Sprintf("%s has no %s; install %s, %s", python, l.Modules[0], l.Install, advice)
+			installations[i].Problem = fmt.Sprintf("%s has no %s; install %s, %s", python, l.Modules[0], l.Install, interpreterAdvice)
 		case !slices.Contains(search.Found, "torch"):
-			installations[i].Problem = fmt.Sprintf("%s has no torch; install torch, %s", python, advice)
+			installations[i].Problem = fmt.Sprintf("%s has no torch; install torch, %s", python, interpreterAdvice)
 		default:
 			imports.Go(func() { installations[i] = l.tryImport(ctx, python) })
 		}

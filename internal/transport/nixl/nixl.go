@@ -123,13 +123,7 @@ func (w *writer) Poll(round *transport.Round) (bool, error) {
 	return done, nil
 }
 
-func (w *writer) Disconnect() error {
-	var errs []error
-	for _, peer := range w.Peers {
-		errs = append(errs, w.Drop(peer))
-	}
-	return errors.Join(errs...)
-}
+func (w *writer) Disconnect() error { return transport.DropAll(w, w.Peers) }
 
 func (w *writer) Drop(peer int) error { return w.agent.Disconnect(peer) }
 

@@ -73,13 +73,7 @@ func (s *shm) mapPeer(peer int, encoded []byte) (err error) {
 	return s.Group.Working()
 }
 
-func (s *shm) Disconnect() error {
-	var errs []error
-	for _, peer := range s.Peers {
-		errs = append(errs, s.Drop(peer))
-	}
-	return errors.Join(errs...)
-}
+func (s *shm) Disconnect() error { return transport.DropAll(s, s.Peers) }
 
 func (s *shm) Drop(peer int) error {
 	var errs []error

@@ -178,10 +178,4 @@ func (w *writer) Drop(peer int) error {
 	return errors.Join(errs...)
 }
 
-func (w *writer) Disconnect() error {
-	var errs []error
-	for _, peer := range w.Peers {
-		errs = append(errs, w.Drop(peer))
-	}
-	return errors.Join(errs...)
-}
+func (w *writer) Disconnect() error { return transport.DropAll(w, w.Peers) }

@@ -60,12 +60,7 @@ func Read(path string) (File, error) {
 	if infile.NamedForTorch(path) {
 		return File{}, infile.TorchError(path, "physical_to_logical_map", "map.json")
 	}
-	file, size, err := infile.Open(path, maxFileSize)
-	if err != nil {
-		return File{}, err
-	}
-	defer func() { _ = file.Close() }() // only read
-	text, err := infile.ReadText(file, size)
+	text, err := infile.Read(path, maxFileSize)
 	if err != nil {
 		return File{}, err
 	}

@@ -68,21 +68,6 @@ func (m *measurement) run(audience Audience) *report.Record {
 	return record
 }
 
-// An Announcer is an Audience that is told of each measurement before its ranks start.
-type Announcer interface {
-	Announce(Start)
-}
-
-// A Start describes a measurement whose ranks are about to start.
-type Start struct {
-	// Planned is its record, with no figures yet.
-	Planned *report.Record
-	// Urgent is a warning that should not wait, since its cause may make the measurement very slow.
-	Urgent string
-	// InTask says that this process will take the timed steps itself, so any work that it does meanwhile disturbs them.
-	InTask bool
-}
-
 // announce tells the audience what is coming, and returns its functions for progress.
 func (m *measurement) announce(audience Audience) (update func(taken uint64), done func()) {
 	p := m.placement
@@ -139,10 +124,6 @@ func runTrial(p *placement.Placement) (whyNotRDMA string, err error) {
 		return "", err
 	}
 	return verdicts[0], nil
-}
-
-func (s *summary) traffic() network.RankTraffic {
-	return network.RankTraffic{Report: s.Network, OffRank: s.Bytes.OffRank, OffNode: s.Bytes.OffNode}
 }
 
 // urgentWarning prints the warning only once in a series of cases.

@@ -1,6 +1,9 @@
 package bench
 
-import "epbench/report"
+import (
+	"epbench/internal/network"
+	"epbench/report"
+)
 
 // timedBytesPerCopy is what one copy of a token counts for in the halves that are timed.
 func (s *stepper) timedBytesPerCopy() (bytes int64) {
@@ -52,4 +55,8 @@ func divided(t report.Traffic, by float64) report.Traffic {
 		*figure /= by
 	}
 	return t
+}
+
+func (s *summary) traffic() network.RankTraffic {
+	return network.RankTraffic{Report: s.Network, OffRank: s.Bytes.OffRank, OffNode: s.Bytes.OffNode}
 }

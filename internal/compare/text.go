@@ -171,3 +171,45 @@ func Describe(records []*report.Record) string {
 	}
 	return lists.Count(len(records), "record") + " of " + from
 }
+
+// Value spells a figure of the change's unit, or a dash for none.
+func (c Change) Value(x float64) string {
+	switch {
+	case x == 0:
+		return "-"
+	case c.Unit == unitMicros:
+		return figures.Time(x)
+	}
+	return figures.Number(x) + " " + c.Unit
+}
+
+// Signed spells the change, as "+7.2%".
+func (c Change) Signed() string {
+	if c.Percent == nil {
+		return "-"
+	}
+	return signed(*c.Percent)
+}
+
+// Range spells the interval, as "-1.3% to +16.4%".
+func (c Change) Range() string {
+	if c.Interval == nil {
+		return "-"
+	}
+	low, high := c.Interval[0], c.Interval[1]
+	// A few noisy repeats can give an upper bound too large to mean anything.
+	if high > 1e6 {
+		return signed(low) + " to any"
+	}
+	return signed(low) + " to " + signed(high)
+}
+
+// Samples spells how many each side had, as "6+6".
+func (c Change) Samples() string { return fmt.Sprintf("%d+%d", c.OldSamples, c.NewSamples) }
+
+func signed(percent float64) string {
+	if percent >= 1000 {
+		return fmt.Sprintf("%+.0f%%", percent)
+	}
+	return fmt.Sprintf("%+.1f%%", percent)
+}

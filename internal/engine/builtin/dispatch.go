@@ -1,9 +1,6 @@
 package builtin
 
 import (
-	"encoding/binary"
-	"fmt"
-
 	"epbench/internal/device"
 	"epbench/internal/engine"
 	"epbench/internal/transport"
@@ -125,85 +122,4 @@ func (x *Exchange) pack(slot uint64) error {
 		return err
 	}
 	return x.device.Sync()
-}
-
-// filled is the length of a source's slab as its head announces it. A slab has room for the busiest
-// routing, and copying all of it would time bytes that were never sent.
-func (x *Exchange) filled(source int, slab []byte) int64 {
-	counts := slab[:4*x.peers[x.rank].experts]
-	if x.isHT() {
-		counts = slab[x.countsSize(x.rank):][:4] // the table starts with its rows
-	}
-	var rows int64
-	for ; len(counts) > 0; counts = counts[4:] {
-		rows += int64(binary.NativeEndian.Uint32(counts))
-	}
-	p := &x.peers[source]
-	return p.headIn + min(rows, p.roomIn.Rows)*x.layout.PackedStride
-}
-
-// fetchHeads brings the counts that came with the latest dispatch's rows, and any tables,
-// to the host, unless they are there already.
-func (x *Exchange) fetchHeads() error {
-	if !x.headsDue {
-		return nil
-	}
-	if err := x.device.Copy(x.headCopies()); err != nil {
-		return err
-	}
-	if err := x.device.Sync(); err != nil {
-		return err
-	}
-	return x.noteHeads()
-}
-
-// headCopies lists the copies that fetch the heads.
-func (x *Exchange) headCopies() []device.Copy {
-	slot := x.dispatchRound.Step % transport.Slots
-	size := 4 * int64(x.peers[x.rank].experts)
-	x.copies = x.copies[:0]
-	for rank := range x.peers {
-		p := &x.peers[rank]
-		if !p.inDispatch {
-			continue
-		}
-		x.copies = append(x.copies, device.Copy{To: x.countsIn.Addr().Add(int64(rank) * size), From: x.fabric.Addr(p.here.Arrivals[slot]), Size: size})
-		if x.isHT() {
-			x.fetchTable(rank, slot)
-		}
-	}
-	return x.copies
-}
-
-// noteHeads reads the heads, once the copies from headCopies have finished.
-func (x *Exchange) noteHeads() error {
-	x.headsDue = false
-	for rank := range x.peers {
-		if err := x.noteArrivals(rank); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// noteArrivals adds up what a source sent, and rejects counts that exceed its slab.
-func (x *Exchange) noteArrivals(source int) error {
-	p := &x.peers[source]
-	p.in = engine.Load{}
-	if !p.inDispatch {
-		clear(x.countsFrom(source))
-		return nil
-	}
-	var picks int64
-	for _, count := range x.countsFrom(source) {
-		picks += int64(uint32(count))
-	}
-	if picks > p.roomIn.Picks {
-		return fmt.Errorf("the counts from rank %d were corrupted in transit: they announce %d rows, but it sends at most %d", source, picks, p.roomIn.Picks)
-	}
-	if x.isHT() {
-		return x.noteTable(source, picks)
-	}
-	p.in = engine.Load{Picks: picks, Rows: picks}
-	return nil
 }

@@ -59,7 +59,7 @@ func (a *Agent) Post(writes []Write) error {
 
 // Poll advances transfers in both directions, without waiting. It returns the
 // notifications that arrived, valid until the next Poll, and how many writes
-// are unfinished. Both hold beside an error: each failed write gives one
+// are unfinished. Both are valid with an error: each failed write gives one
 // *PeerError. Only a write of some bytes is sure to notice that a peer has
 // died, so every wait needs a deadline.
 func (a *Agent) Poll() (arrived []Notification, unfinished int, err error) {

@@ -20,46 +20,46 @@ func TestCores(t *testing.T) {
 
 	for _, test := range []struct {
 		name, launcher     string
-		sites              []Node
+		nodes              []Node
 		cpus               []string
 		degraded, warnings string
 	}{
 		{
-			name: "a whole node", launcher: "slurm", sites: []Node{dgx("n1", "0-223", "0-7")},
+			name: "a whole node", launcher: "slurm", nodes: []Node{dgx("n1", "0-223", "0-7")},
 			cpus: []string{"0-13,112-125", "14-27,126-139", "28-41,140-153", "42-55,154-167", "56-69,168-181", "70-83,182-195", "84-97,196-209", "98-111,210-223"},
 		},
 		{
-			name: "GPUs out of order", launcher: "none", sites: []Node{dgx("n1", "0-223", "7,0")},
+			name: "GPUs out of order", launcher: "none", nodes: []Node{dgx("n1", "0-223", "7,0")},
 			cpus: []string{"56-111,168-223", "0-55,112-167"},
 		},
 		{
-			name: "Slurm's tasks trade cores", launcher: "slurm", sites: taskPerGPU,
+			name: "Slurm's tasks trade cores", launcher: "slurm", nodes: taskPerGPU,
 			cpus: []string{"0,112", "1,113", "2,114", "3,115", "56,168", "57,169", "58,170", "59,171"},
 		},
 		{
-			name: "a user's binding stands", launcher: "openmpi", sites: []Node{dgx("n1", "56", "0"), dgx("n1", "0", "7")},
+			name: "a user's binding stands", launcher: "openmpi", nodes: []Node{dgx("n1", "56", "0"), dgx("n1", "0", "7")},
 			cpus: []string{"56", "0"}, warnings: "too few .* near its GPUs.*",
 		},
 		{
-			name: "a far core beats a shared one", launcher: "slurm", sites: []Node{dgx("n1", "0,56", "0-1")},
+			name: "a far core beats a shared one", launcher: "slurm", nodes: []Node{dgx("n1", "0,56", "0-1")},
 			cpus: []string{"0", "56"}, warnings: "too few .* near its GPUs.*",
 		},
 		{
-			name: "one core a node", launcher: "slurm", sites: []Node{dgx("n1", "0,112", "0-3"), dgx("n2", "3", "0-3")},
+			name: "one core a node", launcher: "slurm", nodes: []Node{dgx("n1", "0,112", "0-3"), dgx("n2", "3", "0-3")},
 			cpus:     slices.Concat(slices.Repeat([]string{"0,112"}, 4), slices.Repeat([]string{"3"}, 4)),
 			degraded: ".* n1: 4 ranks share 2 CPUs; .*--cpus-per-task=8 .*\n.* n2: 4 ranks share 1 CPU; .*--cpus-per-task=4 .*",
 		},
 		{
-			name: "a hyperthread each", launcher: "slurm", sites: []Node{dgx("n1", "0,112", "0-1")},
+			name: "a hyperthread each", launcher: "slurm", nodes: []Node{dgx("n1", "0,112", "0-1")},
 			cpus: []string{"0", "112"}, warnings: ".*hyperthreads.*--cpus-per-task=4 .*",
 		},
 		{
-			name: "a cgroup's quota", launcher: "none", sites: []Node{limited},
+			name: "a cgroup's quota", launcher: "none", nodes: []Node{limited},
 			cpus: []string{"0", "1", "2", "3"}, degraded: ".*4 ranks share a cgroup quota of 1.5 CPUs.*",
 		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			p := placed(t, test.launcher, test.sites...)
+			p := placed(t, test.launcher, test.nodes...)
 			var cpus []string
 			for _, s := range p.Ranks {
 				cpus = append(cpus, ranges.Spell(s.CPUs))
@@ -74,11 +74,11 @@ func TestCores(t *testing.T) {
 }
 
 func TestNotesOnEveryNodeLeaveRoomForOthers(t *testing.T) {
-	var sites []Node
+	var nodes []Node
 	for node := range 3 * mostNodeNotes {
-		sites = append(sites, dgx(fmt.Sprint("n", node), "0,112", "0-1"))
+		nodes = append(nodes, dgx(fmt.Sprint("n", node), "0,112", "0-1"))
 	}
-	p := placed(t, "slurm", sites...)
+	p := placed(t, "slurm", nodes...)
 	p.warn("NIXL goes over TCP")
 	wantNotes(t, "warnings", p.Warnings, fmt.Sprintf("(.*hyperthreads.*\n){%d}NIXL goes over TCP", mostNodeNotes))
 }

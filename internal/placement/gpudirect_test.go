@@ -22,9 +22,9 @@ func TestGPUDirect(t *testing.T) {
 		{open, false, true, "", "n2 has no active RDMA port"},
 		{spark, true, true, "", "on n2, the GB10 shares the host's memory"},
 	} {
-		sites := []Node{{HasRDMA: true}, {HasRDMA: c.rdma, HasPeerMem: c.peerMem}}
-		sites[1].Name = "n2"
-		p := &Placement{Cluster: &Cluster{Tasks: sites}, Ranks: []Rank{{GPU: open}, {Task: 1, GPU: c.gpu}}}
+		nodes := []Node{{HasRDMA: true}, {HasRDMA: c.rdma, HasPeerMem: c.peerMem}}
+		nodes[1].Name = "n2"
+		p := &Placement{Cluster: &Cluster{Tasks: nodes}, Ranks: []Rank{{GPU: open}, {Task: 1, GPU: c.gpu}}}
 		if way, whyNot := p.gpuDirect(); way != c.way || !strings.HasPrefix(whyNot, c.whyNot) || (whyNot == "") == (way == "") {
 			t.Errorf("%+v: got %q and %q", c, way, whyNot)
 		}

@@ -33,11 +33,11 @@ func dgx(name, cpus, gpus string) Node {
 }
 
 // placed is the default case, with a task for each Node. The tasks of one node must be adjacent.
-func placed(t *testing.T, launcher string, sites ...Node) *Placement {
+func placed(t *testing.T, launcher string, nodes ...Node) *Placement {
 	t.Helper()
-	c := &Cluster{Task: &job.Task{Count: len(sites), Launch: mpi.Launch{Name: launcher}}, Tasks: sites}
-	for i, s := range sites {
-		if i == 0 || s.Name != sites[i-1].Name {
+	c := &Cluster{Task: &job.Task{Count: len(nodes), Launch: mpi.Launch{Name: launcher}}, Tasks: nodes}
+	for i, s := range nodes {
+		if i == 0 || s.Name != nodes[i-1].Name {
 			c.Nodes++
 		}
 		c.NodeOf = append(c.NodeOf, c.Nodes-1)

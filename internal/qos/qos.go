@@ -105,7 +105,7 @@ func (s *Site) warnIfMisspelt(path, line string) {
 func (s *Site) Getenv(name string) string { return s.values[name] }
 
 // Value is nil where the site leaves a setting to each library. If both libraries'
-// variables are set, UCX heeds its own, and every other transport NCCL's.
+// variables are set, UCX uses its own, and every other transport NCCL's.
 func (s *Site) Value(setting Setting, forUCX bool) (*int, error) {
 	ofNCCL, errNCCL := s.number(setting.nccl, setting.bits)
 	ofUCX, errUCX := s.number(setting.ucx, setting.bits)

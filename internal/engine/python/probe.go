@@ -83,7 +83,7 @@ func askProbe(ctx context.Context, python string, request args, result any) erro
 	if err != nil {
 		return err
 	}
-	// The archive takes the place of the current folder on the path, as it does in a run.
+	// The archive replaces the current folder on the path, as it does in a run.
 	const program = `import sys; sys.path[:] = ["/proc/self/fd/3", *filter(None, sys.path)]
 import epbench.probe; epbench.probe.main()`
 	cmd := exec.CommandContext(ctx, python, "-c", program)

@@ -26,7 +26,7 @@ type mode struct {
 	needs  backends.Needs
 	// takesMask says that the mode supports --mask, and ownFlag names the flag that only this mode uses.
 	takesMask bool
-	ownFlag     string
+	ownFlag   string
 
 	// hasNoSteps says that the mode has no timed steps, so lost CPU time is counted over all of its work.
 	hasNoSteps bool

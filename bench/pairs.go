@@ -15,7 +15,7 @@ import (
 var pairsMode = mode{
 	name: config.ModePairs, needs: backends.Needs{Fabric: true}, ownFlag: "window",
 	hasNoSteps: true,
-	check:        pairs.Check, measure: measurePairs, fill: fillPairs,
+	check:      pairs.Check, measure: measurePairs, fill: fillPairs,
 	footprint: func(p *placement.Placement, _ int, _ workload.Flow, _ engine.Footprint) engine.Footprint {
 		return engine.Footprint{OnDevice: float64(pairs.BufferSize(p.Asked, p.Resolved.Sizes))}
 	},

@@ -18,7 +18,7 @@ const importAllowance = time.Minute
 type watchdog struct {
 	*process
 	call     call
-	progress    int64
+	progress int64
 	lastPoll time.Time
 	// idle is the time since the last sign of progress.
 	idle     time.Duration

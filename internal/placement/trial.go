@@ -11,7 +11,7 @@ import (
 // must report that and auto must not hide it.
 func (p *Placement) try(paths backends.Paths) (whyNotRDMA string, err error) {
 	key := fmt.Sprint(paths, p.Resolved.Device, p.Resolved.Backend, p.Resolved.NVLinkBackend, p.Resolved.Fabric,
-		p.RanksByTask, p.Asked.NICs, p.Asked.DiscoverNICs, p.Asked.Require)
+		p.RanksByTask, p.Asked.NICs, p.Asked.DiscoverNICs, p.Asked.Require, p.Asked.Mask, p.Asked.QueuePairs)
 	if known, tried := p.Cluster.trials[key]; tried {
 		return known.whyNotRDMA, known.err
 	}

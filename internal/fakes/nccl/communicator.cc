@@ -100,7 +100,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 	int file = memfd_create("fake-nccl", MFD_CLOEXEC);
 	struct stat status;
 	if (file < 0 || ftruncate(file, sizeof(SharedFile)) != 0 || fstat(file, &status) != 0) {
-		complain(ncclSystemError, "make the shared's file: %m");
+		complain(ncclSystemError, "make the shared file: %m");
 		close(file);
 		return ncclSystemError;
 	}

@@ -106,12 +106,9 @@ func (r Rig) argv(words ...string) []string {
 	return slices.Concat([]string{"env", "ROCE_RIG=" + r.folder, rigScript()}, words)
 }
 
-// On returns a command that runs the program appended to it in one guest, in the
-// same folder but with none of the environment: put `env NAME=value` before the
-// program. Killing the started process kills the program.
-func (r Rig) On(node string) []string { return r.argv("on", node) }
-
-// MPIRun is On with an Open MPI task on each of some nodes, such as "n0,n1".
+// MPIRun returns a command that runs the program appended to it as an Open MPI task on each of some guests, such as
+// "n0,n1". The program has the same folder but none of the environment: put `env NAME=value` before it. Killing the
+// started process kills the program.
 func (r Rig) MPIRun(nodes string) []string { return r.argv("mpirun", nodes) }
 
 // Each is MPIRun with no launcher, which starts sooner.

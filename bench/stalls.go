@@ -10,6 +10,7 @@ import (
 	"epbench/internal/diagnosis"
 	"epbench/internal/engine"
 	"epbench/internal/host"
+	"epbench/internal/lists"
 	"epbench/internal/placement"
 	"epbench/report"
 )
@@ -59,34 +60,37 @@ func fillStalls(p *placement.Placement, r *report.Record, steps []time.Duration,
 	}
 	cold := coldSteps(&p.Asked)
 	crowded := slices.ContainsFunc(p.Ranks, func(rank placement.Rank) bool { return rank.Crowded })
-	var stalled []int
-	r.Unstable, stalled = diagnosis.FindStalls(steps[cold:], fromMicros(r.StepMicros.P50), pauses, crowded)
-	for i := range stalled {
-		stalled[i] += cold
+	r.Unstable = diagnosis.FindStalls(steps[cold:], fromMicros(r.StepMicros.P50), pauses, crowded)
+	worst := 1
+	if r.Unstable != nil {
+		worst = r.Unstable.Steps
 	}
-	r.Samples, r.WorstSamples = thinSamples(steps, stalled)
+	r.Samples, r.WorstSamples = thinSamples(steps, worst)
 }
 
-// thinSamples keeps steps at even intervals, and besides those the slowest step and the longest
-// of the stalled ones. It also returns the positions of the samples that it added so.
-func thinSamples(steps []time.Duration, stalled []int) (samples []float64, added []int) {
+// thinSamples keeps steps at even intervals, and up to worst of the slowest steps between
+// those. It also returns the positions of the samples that it kept for being slow.
+func thinSamples(steps []time.Duration, worst int) (samples []float64, added []int) {
 	const mostSamples, mostWorst = 1000, 100
-	var worst []int
-	if len(steps) > mostSamples {
-		worst = append(slices.Clone(stalled), slices.Index(steps, slices.Max(steps)))
-		slices.SortFunc(worst, func(a, b int) int { return cmp.Or(cmp.Compare(steps[b], steps[a]), cmp.Compare(a, b)) })
-		worst = slices.Compact(worst)
-		worst = worst[:min(len(worst), mostWorst)]
+	worst = min(worst, mostWorst)
+	if len(steps) <= mostSamples {
+		worst = 0
 	}
-	even := make([]int, min(len(steps), mostSamples-len(worst)))
+	even := make([]int, min(len(steps), mostSamples-worst))
 	for i := range even {
 		even[i] = i * len(steps) / len(even)
 	}
-	kept := slices.Concat(even, worst)
+	isEven := func(step int) bool {
+		_, found := slices.BinarySearch(even, step)
+		return found
+	}
+	between := slices.DeleteFunc(lists.Below(len(steps)), isEven)
+	slices.SortFunc(between, func(a, b int) int { return cmp.Compare(steps[b], steps[a]) })
+	kept := slices.Concat(even, between[:worst])
 	slices.Sort(kept)
-	for i, step := range slices.Compact(kept) {
+	for i, step := range kept {
 		samples = append(samples, clock.Micros(steps[step]))
-		if _, isEven := slices.BinarySearch(even, step); !isEven {
+		if !isEven(step) {
 			added = append(added, i)
 		}
 	}

@@ -26,8 +26,9 @@ func TestThinningKeepsTheWorstStepsAndAFairDraw(t *testing.T) {
 		for i := range stalls {
 			steps[50_001+i*111] = 300*time.Millisecond + time.Duration(i)
 		}
+		steps[0] = 2 * time.Millisecond // With no stalls, the slowest step is among the even samples.
 		r := recordOfSteps(1, steps)
-		if len(r.Samples) > 1000 || slices.Max(r.Samples) != r.StepMicros.Max || len(r.WorstSamples) < wantKept-1 || len(r.WorstSamples) > wantKept {
+		if len(r.Samples) != 1000 || slices.Max(r.Samples) != r.StepMicros.Max || len(r.WorstSamples) != wantKept {
 			t.Errorf("%d stalls: %d samples up to %g us, of which %d are the worst", stalls, len(r.Samples), slices.Max(r.Samples), len(r.WorstSamples))
 		}
 		even := r.EvenSamples()

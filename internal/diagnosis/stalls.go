@@ -65,10 +65,9 @@ func TotalPauses(pauses []time.Duration, median time.Duration) *PauseTotals {
 	return &totals
 }
 
-// FindStalls judges the times of steps, each its slowest rank's. It also returns the positions of
-// those that stalled. The pauses are by rank, and nil for a rank that has no evidence. Crowded
-// says that some ranks share a CPU.
-func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTotals, crowded bool) (u *report.Unstable, stalled []int) {
+// FindStalls judges the times of steps, each its slowest rank's. It returns nil if too few stalled.
+// The pauses are by rank, and nil for a rank that has no evidence. Crowded says that some ranks share a CPU.
+func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTotals, crowded bool) *report.Unstable {
 	least := leastExcesses(median)
 	// Ranks that share a CPU wait out each other's time slices, which are as long as the shortest stalls.
 	if last := len(least) - 1; crowded {
@@ -95,14 +94,12 @@ func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTota
 		}
 	}
 	if shortest < 0 {
-		return nil, nil
+		return nil
 	}
-	for i, step := range steps {
-		if step-median >= least[shortest] {
-			stalled = append(stalled, i)
-		}
+	u := &report.Unstable{Share: float64(stalledTime) / float64(whole)}
+	for _, count := range stepsIn[:shortest+1] {
+		u.Steps += count
 	}
-	u = &report.Unstable{Steps: len(stalled), Share: float64(stalledTime) / float64(whole)}
 	culprits := pausedRanks(pauses, shortest, stalledTime)
 	// A mass of short stalls with no one cause must not hide a rank that froze.
 	if len(culprits) == 0 && stepsIn[0] > 0 {
@@ -117,7 +114,7 @@ func FindStalls(steps []time.Duration, median time.Duration, pauses []*PauseTota
 	if len(culprits) > 1 {
 		u.Ranks = slices.Sorted(slices.Values(culprits))
 	}
-	return u, stalled
+	return u
 }
 
 // pausedRanks lists the ranks that paused far more than their peers, and for long enough to explain a good

@@ -54,12 +54,10 @@ func (r *madeUpRun) verdict() string {
 	for _, pauses := range r.pauses {
 		totals = append(totals, TotalPauses(pauses, r.median))
 	}
-	u, stalled := FindStalls(r.steps, r.median, totals, r.crowded)
+	u := FindStalls(r.steps, r.median, totals, r.crowded)
 	switch {
 	case u == nil:
 		return "stable"
-	case u.Steps != len(stalled):
-		return fmt.Sprint(u.Steps, " steps, but positions for ", len(stalled))
 	case u.Rank == nil:
 		return fmt.Sprintf("%d steps, %.2f, nobody", u.Steps, u.Share)
 	case u.OnlyLongest > 0:

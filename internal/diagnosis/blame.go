@@ -36,6 +36,9 @@ func (a analysis) conclude() *report.Blame {
 		blame = a.latest(late)
 	}
 	a.nameSuspects(links, late)
+	if blame != nil && blame.Cause == report.CauseOverloaded {
+		a.record.Inconclusive = append(a.record.Inconclusive, "kernels were not judged, since the load is uneven")
+	}
 	// Links that are slow in no pattern of parts may only be far apart, so the median has the last word.
 	if a.record.Suspects == nil && links.slow != nil {
 		blame = cmp.Or(a.slowLink(a.findSlowLinks(false).slow), a.overloaded())

@@ -78,7 +78,10 @@ func TestAStepSaysWhatItCouldNotJudge(t *testing.T) {
 	for _, rank := range untimed.ranks {
 		rank.Evidence.Links = linkEvidence{}
 	}
+	overloaded := probed(4, 1, touching())
+	overloaded.ranks[1].Rank.ReceivedRows = 3200
 	for want, s := range map[string]scene{
+		"kernels were not judged":       overloaded,
 		"too noisy to judge: 6 links":   stalled,
 		"links were not timed":          untimed,
 		"no node, NIC or link explains": probed(16, 8, func(from, to int) bool { return from/8 != to/8 }),

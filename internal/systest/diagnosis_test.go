@@ -13,13 +13,19 @@ import (
 // withSlowLink has a rank on each node, and holds one way between two to 10 Mbit/s.
 func withSlowLink(t *testing.T, nodes, from, to int) command {
 	t.Helper()
+	return withSlowPaths(t, nodes, strconv.Itoa(from), strconv.Itoa(to))
+}
+
+// withSlowPaths takes a list of nodes for from, and a node or "all" for to.
+func withSlowPaths(t *testing.T, nodes int, from, to string) command {
+	t.Helper()
 	testenv.Slow(t)
 	rig := script("slow-link-rig.sh")
 	if output, err := exec.Command(rig, "2", "0", "1", "1mbit", "true").CombinedOutput(); err != nil {
 		testenv.Missing(t, fmt.Sprintf("network namespaces and tc's htb: %v: %s", err, output))
 	}
 	return command{
-		prefix: []string{rig, strconv.Itoa(nodes), strconv.Itoa(from), strconv.Itoa(to), "10mbit"},
+		prefix: []string{rig, strconv.Itoa(nodes), from, to, "10mbit"},
 		env:    []string{"EPBENCH_NIXL_LIB=" + testenv.NIXL(t), "EPBENCH_SYSFS=" + t.TempDir(), "EPBENCH_TRANSPORT=nixl"},
 	}
 }

@@ -49,6 +49,7 @@ var groups = []struct {
 	{"payloads", payloadTargets},
 	{"pairs", pairsTargets},
 	{"blame", blameTargets},
+	{"suspects", suspectTargets},
 	{"stalls", stallTargets},
 	{"compare", compareTargets},
 	{"alarms", alarmTargets},

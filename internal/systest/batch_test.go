@@ -132,18 +132,18 @@ eval "$(grep -o '"rerun":"[^"]*' epbench-1.jsonl | cut -d'"' -f4) --output=again
 	matches(t, readText(j.dir, "epbench-ring-2.log"), `n2 has no RDMA device`)
 }
 
-// The guide's test covers a slow node. This one's GPU has fallen off the bus, which only doctor sees.
+// The guide's test covers a slow node. Here doctor finds a lost GPU on one node, and a rank crashes on the other.
 func TestQualifyDrainsANodeWithAnError(t *testing.T) {
 	t.Parallel()
 	j := onLoginNode(t, `
 printf '#!/bin/sh\n[ "$SLURMD_NODENAME $1" != "n1 doctor" ] || export FAKE_GPU_FAULTS=gpu-lost\nexec %s "$@"\n' $EPBENCH >faulty
 chmod +x faulty
 export EPBENCH=$PWD/faulty EPBENCH_RUN=connection/barrier
-submit --nodes=2 $BATCH/qualify.sbatch --tokens=1 --hidden=200 --sizes=8 --iters=30 --warmup=0 --no-diagnosis
+submit --nodes=2 $BATCH/qualify.sbatch --tokens=1 --hidden=200 --sizes=8 --iters=1 --warmup=0 --inject=kill:1
 `)
 	equal(t, "the exit code", exitCodes(j), "1")
 	equal(t, "the drain list", readText(j.dir, "qualify-1", "drain.txt"), "n1\n")
-	matches(t, readText(j.dir, "qualify-1", "summary.md"), `\A# epbench: drain n1\n(?s:.*)\| doctor \| FAILED \|\n\| selftest \| passed \|\n`)
+	matches(t, readText(j.dir, "qualify-1", "summary.md"), `\A# epbench: drain n1\n\n.*\n +pairs: .*rank 1 \(n2\)(?s:.*)\| doctor \| FAILED \|\n\| selftest \| passed \|\n`)
 }
 
 func TestExampleSweeps(t *testing.T) {

@@ -40,9 +40,9 @@ const (
 func qualifyACluster(*testing.T) guide {
 	return guide{
 		steps: []guideStep{
-			{shrink: tinySteps + " EPBENCH_TOKENS=4 EPBENCH_SIZES=8", exit: 3},
+			{env: "SBATCH_GPUS_PER_NODE=0", shrink: tinySteps + " EPBENCH_TOKENS=4 EPBENCH_SIZES=8", exit: 3},
 			{
-				quote: []string{`^# epbench: .*`, `^ +job \d+ on .*`, `^ +SUSPECT: `, `^\|.*`},
+				quote: []string{`^# epbench: .*`, `^ +job \d+ on .*`, `^ +SUSPECT: `, `^\| ?[\w-]+`},
 				claim: `drain n2\n(?s:.*)--exclude=n2\n`,
 			},
 			{quote: []string{`.+`}, claim: `\nn2 drained`},

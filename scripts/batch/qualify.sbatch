@@ -96,7 +96,7 @@ if [[ -n $drain ]]; then
 	verdict="drain $drain"
 	status=$((status ? status : 3))
 elif ((status != 0)); then
-	verdict="not qualified, though no node stands out"
+	verdict="not qualified"
 elif [[ -n $alerts ]]; then
 	verdict="no suspect, but inconclusive"
 else
@@ -110,6 +110,12 @@ indent() { sed 's/^/    /'; }
 	{
 		echo "job $SLURM_JOB_ID on $SLURM_JOB_NODELIST"
 		[[ -z $alerts ]] || echo "$alerts"
+		# A rank that crashes or hangs leaves no suspect, but its error names the node.
+		for name in "${stages[@]}"; do
+			if [[ ${outcomes[$name]} == FAILED || ${outcomes[$name]} == REFUSED ]]; then
+				sed -n "/^epbench: warning: /d; s/^epbench:/$name:/p" "$found/$name.txt" | tail -n 1
+			fi
+		done
 		[[ -z $drain ]] || echo "scontrol update NodeName='$drain' State=DRAIN Reason='epbench job $SLURM_JOB_ID'"
 	} | indent
 	printf '\n| Stage | Result |\n|---|---|\n'

@@ -97,12 +97,18 @@ func spellHosts(hosts []string) string {
 }
 
 // suspectLines are the verdict on the hardware. A record with none was judged, and is healthy.
-func suspectLines(r *Record) (lines []string) {
+func (t *Table) suspectLines(r *Record) (lines []string) {
 	if sentence := SuspectSentence(r); sentence != "" {
 		lines = append(lines, "SUSPECT: "+sentence)
 	}
-	if r.Inconclusive != nil {
-		lines = append(lines, "inconclusive: "+strings.Join(r.Inconclusive, "; "))
+	doubts := strings.Join(r.Inconclusive, "; ")
+	switch doubts {
+	case "":
+	case t.doubts:
+		lines = append(lines, "inconclusive: as for the previous case")
+	default:
+		lines = append(lines, "inconclusive: "+doubts)
 	}
+	t.doubts = doubts
 	return lines
 }

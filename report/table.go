@@ -33,6 +33,8 @@ type Table struct {
 	placements map[int]string
 	// notes are the warnings that this run has had.
 	notes map[string]bool
+	// doubts say why the latest record was inconclusive.
+	doubts string
 }
 
 // NewTable returns a table that writes to w.
@@ -70,7 +72,7 @@ func (t *Table) Write(r *Record) error {
 		setUp = slices.Concat(t.newFacts(t.summaryLines(r)), t.newFacts(t.detailLines(r)), t.newPlacement(r))
 	}
 	// Only the first line on suspects goes above the row, so that many cannot push it out of sight.
-	suspects := suspectLines(r)
+	suspects := t.suspectLines(r)
 	headline := suspects[:min(len(suspects), 1)]
 	if t.rows == 0 {
 		t.resultWidth = t.widestResult(r)

@@ -153,6 +153,15 @@ func TestTheRowComesByLineTwelveAndNothingIsLost(t *testing.T) {
 	wantCounts(t, out.String(), map[string]int{"# epbench ": 1, "# degraded": 1, "too much noise": 1, "# warning": 3, " library: ": 2, "#   rank": 2})
 }
 
+func TestEveryRowHasItsVerdictButReasonsAreNotRepeated(t *testing.T) {
+	r := sample(func(r *Record) {
+		r.Suspects = []Suspect{{Kind: SuspectNode, Host: "n2", Reason: "n2 is slow"}}
+		r.Inconclusive = []string{"only 2 nodes"}
+	})
+	_, comments := tabulate(t, r, r, sample(), r)
+	wantCounts(t, comments, map[string]int{"n2 is slow": 3, "inconclusive: only 2 nodes": 2, "inconclusive: as for the previous case": 1})
+}
+
 func TestHeaderStaysShortAndInComments(t *testing.T) {
 	rows, comments := tabulate(t, sample(func(r *Record) {
 		r.Ranks = nil

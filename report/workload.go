@@ -20,7 +20,7 @@ func (t *Table) workloadLines(c Config) (lines []string) {
 	if c.Drop > 0 && t.varies("model") && !t.varies("drop") {
 		lines = append(lines, fmt.Sprintf("%sdrop %g", subject, c.Drop))
 	}
-	if c.Groups > 0 {
+	if c.Groups > 0 && !t.varies("routing") { // Its column has the groups otherwise.
 		lines = append(lines, fmt.Sprintf("%sa token picks within %d of %s of experts", subject, c.GroupsChosen, lists.Count(c.Groups, "group")))
 	}
 	if c.TraceDigest != "" {

@@ -106,6 +106,9 @@ func rowOf(r *report.Record) row {
 			values[s.Name] = s.Value
 		}
 	}
+	if c := r.Config; c.Groups > 0 {
+		values["routing"] = fmt.Sprintf("%s:%d:%d", c.Routing, c.Groups, c.GroupsChosen)
+	}
 	for name, value := range r.Config.Env {
 		values[config.EnvPrefix+name] = cmp.Or(value, `""`)
 	}

@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"os"
-	"time"
 
 	"epbench/internal/config"
 	"epbench/internal/engine"
@@ -12,7 +11,6 @@ import (
 	"epbench/internal/threads"
 	"epbench/internal/transport"
 	"epbench/internal/verify"
-	"epbench/report"
 )
 
 // halves says which halves of a step are meant.
@@ -248,57 +246,3 @@ func (s *stepper) progress(taken int) (more bool) {
 
 // timedCount is how many of the steps that were taken came after the warm-up.
 func (s *stepper) timedCount() int { return max(0, s.taken-s.asked.Warmup) }
-
-// stepTimes adds up the halves that the mode times, for each timed step.
-func (s *stepper) stepTimes() []time.Duration {
-	steps := make([]time.Duration, s.timedCount())
-	for i := range steps {
-		steps[i] = s.timed.sum(s.times.Dispatch[i], s.times.Combine[i])
-	}
-	return steps
-}
-
-func (h halves) sum(dispatch, combine time.Duration) (step time.Duration) {
-	if h.dispatch {
-		step += dispatch
-	}
-	if h.combine {
-		step += combine
-	}
-	return step
-}
-
-// routingUses counts the timed steps of each routing.
-func (s *stepper) routingUses() []int64 {
-	uses := make([]int64, len(s.pool.Routings))
-	for step := range s.timedCount() {
-		uses[s.timedRouting(step)]++
-	}
-	return uses
-}
-
-// summarizeSteps adds the rank's own figures to its summary, and returns the times of its steps.
-func (s *stepper) summarizeSteps() []time.Duration {
-	steps := s.stepTimes()
-	if len(steps) == 0 {
-		return steps
-	}
-	own := &s.worker.summary
-	own.summarizeTimes(steps)
-	own.RowsByRouting = s.routingUses()
-	var rows int64
-	for routing := range own.RowsByRouting {
-		own.RowsByRouting[routing] *= s.times.Rows[routing]
-		rows += own.RowsByRouting[routing]
-	}
-	own.Rank.ReceivedRows = float64(rows) / float64(len(steps))
-	return steps
-}
-
-func (s *summary) summarizeTimes(times []time.Duration) {
-	own := report.Summarize(times, time.Microsecond)
-	s.Rank.MeanMicros = own.Mean
-	s.Rank.P50Micros = own.P50
-	s.Rank.P99Micros = own.P99
-	s.Rank.MaxMicros = own.Max
-}

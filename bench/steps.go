@@ -3,7 +3,6 @@ package bench
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"epbench/internal/config"
 	"epbench/internal/diagnosis"
@@ -125,21 +124,4 @@ func (s *stepper) sitOut() error {
 // unmasked keeps the summaries of the ranks that took steps.
 func unmasked(summaries []summary) []summary {
 	return slices.DeleteFunc(slices.Clone(summaries), func(s summary) bool { return s.Rank.Masked })
-}
-
-func (s *stepper) summarize() series {
-	all := series{
-		stepSeries:               s.summarizeSteps(),
-		firstPrefix + stepSeries: []time.Duration{s.timed.sum(s.times.FirstDispatch, s.times.FirstCombine)},
-	}
-	if s.timed.dispatch {
-		all[config.ModeDispatch] = s.times.Dispatch
-	}
-	if s.timed.combine {
-		all[config.ModeCombine] = s.times.Combine
-	}
-	s.worker.summary.Pauses = s.totalPauses()
-	s.worker.summary.Bytes = s.traffic()
-	s.worker.summary.FirstRouting = s.timedRouting(0)
-	return all
 }

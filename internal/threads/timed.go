@@ -12,11 +12,25 @@ import (
 
 // PauseCollector turns the garbage collector off until resume is called.
 func PauseCollector() (resume func()) {
+	cycles := completedCycles()
 	percent := debug.SetGCPercent(-1)
+	// A collection that ends while the collector is off leaves the scavenger at work for the
+	// whole pause. Turning the collector off just after a normal collection stops both.
+	if completedCycles() != cycles {
+		debug.SetGCPercent(percent)
+		runtime.GC()
+		debug.SetGCPercent(-1)
+	}
 	// The scavenger may be part way through returning memory to the system. It would
 	// finish that inside the caller's timed loop, and allocate a timer to sleep on.
 	awaitOtherGoroutines()
 	return func() { debug.SetGCPercent(percent) }
+}
+
+func completedCycles() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 // awaitOtherGoroutines waits until only the caller wants to run, or for a short time.

@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// A slow message takes 100 ms or more, which no busy machine can hide. `make bench` tries every combination.
+// Noise can hide a suspect, so a slow message takes 100 ms or more, and no other test runs meanwhile.
+// `make bench` tries every combination of a fault, a number of nodes and a mode.
 func TestSlowNodesAndLinksAreSuspects(t *testing.T) {
-	t.Parallel()
 	for _, c := range []struct {
 		nodes                          int
 		from, to, flags, want, exclude string

@@ -137,7 +137,7 @@ func (c chooser) fits(t Transport, paths Paths) error {
 	case paths.Uses(NIXL):
 		return errors.New("cannot share a process with NIXL, as --nvlink-backend=nixl asks")
 	case !c.HoldsMPI && c.WhyNoMPI != "":
-		return fmt.Errorf("needs tasks started by mpirun or by srun --mpi=pmix or pmi2 and joined over MPI, and these are not: %s", c.WhyNoMPI)
+		return fmt.Errorf("needs tasks started by mpirun, or by srun with --mpi=pmix or pmi2; these did not join over MPI: %s", c.WhyNoMPI)
 	case !c.HoldsMPI:
 		return errors.New("needs a task for each rank, started by mpirun or by srun --mpi=pmix or pmi2")
 	case c.Ranks > c.Tasks:

@@ -49,7 +49,7 @@ func TestChoose(t *testing.T) {
 		{"nixl", oneEach, "nixl", "nixl/nixl/", ""}, // and fails when it is measured
 		{"mpi", oneEach, "", "mpi/mpi/", ""},
 		{"mpi", Topology{Ranks: 2, Tasks: 1, Nodes: 1}, "", "", "started by mpirun"},
-		{"mpi", Topology{Ranks: 2, Tasks: 2, Nodes: 1, WhyNoMPI: "no MPI library"}, "", "", "these are not: no MPI library"},
+		{"mpi", Topology{Ranks: 2, Tasks: 2, Nodes: 1, WhyNoMPI: "no MPI library"}, "", "", "did not join over MPI: no MPI library"},
 		{"shm", oneEach, "", "", "--transport=shm cannot leave a node"},
 
 		{"nixl/ipc", oneEach, "", "shm/nixl/", ""},

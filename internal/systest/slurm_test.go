@@ -125,7 +125,9 @@ func TestSrunStartsNoMPIUnderARefusedCasesVariables(t *testing.T) {
 	openMPI.Tool(t, "mpirun")
 	words, _ := sweepOf(t, "matrix: [{env.OMPI_MCA_pml: missing}, {tokens: 5}]")
 	records := srun(t, "", "-N2 --mpi=pmix --gpus-per-node=1", withoutNCCL).run(t, words).wantExit(1).records()
-	equal(t, "records", len(records), 2)
+	if len(records) != 2 {
+		t.Fatalf("got %d records, want 2", len(records))
+	}
 	matches(t, records[0].Error, "started before OMPI_MCA_pml could be changed")
 	equal(t, "the second case", records[1].Status, report.StatusOK)
 }

@@ -94,7 +94,8 @@ func cableLines(ring *Ring) []string {
 	for _, cable := range ring.Cables {
 		paths, failed := 0, 0
 		for _, link := range cable.Links {
-			if paths, failed = paths+link.Paths, failed+link.Failed; link.Message != "" {
+			paths, failed = paths+link.Paths, failed+link.Failed
+			if link.Message != "" {
 				messages = append(messages, link.Message)
 			}
 		}

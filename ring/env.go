@@ -138,7 +138,8 @@ func (e Env) mapOf(s mapShape) (text, source string, err error) {
 // parse fills in the peers from "1=0/2,2=0/3".
 func (s mapShape) parse(text string, opposite int, peers [][]int) error {
 	for entry := range strings.SplitSeq(text, ",") {
-		if entry = clean(entry); entry == "" {
+		entry = clean(entry)
+		if entry == "" {
 			continue
 		}
 		name, indices, found := strings.Cut(entry, "=")

@@ -118,7 +118,8 @@ func readPort(netdev string, value []byte) (port Port, err error) {
 	}
 	port.Netdev = netdev
 	for _, text := range []*string{&port.IPv4, &port.Device, &port.PCI, &port.State} {
-		if *text = strings.TrimSpace(*text); strings.ContainsFunc(*text, unicode.IsControl) {
+		*text = strings.TrimSpace(*text)
+		if strings.ContainsFunc(*text, unicode.IsControl) {
 			return port, fmt.Errorf("port %q: %.40q has a control character", netdev, *text)
 		}
 	}

@@ -47,7 +47,8 @@ func flagsFirst(words []string, flags []cli.Flag, commands []*cli.Command) []str
 		case word == "--":
 			arguments, i = append(arguments, words[i+1:]...), len(words)
 		case takesValue(flags, word):
-			if i++; i == len(words) {
+			i++
+			if i == len(words) {
 				return append(ordered, word) // for the library to say what it lacks
 			}
 			ordered = append(ordered, word, words[i])

@@ -162,7 +162,7 @@ func (p *program) compare(c *cli.Context) error {
 	}
 	if err := errors.Join(j.write(result), verdictPrinters[j.format](p.stdout, result)); err != nil {
 		p.code = complain(exitFailed, err)
-	} else if result.Red() {
+	} else if result.AnyFails() {
 		p.code = exitRegressed
 	}
 	return nil

@@ -69,7 +69,8 @@ func mapName(value string) (string, error) {
 
 // modelName does not look for a file, which only task 0 need have.
 func modelName(value string) (string, error) {
-	if value = strings.TrimSpace(value); value == "" {
+	value = strings.TrimSpace(value)
+	if value == "" {
 		return "", errors.New("must be a preset or a config.json; epbench models lists the presets")
 	}
 	return value, nil

@@ -27,7 +27,8 @@ func newWholeFiles(files []setting, task int) wholeFiles {
 		if formats.IsStore(file.value) {
 			continue
 		}
-		if w.paths = append(w.paths, file.value); task == 1 {
+		w.paths = append(w.paths, file.value)
+		if task == 1 {
 			w.found[file.value] = lastChange(file.value)
 		}
 	}

@@ -47,7 +47,8 @@ func destinationOf(path string) string {
 			}
 			break
 		}
-		if path = target; !filepath.IsAbs(target) {
+		path = target
+		if !filepath.IsAbs(target) {
 			path = folder + "/" + target
 		}
 	}

@@ -29,7 +29,8 @@ type history struct {
 
 func runID(value string) (string, error) {
 	const longest = 128
-	if value = strings.TrimSpace(value); len(value) > longest || strings.ContainsFunc(value, unicode.IsControl) {
+	value = strings.TrimSpace(value)
+	if len(value) > longest || strings.ContainsFunc(value, unicode.IsControl) {
 		return "", fmt.Errorf("must be one line of at most %d bytes", longest)
 	}
 	return value, nil

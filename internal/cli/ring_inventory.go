@@ -59,7 +59,8 @@ func oneForEachHost(nodes []ring.Node) (inventory ring.Inventory, warnings []str
 			}
 			continue
 		}
-		if inventory = append(inventory, node); node.Ports == nil {
+		inventory = append(inventory, node)
+		if node.Ports == nil {
 			warnings = append(warnings, node.Host+" has no RDMA device for RoCE; load its NIC's RDMA driver, such as mlx5_ib")
 		}
 	}

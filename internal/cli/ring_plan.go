@@ -64,10 +64,12 @@ func drawRing(plan *ring.Plan) []string {
 	lines := []string{title, ""}
 	for position, rank := range plan.Order {
 		node := fmt.Sprintf("%s%s, rank %d", top, plan.Hosts[rank], rank)
-		if top = side; slices.Contains(plan.Flipped(), plan.Hosts[rank]) {
+		top = side
+		if slices.Contains(plan.Flipped(), plan.Hosts[rank]) {
 			node += ", flipped"
 		}
-		if lines = append(lines, node); position == len(plan.Cables) {
+		lines = append(lines, node)
+		if position == len(plan.Cables) {
 			return lines
 		}
 		cable := plan.Cables[position]

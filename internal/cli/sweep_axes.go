@@ -48,7 +48,8 @@ func (a *axis) add(s setting, inMatrix bool) (err error) {
 	}
 	for _, text := range texts {
 		var c config.Case
-		if s.value = text; len(a.values) == config.MaxCases {
+		s.value = text
+		if len(a.values) == config.MaxCases {
 			return fmt.Errorf("%v: more than the limit of %d values", s, config.MaxCases)
 		}
 		if err := a.flag.set(&c, text); err != nil {

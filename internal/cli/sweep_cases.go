@@ -124,7 +124,8 @@ func (s *sweepPlan) withGiven(axes []axis) ([]axis, error) {
 			axes = append(axes, a)
 			continue
 		}
-		if axes[i] = a; given.source == fromEnvironment { // which is easily forgotten
+		axes[i] = a
+		if given.source == fromEnvironment { // which is easily forgotten
 			s.warn(fmt.Sprintf("%v takes the place of %s in %s", given, f.name, s.path))
 		}
 	}
@@ -146,7 +147,8 @@ func (s *sweepPlan) combine(axes []axis, chosen map[string]choice) error {
 }
 
 func (s *sweepPlan) addCase(chosen map[string]choice) error {
-	if s.tried++; s.tried > mostCombinations {
+	s.tried++
+	if s.tried > mostCombinations {
 		return s.tooMany()
 	}
 	if s.excludes(chosen) {

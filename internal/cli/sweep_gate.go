@@ -133,7 +133,7 @@ func (g *gate) conclude(out *output, stdout io.Writer) (regressed bool, err erro
 		}
 	}
 	if out.format == formatCSV { // A second header would spoil the records' table.
-		return result.Red(), errors.Join(err, formats.WriteComparisonAsTable(console.Stderr, result))
+		return result.AnyFails(), errors.Join(err, formats.WriteComparisonAsTable(console.Stderr, result))
 	}
-	return result.Red(), errors.Join(err, verdictPrinters[out.format](stdout, result))
+	return result.AnyFails(), errors.Join(err, verdictPrinters[out.format](stdout, result))
 }

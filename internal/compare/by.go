@@ -55,7 +55,7 @@ func By(key string, records []*report.Record, options Options) (*Result, error) 
 		result.addGroup(group)
 	}
 	result.judge()
-	if result.compared == 0 && !result.Red() {
+	if result.compared == 0 && !result.AnyFails() {
 		values := map[string]bool{}
 		for _, a := range arms {
 			values[a.Value] = true

@@ -53,7 +53,7 @@ func TestArmsAreJudgedAsPairs(t *testing.T) {
 			t.Errorf("%q lacks %q", finding, want)
 		}
 	}
-	if c := result.Cases[3]; result.Red() || c.Verdict != Slower || c.Pairs != 6 || *c.Percent < 18 || *c.Percent > 22 {
+	if c := result.Cases[3]; result.AnyFails() || c.Verdict != Slower || c.Pairs != 6 || *c.Percent < 18 || *c.Percent > 22 {
 		t.Errorf("%s, first %s", result.Headline(), c.Reason)
 	}
 
@@ -95,7 +95,7 @@ func TestOnlyAFailedArmIsRed(t *testing.T) {
 	for failing := range 2 {
 		all := experiment(overTCP, 1.2)
 		all[failing].Status = report.StatusFailed
-		if result := by(t, "env.UCX_TLS", all); !result.Red() || result.Count(Failed) != 1 {
+		if result := by(t, "env.UCX_TLS", all); !result.AnyFails() || result.Count(Failed) != 1 {
 			t.Errorf("with arm %d failing: %s", failing, result.Headline())
 		}
 	}

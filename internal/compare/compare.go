@@ -170,8 +170,8 @@ func (r *Result) Fails(v Verdict) bool {
 // Compares says whether there is anything to judge speed against.
 func (r *Result) Compares() bool { return len(r.Old) > 0 || r.By != "" }
 
-// Red says whether any case fails the comparison.
-func (r *Result) Red() bool {
+// AnyFails says whether any case fails the comparison.
+func (r *Result) AnyFails() bool {
 	return slices.ContainsFunc(r.Cases, func(c *Case) bool { return r.Fails(c.Verdict) })
 }
 

@@ -39,7 +39,7 @@ func TestVerdicts(t *testing.T) {
 		name          string
 		before, after records
 		want          Verdict
-		red           bool
+		fails         bool
 		reason        string
 	}{
 		{"itself", calm, calm, Same, false, "+0.0%"},
@@ -67,11 +67,11 @@ func TestVerdicts(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			result := Judge(test.before, test.after, usual)
 			c := only(t, result)
-			if c.Verdict != test.want || result.Red() != test.red || !strings.Contains(c.Reason, test.reason) {
-				t.Errorf("got %s, red %v: %s", c.Verdict, result.Red(), c.Reason)
+			if c.Verdict != test.want || result.AnyFails() != test.fails || !strings.Contains(c.Reason, test.reason) {
+				t.Errorf("got %s, fails %v: %s", c.Verdict, result.AnyFails(), c.Reason)
 			}
-			if result.Strict = true; result.Red() != (test.red || test.want == Unclear) {
-				t.Errorf("strictly, red is %v", result.Red())
+			if result.Strict = true; result.AnyFails() != (test.fails || test.want == Unclear) {
+				t.Errorf("strictly, fails is %v", result.AnyFails())
 			}
 			if _, err := json.Marshal(c); err != nil {
 				t.Error(err)
@@ -142,7 +142,7 @@ func TestOneWildRecordNeitherHidesAChangeNorMakesOne(t *testing.T) {
 func TestASlowerRecordNeverTurnsTheLightGreen(t *testing.T) {
 	testenv.Slow(t)
 	random := rand.New(rand.NewPCG(2026, 4))
-	var reds int
+	var failures int
 	for trial := range 400 {
 		cases, noise := 1+random.IntN(5), 0.2*random.Float64()*random.Float64()
 		var before records
@@ -153,19 +153,19 @@ func TestASlowerRecordNeverTurnsTheLightGreen(t *testing.T) {
 		figurestest.Slow(after, 1, 1.05+3*noise)
 		wasRed := false
 		for range 5 {
-			isRed := Judge(before, after, usual).Red()
+			isRed := Judge(before, after, usual).AnyFails()
 			if wasRed && !isRed {
-				t.Fatalf("trial %d turned green", trial)
+				t.Fatalf("trial %d turned into a pass", trial)
 			}
 			if wasRed {
-				reds++
+				failures++
 			}
 			wasRed = isRed
 			after[random.IntN(len(after))].StepMicros.P50 *= 1 + math.Exp(3*random.NormFloat64()-1)
 		}
 	}
-	if reds < 400 {
-		t.Errorf("only %d red lights were put to the test", reds)
+	if failures < 400 {
+		t.Errorf("only %d failures were put to the test", failures)
 	}
 }
 

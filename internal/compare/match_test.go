@@ -134,7 +134,7 @@ func TestDegradedRepeatsAreLeftOutWithAWord(t *testing.T) {
 		}
 		result := Judge(before, after, usual)
 		c := result.Cases[len(result.Cases)-1]
-		if result.Red() || c.Verdict != Same || len(c.Doubts) != 2 || c.Doubts[0].Text != "2 of 5 new records ran degraded (left out): "+reason {
+		if result.AnyFails() || c.Verdict != Same || len(c.Doubts) != 2 || c.Doubts[0].Text != "2 of 5 new records ran degraded (left out): "+reason {
 			t.Errorf("%s, with the doubts %v", result.Summary(), c.Doubts)
 		}
 	}

@@ -20,11 +20,11 @@ func TestRatesOfFalseAlarmsAndOfCatches(t *testing.T) {
 	testenv.Slow(t)
 	const nights, cases, repeats, noise = 100, 100, 6, 0.03
 	random := rand.New(rand.NewPCG(2026, 1))
-	var red, caught int
+	var alarms, caught int
 	for night := range nights {
 		before, after := figurestest.Night(random, 0, cases, repeats, noise), figurestest.Night(random, 1, cases, repeats, noise)
-		if Judge(before, after, usual).Red() {
-			red++
+		if Judge(before, after, usual).AnyFails() {
+			alarms++
 		}
 		tokens := 1 + night
 		figurestest.Slow(after, tokens, 1.2)
@@ -32,8 +32,8 @@ func TestRatesOfFalseAlarmsAndOfCatches(t *testing.T) {
 			caught++
 		}
 	}
-	t.Logf("of %d nights, %d were false alarms, and %d caught the slower case", nights, red, caught)
-	if red > nights/20 || caught < nights*19/20 {
+	t.Logf("of %d nights, %d were false alarms, and %d caught the slower case", nights, alarms, caught)
+	if alarms > nights/20 || caught < nights*19/20 {
 		t.Error("at most 1 in 20 may be a false alarm, and 19 in 20 must catch it")
 	}
 }
@@ -147,7 +147,7 @@ func TestTheRepeatsNeededUsuallySettleAChange(t *testing.T) {
 	for range trials {
 		after := figurestest.Night(random, 1, 1, needed, 0.1)
 		figurestest.Slow(after, 1, 1.15)
-		if Judge(figurestest.Night(random, 0, 1, needed, 0.1), after, usual).Red() {
+		if Judge(figurestest.Night(random, 0, 1, needed, 0.1), after, usual).AnyFails() {
 			settled++
 		}
 	}

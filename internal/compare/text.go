@@ -76,7 +76,7 @@ func (r *Result) Summary() string {
 func (r *Result) Headline() string {
 	word := "PASS"
 	switch {
-	case r.Red():
+	case r.AnyFails():
 		word = "FAIL"
 	case r.By != "":
 		word = "by " + r.By

@@ -40,7 +40,7 @@ func TestPlanPastItsLimits(t *testing.T) {
 	}
 }
 
-func TestComebacks(t *testing.T) {
+func TestRejoins(t *testing.T) {
 	plan, err := ReadPhases("[[0,1,2],[0,-1,3],[0,1,2,3],[0,-1,-2,3],[0,1],[0,2,3]]")
 	if err != nil {
 		t.Fatal(err)

@@ -19,7 +19,8 @@ const gpuLabel, nicLabel = "GPU", "RDMA device"
 func (n Node) describe(alone bool) []string {
 	lines := append(n.Libraries.Lines(), n.describeEngines()...)
 	line := func(label string, facts ...string) {
-		if facts = lists.Filter(facts, func(fact string) bool { return fact != "" }); len(facts) > 0 {
+		facts = lists.Filter(facts, func(fact string) bool { return fact != "" })
+		if len(facts) > 0 {
 			lines = append(lines, label+": "+strings.Join(facts, ", "))
 		}
 	}

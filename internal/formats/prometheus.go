@@ -130,13 +130,13 @@ func writePrometheus(w io.Writer, records []*report.Record) error {
 
 // writeComparisonAsPrometheus gives the new records' gauges too, so that pinning a baseline ends no series.
 func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
-	red := &gauge{name: "epbench_compare_failed", help: "Whether the comparison as a whole fails."}
+	failed := &gauge{name: "epbench_compare_failed", help: "Whether the comparison as a whole fails."}
 	counts := &gauge{name: "epbench_compare_cases", help: "How many cases have each verdict."}
 	when := &gauge{name: "epbench_compare_timestamp_seconds", help: "When the last of the new records was measured."}
 	fails := &gauge{name: "epbench_compare_case_failed", help: "Whether the case's verdict fails the comparison."}
 	ratios := &gauge{name: "epbench_compare_ratio", help: "The new figure over the baseline's."}
 	doubts := &gauge{name: "epbench_compare_doubtful_records", help: "Records with ECC errors or throttling, degraded, or pooled with unlike ones."}
-	red.set("", zeroOrOne(result.Red()))
+	failed.set("", zeroOrOne(result.AnyFails()))
 	for _, v := range compare.Verdicts {
 		counts.set(label("verdict", string(v)), float64(result.Count(v)))
 	}
@@ -158,7 +158,7 @@ func writeComparisonAsPrometheus(w io.Writer, result *compare.Result) error {
 			}
 		}
 	}
-	if err := writeGauges(w, red, counts, when, fails, ratios, doubts); err != nil {
+	if err := writeGauges(w, failed, counts, when, fails, ratios, doubts); err != nil {
 		return err
 	}
 	return writePrometheus(w, result.New)

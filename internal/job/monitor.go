@@ -108,7 +108,8 @@ func (s *session) heartbeat() *heartbeat {
 	b := &heartbeat{Awaited: make([]int, len(s.members))}
 	for local := range s.members {
 		m := &s.members[local]
-		if b.Awaited[local] = nobody; m.inactive {
+		b.Awaited[local] = nobody
+		if m.inactive {
 			continue
 		}
 		work := m.work.Load()

@@ -34,7 +34,8 @@ type cell struct{ Class, Text, Tip string }
 func newHeatMap(rows, ranksPerRow int) *heatMap {
 	h := &heatMap{Names: make([]string, rows), Rows: make([][]cell, rows)}
 	for i := range rows {
-		if h.Rows[i] = make([]cell, rows); rows <= 16 || i%(rows/8) == 0 {
+		h.Rows[i] = make([]cell, rows)
+		if rows <= 16 || i%(rows/8) == 0 {
 			h.Names[i] = strconv.Itoa(i * ranksPerRow)
 		}
 	}

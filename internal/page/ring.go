@@ -78,7 +78,8 @@ func drawRing(r *report.Record) *ring {
 		if rate := rates[pairOf(cable.From, cable.To)]; rate > 0 && label.Class != "broken" {
 			label.Text = figures.Number(rate)
 		}
-		if label.X, label.Y = at(float64(i)+0.5, ringRadius-32); len(order) <= 12 || label.Class != "sound" {
+		label.X, label.Y = at(float64(i)+0.5, ringRadius-32)
+		if len(order) <= 12 || label.Class != "sound" {
 			out.Rates = append(out.Rates, label)
 		}
 	}

@@ -87,7 +87,8 @@ func (v *verdict) count(result *compare.Result, counts map[string]int) {
 		}
 	}
 	cases := lists.Count(len(result.Cases), "case")
-	switch v.Light, v.Word = "green", "Pass"; {
+	v.Light, v.Word = "green", "Pass"
+	switch {
 	case failing > 0:
 		v.Light, v.Word, v.Headline = "red", "Fail", fmt.Sprintf("%d of %s %s", failing, cases, strings.Join(how, " or "))
 	case result.By != "":

@@ -81,7 +81,8 @@ func (f flow) gbitPerSecond() float64 {
 
 // drive runs a loop slice by slice. A lane that dies is noted, and is no error.
 func (m *meter) drive(run *C.ring_run, ends []*end, loop func(slice C.int64_t) C.bool) error {
-	if ends = living(ends); len(ends) == 0 {
+	ends = living(ends)
+	if len(ends) == 0 {
 		return nil
 	}
 	flows := make([]*C.ring_flow, len(ends))

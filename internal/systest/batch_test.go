@@ -38,36 +38,18 @@ func exitCodes(j *job) string {
 	return strings.Join(strings.Fields(strings.NewReplacer("ExitCode=", "", ":0", "").Replace(j.stdout())), " ")
 }
 
-// The emulated GPUs' times are noise, so the threshold and the planted delay are both huge.
-func TestNightlyBatchScript(t *testing.T) {
+// The nightly gate's guide has the later nights.
+func TestNightlyBatchScriptSaysHowToPinABaseline(t *testing.T) {
 	t.Parallel()
 	j := onLoginNode(t, `
 echo '{settings: {hidden: 200, warmup: 0, iters: 3}, matrix: {tokens: [1, 2]}}' >'my sweep.yaml'
-night() { submit $BATCH/nightly.sbatch 'my sweep.yaml' 'the results' "$@"; }
-night
+submit $BATCH/nightly.sbatch 'my sweep.yaml' 'the results'
 eval "$(grep '^  ln -s ' epbench-nightly-1.log)"
-EPBENCH_THRESHOLD=1000000% night
-night --tokens=1 --inject=delay:1:1s --iters=3
 `)
-	equal(t, "the nights' exit codes", exitCodes(j), "0 0 3")
+	equal(t, "the night's exit code", exitCodes(j), "0")
 	results := filepath.Join(j.dir, "the results")
 	nights, _ := filepath.Glob(filepath.Join(results, "nights", "*"))
-	if len(nights) != 3 {
-		t.Fatalf("the nights are %q", nights)
-	}
-	equal(t, "the baseline", readText(results, "baseline"), readText(nights[0]))
-	for i, night := range nights {
-		r := storedIn(t, night)[0]
-		equal(t, "the job", fmt.Sprint(r.World.SlurmJob, " on ", r.World.Nodes), fmt.Sprint(i+1, " on 2"))
-		equal(t, "the file", filepath.Base(night), r.Run+".jsonl")
-		junit := readText(results, "reports", r.Run+".xml")
-		equal(t, "its cases", strings.Count(junit, "<testcase "), 2)
-		equal(t, "its failures", strings.Count(junit, "<failure "), []int{0, 0, 2}[i])
-	}
-	for _, verdict := range []string{"slower", "missing"} {
-		equal(t, "the page saying "+verdict, strings.Contains(readText(results, "latest.html"), "1 "+verdict), true)
-	}
-	matches(t, readText(results, "epbench.prom"), `(?m)^epbench_`)
+	equal(t, "the baseline", readText(results, "baseline"), readText(only(t, nights)))
 }
 
 // Slurm ends a job at its time limit as it does to requeue it, with SIGTERM to every process.

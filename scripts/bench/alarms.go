@@ -51,12 +51,12 @@ func alarmTargets() []target {
 	if noise > promisedNoise {
 		mostMissed = unbounded
 	}
-	cried, missed := rates(nights, 1, 2000)
-	criedInSweep, missedInSweep := rates(nights, 100, 200)
+	alarms, missed := rates(nights, 1, 2000)
+	alarmsInSweep, missedInSweep := rates(nights, 100, 200)
 	return []target{
-		{"false alarms a night, one case", about, cried, 0.05},
+		{"false alarms a night, one case", about, alarms, 0.05},
 		{"slower case missed, one case", slower, missed, mostMissed},
-		{"false alarms a night, 100 cases", "each case is a series from each of two nights", criedInSweep, 0.05},
+		{"false alarms a night, 100 cases", "each case is a series from each of two nights", alarmsInSweep, 0.05},
 		{"slower case missed, 100 cases", "one of them is the delayed one", missedInSweep, mostMissed},
 	}
 }
@@ -72,7 +72,7 @@ func delayFor(share float64) time.Duration {
 }
 
 // rates judges sweeps of two different nights, in which each case is a series drawn from each.
-func rates(nights []night, cases, sweeps int) (cried, missed float64) {
+func rates(nights []night, cases, sweeps int) (alarms, missed float64) {
 	random, options := rand.New(rand.NewPCG(1, 1)), compare.Options{Threshold: compare.DefaultThreshold}
 	for range sweeps {
 		var before, after, slowed []*report.Record
@@ -84,15 +84,15 @@ func rates(nights []night, cases, sweeps int) (cried, missed float64) {
 				slowed = asCase(id, is.delayed)
 			}
 		}
-		if compare.Judge(before, after, options).Red() {
-			cried++
+		if compare.Judge(before, after, options).AnyFails() {
+			alarms++
 		}
 		if !slices.ContainsFunc(compare.Judge(before, append(slowed, after[len(slowed):]...), options).Cases,
 			func(c *compare.Case) bool { return c.Config.Tokens == 0 && c.Verdict == compare.Slower }) {
 			missed++
 		}
 	}
-	return cried / float64(sweeps), missed / float64(sweeps)
+	return alarms / float64(sweeps), missed / float64(sweeps)
 }
 
 func asCase(id int, records []*report.Record) (copies []*report.Record) {

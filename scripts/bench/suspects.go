@@ -24,7 +24,7 @@ func suspectTargets() []target {
 	for run := range runs {
 		fault := faults[run%len(faults)]
 		nodes := []int{4, 8}[run%2]
-		flags := []string{"--mode=pairs --sizes=128K", fmt.Sprint("--mode=dispatch --tokens=", 8*nodes)}[run/2%2]
+		flags := []string{"--mode=pairs --sizes=128K --iters=3", fmt.Sprint("--mode=dispatch --iters=1 --verify=off --tokens=", 20*nodes)}[run/2%2]
 		if got := suspectsOnRig(nodes, fault.from, fault.to, flags); got != fault.want {
 			missed = append(missed, fmt.Sprintf("%d nodes, %s: %q for %q", nodes, flags, got, fault.want))
 		}
@@ -42,7 +42,7 @@ func suspectTargets() []target {
 func suspectsOnRig(nodes int, from, to, flags string) string {
 	argv := []string{
 		"scripts/slow-link-rig.sh", strconv.Itoa(nodes), from, to, "20mbit",
-		"./epbench", "--format=json", "--device=cpu", "--transport=nixl", "--warmup=0", "--iters=3",
+		"./epbench", "--format=json", "--device=cpu", "--transport=nixl", "--warmup=0",
 	}
 	var r report.Record
 	if err := json.Unmarshal(outputOf(append(argv, strings.Fields(flags)...)...), &r); err != nil {

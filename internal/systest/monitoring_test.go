@@ -79,9 +79,10 @@ func saveRecords(t *testing.T, records ...report.Record) string {
 	return path
 }
 
-// calm removes the findings that a busy machine can add to any run.
+// calm removes the findings that a busy machine can add to any run. The diagnosis goes too,
+// or else the report would find the suspects in it again.
 func calm(r report.Record) report.Record {
-	r.Suspects, r.Unstable = nil, nil
+	r.Suspects, r.Diagnosis, r.Unstable = nil, nil, nil
 	return r
 }
 
@@ -99,7 +100,7 @@ func TestAlertsAndDashboardOnPrometheus(t *testing.T) {
 	late := only(t, alone.measure(t, step, "--inject=delay:1:100ms"))
 	late.Unstable = nil
 	stalled := only(t, alone.measure(t, step, "--inject=stall:1:1s:15"))
-	stalled.Suspects = nil
+	stalled.Suspects, stalled.Diagnosis = nil, nil
 	stale := healthy
 	stale.Time = stale.Time.Add(-37 * time.Hour)
 

@@ -27,11 +27,12 @@ run: epbench
 
 # The system tests run alone, since they fill the cores and watch deadlines. They run
 # from their own folder, as only then does go test pass their progress lines on at once.
+# Many of them wait out a timeout, so a few more run at once than there are cores.
 test: epbench
 	scripts/test-deps.sh
 	go mod download
 	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep -v /systest)
-	scripts/offline.sh go -C internal/systest test -count 1 -timeout 30m
+	scripts/offline.sh go -C internal/systest test -count 1 -timeout 30m -parallel $$(($$(nproc) + 2))
 
 test-dist:
 	scripts/test-deps.sh

@@ -7,7 +7,7 @@ import (
 )
 
 // progress counts the jobs that tests start, since go test prints nothing until a package is done.
-var progress jobCount
+var progress = jobCount{latestTest: "no test"}
 
 type jobCount struct {
 	mutex      sync.Mutex

@@ -36,8 +36,9 @@ func gateTargets() []target {
 		before = sweepNight(baseline, 0)
 	}
 	delay := delayFor(0.2)
-	var nights, alarms, missed, launches float64
+	var nights, alarms, missed float64
 	var slowdowns []float64
+	var later []*report.Record
 	for nights == 0 || nights < mostNights && time.Now().Before(lastStart) {
 		nights++
 		after := sweepNight(filepath.Join(folder, fmt.Sprint(nights, ".jsonl")), delay, "--baseline="+baseline)
@@ -55,23 +56,31 @@ func gateTargets() []target {
 		if alarmed {
 			alarms++
 		}
-		launches += float64(len(slices.DeleteFunc(after, func(r *report.Record) bool { return r.Config.Inject != "" })))
+		later = append(later, slices.DeleteFunc(after, func(r *report.Record) bool { return r.Config.Inject != "" })...)
 	}
 
-	var logs []float64
-	for _, r := range before {
-		logs = append(logs, math.Log(r.StepMicros.P50/float64(r.Config.Tokens)))
-	}
-	noise, _ := stats.StandardDeviationSample(logs) // there are some
+	noise := noiseOf(before)
+	// A machine that changes speed after the baseline makes the gate look wrong, so both are shown.
+	about := fmt.Sprintf("%.0f nights; %.1f%% noise in the baseline, and %.1f%% after it", nights, 100*noise, 100*noiseOf(later))
 	mostMissed, mostLaunches := 0.1, 1.5
 	if noise > promisedNoise {
 		mostMissed, mostLaunches = unbounded, unbounded
 	}
 	return []target{
-		{"gate: false alarms a night", fmt.Sprintf("%.0f nights, %.1f%% noise", nights, 100*noise), alarms / nights, 0.05},
+		{"gate: false alarms a night", about, alarms / nights, 0.05},
 		{"gate: slower case missed", fmt.Sprintf("it was %.0f%% slower", median(slowdowns)), missed / nights, mostMissed},
-		{"gate: launches of unchanged cases, ratio", "to a sweep with no baseline", launches / (nights * unchanged * repeats), mostLaunches},
+		{"gate: launches of unchanged cases, ratio", "to a sweep with no baseline", float64(len(later)) / (nights * unchanged * repeats), mostLaunches},
 	}
+}
+
+// noiseOf is the relative standard deviation of the time that a token takes.
+func noiseOf(records []*report.Record) float64 {
+	var logs []float64
+	for _, r := range records {
+		logs = append(logs, math.Log(r.StepMicros.P50/float64(r.Config.Tokens)))
+	}
+	noise, _ := stats.StandardDeviationSample(logs) // there are some
+	return noise
 }
 
 // sweepNight adds a night to a store, and returns all of the store's records. The delay is for one case.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"epbench/internal/testenv"
 )
 
 func TestBoundByDefault(t *testing.T) {
@@ -35,6 +37,7 @@ func TestBoundByDefault(t *testing.T) {
 }
 
 func TestDefaultBindingUnderMpirun(t *testing.T) {
+	testenv.Slow(t)
 	if ownCores() < 2 {
 		t.Skip("binding changes nothing on one core")
 	}

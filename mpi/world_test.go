@@ -81,6 +81,7 @@ func libraryOf(t *testing.T, m testenv.MPI) string {
 
 // A library of the launcher's family makes one job, and any other is refused.
 func TestEveryPairOfLauncherAndLibrary(t *testing.T) {
+	testenv.Slow(t)
 	forEachMPI(t, func(t *testing.T, launcher testenv.MPI) {
 		forEachMPI(t, func(t *testing.T, library testenv.MPI) {
 			path := libraryOf(t, library)

@@ -55,6 +55,7 @@ func TestDeclarationsMatchTheRealHeader(t *testing.T) {
 }
 
 func TestOpenFindsTheWheel(t *testing.T) {
+	testenv.Slow(t)
 	path, err := filepath.EvalSymlinks(testenv.NIXL(t))
 	must(t, err)
 	site, _, _ := wheelOf(path)

@@ -63,6 +63,7 @@ func TestControlTimesWhatIsAsked(t *testing.T) {
 }
 
 func TestControlChecksEachNewConnection(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for verify, checks := range map[string]int64{"off": 0, "ends": 2 * 2, "each": 4 * 2} {
 		r := only(t, alone.measure(t, control, "--warmup=1 --rounds=3 --verify="+verify))

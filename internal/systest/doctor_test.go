@@ -37,6 +37,7 @@ func findingsOf(n doctor.Node) string {
 }
 
 func TestDoctorStartsNIXL(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	healthy := "--sysfs=" + makeSysfs(t, rdmaDevice("mlx5_0", "mlx5_core")...)
 	parallel(t, "working", func(t *testing.T) {

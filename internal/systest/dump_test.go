@@ -65,6 +65,7 @@ func readArray[T any](t *testing.T, dir, name, dtype string, shape ...int) (valu
 const unevenShape = "--tokens-by-rank=9,0,5 --hidden=300 --experts=130 --topk=5 --drop=0.2"
 
 func TestDumpFollowsTheArithmetic(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	inEach(t, eachTransport, func(t *testing.T, s setup) {
 		for _, flags := range []string{"--dtype=fp8", "--dtype=fp8-pow2 --mode=dispatch", "--dtype=bf16 --mode=combine --verify=each", "--dtype=mxfp8", "--dtype=nvfp4"} {
@@ -98,6 +99,7 @@ func TestDumpFollowsTheArithmetic(t *testing.T) {
 }
 
 func TestSeedFixesTheData(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, dtype := range []string{"fp8", "fp8-pow2", "bf16"} {
 		parallel(t, dtype, func(t *testing.T) {
@@ -126,6 +128,7 @@ func TestSeedFixesTheData(t *testing.T) {
 }
 
 func TestRoutingChangesEveryStep(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	var last dump
 	for iters := range 4 {

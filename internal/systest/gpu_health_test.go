@@ -64,6 +64,7 @@ func TestHarmlessThrottlingIsNotReported(t *testing.T) {
 }
 
 func TestSickGPU(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	oldNVML := nvmlFrom(t, filepath.Join(testenv.Fakes(t), "old-nvml"))
 	for _, test := range []struct {

@@ -71,6 +71,7 @@ func saysGPUsAreShared(r report.Record) bool {
 }
 
 func TestGPUForEachRank(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, test := range []struct {
 		name, visible, flags, want string

@@ -36,6 +36,7 @@ func TestTooLittleAddressSpaceGivesOneLine(t *testing.T) {
 }
 
 func TestTooFewProcessesGiveOneLine(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	testenv.Program(t, "prlimit")
 	if os.Geteuid() != 0 {

@@ -28,6 +28,7 @@ func onOneCPU(t *testing.T) []string {
 }
 
 func TestDegraded(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	wantDegraded := func(t *testing.T, c command, flags, reason string) {
 		t.Helper()
@@ -61,6 +62,7 @@ func TestDegraded(t *testing.T) {
 }
 
 func TestRanksOnOneCoreKeepASpareProcessor(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	inEach(t, eachTransport, func(t *testing.T, s setup) {
 		traced := s.ranks(t, 2).behind(onOneCPU(t)...).behind("env", "GODEBUG=schedtrace=10")

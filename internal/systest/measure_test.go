@@ -22,6 +22,7 @@ func TestNoLauncherAndNoFlags(t *testing.T) {
 }
 
 func TestHeadlineUnderEveryMPI(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const headline = "--mode=e2e --tokens=128 --hidden=7168 --topk=8 --experts-per-rank=36"
 	libraries := map[string]string{"openmpi": "Open MPI v", "mpich": "MPICH", "openmpi5": "Open MPI v5", "mpich5-abi": "MPICH"}
@@ -61,6 +62,7 @@ func transportsOf(records []report.Record) string {
 }
 
 func TestEveryCombination(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, sync := range []string{"none", "barrier"} {
 		for _, cache := range []string{"warm", "cold"} {
@@ -118,6 +120,7 @@ func TestOneTaskUnderALauncher(t *testing.T) {
 }
 
 func TestCasesGetFreshProcesses(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	pids := map[int]bool{}
 	for i, r := range alone.measure(t, small, brief, "--dtype=fp8,bf16 --repeat=2") {

@@ -79,6 +79,7 @@ func nicsByRank(r report.Record) string {
 }
 
 func TestNICPairing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	sysfs := threeNICs(t)
 	for _, test := range []struct{ name, visible, flags, nics, forNCCL string }{

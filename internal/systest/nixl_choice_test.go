@@ -26,6 +26,7 @@ var brokenNIXLs = map[string]struct{ setting, cause string }{
 }
 
 func TestNamedNIXLFailsClearly(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, broken := range brokenNIXLs {
 		parallel(t, name, func(t *testing.T) {
@@ -64,6 +65,7 @@ func TestAutoMovesOnAndSaysWhy(t *testing.T) {
 
 // With no plugins, the error shows which one the ranks really asked for.
 func TestBackendFollowsTheHardware(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, c := range map[string]struct {
 		sysfs                   []string

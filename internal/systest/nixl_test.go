@@ -10,6 +10,7 @@ import (
 )
 
 func TestNIXLUnderEachLauncher(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, s := range launchersOfNIXL {
 		for name, flags := range map[string]string{"memory": "", "tcp": "--nvlink-backend=none"} {

@@ -87,6 +87,7 @@ func TestTasksThatCannotMeetRefuseAFlagOnce(t *testing.T) {
 }
 
 func TestWorldOfAnotherSizeIsNeverMeasured(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	mpirun(t, openMPI, 2).behind("env", "OMPI_COMM_WORLD_SIZE=3").run(t, small, brief).wantRefusal("of 2, but it is task 0 of 3")
 }

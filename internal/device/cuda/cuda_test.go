@@ -7,6 +7,7 @@ import (
 
 	"epbench/internal/device"
 	"epbench/internal/device/devicetest"
+	"epbench/internal/testenv"
 )
 
 // deviceTests hold on any driver.
@@ -31,6 +32,7 @@ var deviceTests = []struct {
 }
 
 func TestEmulated(t *testing.T) {
+	testenv.Slow(t)
 	for _, test := range deviceTests {
 		emulate(t, test.name, test.run)
 	}

@@ -31,7 +31,7 @@ run: epbench
 test: epbench
 	scripts/test-deps.sh
 	go mod download
-	scripts/offline.sh go test -count 1 -p 2 $$(go list ./... | grep -v /systest)
+	scripts/offline.sh go test -count 1 -p 3 $$(go list ./... | grep -v /systest)
 	scripts/offline.sh go -C internal/systest test -count 1 -timeout 30m -parallel $$(($$(nproc) + 2))
 
 test-dist:

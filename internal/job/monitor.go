@@ -61,9 +61,20 @@ func (s *session) checkLiveness() {
 	}
 	if s.leader != nil {
 		s.leader.checkFailures()
-	} else if w.now-w.heardLeader > s.taskSilence(w.leaderBegun) {
+	} else if w.now-w.heardLeader > s.leaderSilence() {
 		s.loseTask(0, s.taskSilent())
 	}
+}
+
+// leaderSilence is how long task 0 may be silent. Where tasks send each other rows, one that stops part way through
+// a message can block its receiver's queue in shared memory. The receiver then no longer hears task 0, so it leaves
+// task 0 the time to name the right task and end the job.
+func (s *session) leaderSilence() time.Duration {
+	limit := s.taskSilence(s.monitor.leaderBegun)
+	if s.Inside != nil && s.World != nil {
+		return limit + 5*faultGrace
+	}
+	return limit
 }
 
 // taskSilence is how long a task may be silent. Before the first session, and

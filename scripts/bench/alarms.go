@@ -4,13 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
-	"math"
 	"math/rand/v2"
 	"os/exec"
 	"slices"
 	"time"
-
-	"github.com/montanaflynn/stats"
 
 	"epbench/internal/compare"
 	"epbench/report"
@@ -38,14 +35,16 @@ func alarmTargets() []target {
 	for start := time.Now(); len(nights) < leastNights || time.Since(start) < 50*time.Second; {
 		nights = append(nights, measureNight(seriesInANight, delay))
 	}
-	var logs []float64
+	var plain []*report.Record
+	var micros []float64
 	for _, s := range slices.Concat(nights...) {
 		for _, r := range s.plain {
-			logs = append(logs, math.Log(r.StepMicros.P50))
+			plain = append(plain, r)
+			micros = append(micros, r.StepMicros.P50)
 		}
 	}
-	noise, _ := stats.StandardDeviationSample(logs) // there are some
-	about := fmt.Sprintf("%d nights of %d launches; a step of %.0f us, %.1f%% noise", len(nights), 6*seriesInANight, math.Exp(median(logs)), 100*noise)
+	noise := noiseOf(plain)
+	about := fmt.Sprintf("%d nights of %d launches; a step of %.0f us, %.1f%% noise", len(nights), 6*seriesInANight, median(micros), 100*noise)
 	slower := fmt.Sprintf("a delay of %v made it %.0f%% slower", delay.Round(time.Microsecond), 100*slowdown(nights))
 	mostMissed := 0.05
 	if noise > promisedNoise {

@@ -101,9 +101,7 @@ func printTargets(targets []target) {
 
 func epbench(flags ...string) (r report.Record) {
 	shape := []string{"./epbench", "--format=json", "--device=cpu", "--tokens=" + tokens, "--hidden=" + hidden, "--topk=" + topK, "--experts-per-rank=36"}
-	if err := json.Unmarshal(mpirun(append(shape, flags...)...), &r); err != nil {
-		log.Fatal("read a record: ", err)
-	}
+	r = decodeRecord(mpirun(append(shape, flags...)...))
 	// The targets are ratios and medians, so one disturbed launch need not end them all.
 	if len(r.Degraded) == 1 && figures.Contended(&r) {
 		log.Printf("warning: %v: %s", flags, r.Degraded[0])
@@ -111,6 +109,13 @@ func epbench(flags ...string) (r report.Record) {
 	}
 	if len(r.Degraded) > 0 || r.Verified.Checked == 0 {
 		log.Fatalf("%v gave no figure to trust: %v", flags, r.Degraded)
+	}
+	return r
+}
+
+func decodeRecord(output []byte) (r report.Record) {
+	if err := json.Unmarshal(output, &r); err != nil {
+		log.Fatal("read a record: ", err)
 	}
 	return r
 }

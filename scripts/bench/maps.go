@@ -1,15 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"epbench/internal/workload/expertmap"
-	"epbench/report"
 )
 
 func mapTargets() []target {
@@ -37,10 +34,7 @@ func balancingTime() target {
 func balancedImbalance() target {
 	output := outputOf("./epbench", "--format=json", "--device=cpu", "--num-processes=16", "--tokens=512", "--hidden=8",
 		"--topk=8", "--experts=256", "--routing=zipf:1", "--expert-map=balanced", "--redundant-experts=32", "--iters=16")
-	var r report.Record
-	if err := json.Unmarshal(output, &r); err != nil {
-		log.Fatal("read a record: ", err)
-	}
+	r := decodeRecord(output)
 	detail := fmt.Sprintf("%.2f without the map", r.ImbalanceWithoutMap)
 	return target{"imbalance of zipf:1 on 16 ranks with 32 redundant experts", detail, r.Imbalance, 1.05}
 }

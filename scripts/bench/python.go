@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"log"
 	"slices"
@@ -41,10 +40,7 @@ func pythonTargets() []target {
 
 // inPython returns the steps of a case that has no launcher, as the bare script has none.
 func inPython(flags ...string) *report.Summary {
-	var r report.Record
 	argv := append([]string{"./epbench", "--format=json", "--device=cpu", "--python=" + python}, flags...)
-	if err := json.Unmarshal(outputOf(argv...), &r); err != nil {
-		log.Fatal("read a record: ", err)
-	}
+	r := decodeRecord(outputOf(argv...))
 	return r.StepMicros
 }

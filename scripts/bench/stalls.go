@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"log"
 	"regexp"
@@ -36,9 +35,7 @@ func stallTargets() []target {
 // shortSteps takes steps of microseconds, beside which ordinary jitter is largest. Its ranks may outnumber the cores.
 func shortSteps(ranks int, flags ...string) (r report.Record) {
 	argv := []string{"./epbench", "--format=json", "--device=cpu", "--tokens=1", "--iters=1000", "--no-diagnosis", fmt.Sprint("--num-processes=", ranks)}
-	if err := json.Unmarshal(outputOf(append(argv, flags...)...), &r); err != nil {
-		log.Fatal("read a record: ", err)
-	}
+	r = decodeRecord(outputOf(append(argv, flags...)...))
 	return r
 }
 

@@ -1,14 +1,10 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
-	"log"
 	"slices"
 	"strconv"
 	"strings"
-
-	"epbench/report"
 )
 
 // suspectTargets count wrong verdicts on links that tc slows, and false alarms on the same network without a fault.
@@ -44,10 +40,7 @@ func suspectsOnRig(nodes int, from, to, flags string) string {
 		"scripts/slow-link-rig.sh", strconv.Itoa(nodes), from, to, "20mbit",
 		"./epbench", "--format=json", "--device=cpu", "--transport=nixl", "--warmup=0",
 	}
-	var r report.Record
-	if err := json.Unmarshal(outputOf(append(argv, strings.Fields(flags)...)...), &r); err != nil {
-		log.Fatal("read a record: ", err)
-	}
+	r := decodeRecord(outputOf(append(argv, strings.Fields(flags)...)...))
 	var names []string
 	for _, suspect := range r.Suspects {
 		names = append(names, suspect.Kind+" "+suspect.Host)

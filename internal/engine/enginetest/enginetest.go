@@ -161,12 +161,18 @@ func (r *run) checkTimes(finished, routing int) error {
 }
 
 // runWithoutAllocating fails if a host-driven engine allocates once a step or more. Fewer allocations come from the
-// runtime, or from the task's messages where the task is the rank.
+// task's messages where the task is the rank.
 func (r *run) runWithoutAllocating(steps engine.Steps) error {
-	_, hostDriven := r.engine.(engine.Diagnosable)
+	if _, hostDriven := r.engine.(engine.Diagnosable); !hostDriven {
+		return r.engine.Run(steps, r.times)
+	}
+	// The count covers the whole process, and starting one thread makes seven allocations.
+	// So the runtime is prepared as it is for a measurement.
+	threads.PrepareForTiming()
+	defer threads.PauseCollector()()
 	before := threads.Allocations()
 	err := r.engine.Run(steps, r.times)
-	if count := threads.Allocations() - before; err == nil && hostDriven && count >= batch {
+	if count := threads.Allocations() - before; err == nil && count >= batch {
 		return fmt.Errorf("%d allocations in %d steps", count, batch)
 	}
 	return err

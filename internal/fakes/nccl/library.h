@@ -19,7 +19,7 @@
 namespace fake {
 
 constexpr int MAX_RANKS = 128;
-constexpr uint64_t RING_SIZE = 128 << 10;
+constexpr uint64_t RING_SIZE = 4 << 20;
 
 // A Channel carries one rank's messages to another, one at a time.
 struct Channel {

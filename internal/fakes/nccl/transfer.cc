@@ -9,9 +9,13 @@ using namespace fake;
 
 namespace {
 
+// ring_size is how much of the ring a message uses. A small part saves memory where there are many ranks.
+// A huge message needs it all, since each refill costs a time slice on a busy machine.
+uint64_t ring_size(const Transfer &t) { return t.size > 16 * RING_SIZE ? RING_SIZE : RING_SIZE / 32; }
+
 // stretch is how many bytes can move in one piece, at a position in the ring.
 uint64_t stretch(const Transfer &t, uint64_t position, uint64_t available) {
-	return std::min({t.size - t.moved, available, RING_SIZE - position % RING_SIZE});
+	return std::min({t.size - t.moved, available, ring_size(t) - position % ring_size(t)});
 }
 
 void send(Transfer &t) {
@@ -21,8 +25,8 @@ void send(Transfer &t) {
 		c.posted++;
 		t.begun = true;
 	}
-	while (uint64_t size = stretch(t, c.written, RING_SIZE - (c.written - c.read))) {
-		memcpy(c.ring + c.written % RING_SIZE, t.bytes + t.moved, size);
+	while (uint64_t size = stretch(t, c.written, ring_size(t) - (c.written - c.read))) {
+		memcpy(c.ring + c.written % ring_size(t), t.bytes + t.moved, size);
 		t.moved += size;
 		c.written += size;
 	}
@@ -37,7 +41,7 @@ void receive(Transfer &t, CommState &state) {
 		return;
 	}
 	while (uint64_t size = stretch(t, c.read, c.written - c.read)) {
-		memcpy(t.bytes + t.moved, c.ring + c.read % RING_SIZE, size);
+		memcpy(t.bytes + t.moved, c.ring + c.read % ring_size(t), size);
 		t.moved += size;
 		c.read += size;
 	}

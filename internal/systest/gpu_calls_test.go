@@ -43,7 +43,8 @@ func TestBuiltinDriverCalls(t *testing.T) {
 	const steps = 4
 	// These GPUs need a flush after a NIC's writes, and there are none.
 	c := onTwoGPUs(t, "FAKE_GPU_FAULTS=unordered-rdma")
-	equal(t, "calls on one node", c.callsOfSteps(t, steps, decodeStep), driverCalls{launch: 2 * steps, sync: 2 * steps})
+	// No preset has more than 16 picks for a token.
+	equal(t, "calls on one node", c.callsOfSteps(t, steps, decodeStep, "--topk=16"), driverCalls{launch: 2 * steps, sync: 2 * steps})
 	equal(t, "calls of dispatches", c.callsOfSteps(t, steps, decodeStep, "--mode=dispatch --dtype=bf16"),
 		driverCalls{launch: 2 * steps, sync: 2 * steps})
 	equal(t, "flushes over a network", c.callsOfSteps(t, steps, decodeStep, "--transport=nccl").flush, 2*steps)

@@ -18,8 +18,8 @@ enum {
 	FP8_BLOCK_THREADS = LINE_BYTES / sizeof(float) * GROUP_THREADS,
 	WARP_THREADS = 32,
 	// Every launch pays for all of its arguments, so they hold no more than a decode
-	// step needs: 128 tokens at top-10. Drivers before 530 would take only 4 KiB.
-	INLINE_ROWS = 1280,
+	// step needs: 128 tokens at top-16. Drivers before 530 would take only 4 KiB.
+	INLINE_ROWS = 2048,
 	INLINE_COPIES = 32,
 };
 

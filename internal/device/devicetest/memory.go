@@ -89,7 +89,7 @@ func testCopy(r *rig) {
 func testCopiesWithKernels(r *rig) {
 	const hidden = 8
 	layout := device.NewLayout(device.FP8, hidden)
-	for _, c := range []struct{ tokens, copies, size int64 }{{0, 1, 4}, {1, 32, 2048}, {1, 33, 4}, {1, 2, 5}, {1280, 2, 8}, {1281, 2, 8}} {
+	for _, c := range []struct{ tokens, copies, size int64 }{{0, 1, 4}, {1, 32, 2048}, {1, 33, 4}, {1, 2, 5}, {2048, 2, 8}, {2049, 2, 8}} {
 		data := r.randomBytes(2 * int(c.copies*c.size))
 		from, to := r.upload(data, device.Staging), r.upload(poisoned(2*c.copies*c.size), device.Private)
 		var copies []device.Copy

@@ -34,6 +34,10 @@ func (s *stepper) timeKernels() error {
 			return err
 		}
 	}
+	// A masked rank takes the steps with the others, but its kernels move no rows.
+	if s.worker.assignment.Masked() {
+		return nil
+	}
 	scatterBytes, reduceBytes := s.kernelBytes()
 	s.worker.summary.Rank.Kernels = slices.Concat(s.kernel(gpu, "scatter", scatters, scatterBytes), s.kernel(gpu, "reduce", reduces, reduceBytes))
 	return nil

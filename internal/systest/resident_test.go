@@ -59,6 +59,7 @@ func TestResidentInEveryMode(t *testing.T) {
 				wantResident(t, r)
 				equal(t, "the mark of a shared GPU", saysGPUsAreShared(r), true)
 				equal(t, "timed kernels", len(r.Ranks[0].Kernels), 2)
+				equal(t, "rank 1 having no timed kernels", r.Ranks[1].Kernels == nil, r.Ranks[1].Masked)
 				equal(t, "the mark of rows in host memory", strings.Contains(strings.Join(r.Degraded, "\n"), "stay in pinned"), r.System.Staged != "")
 			}
 		})

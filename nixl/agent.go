@@ -89,6 +89,7 @@ func (a *Agent) createBackend(l *Library, config Config) error {
 	plugin := C.CString(string(config.Backend))
 	defer C.free(unsafe.Pointer(plugin))
 
+	a.c.keeps_unfinished = config.Backend == Libfabric
 	switch s := C.epnixl_create_backend(a.c, plugin); {
 	case s == C.EPNIXL_NO_PLUGIN:
 		return l.pluginError(config.Backend)

@@ -39,6 +39,8 @@ typedef struct {
 	capi_xfer_dlist local[2], remote[2]; // by kind of memory
 	capi_notif_map notif_map;
 
+	// LIBFABRIC's pending completions point at their request, so an unfinished one must not be released.
+	bool keeps_unfinished;
 	epnixl_send *sends;
 	size_t send_count, send_capacity;
 	epnixl_send failed; // of the last post or poll, if its status is negative

@@ -120,10 +120,11 @@ int epnixl_poll(epnixl_agent *a) {
 void epnixl_cancel(epnixl_agent *a, int peer) {
 	size_t kept = 0;
 	for (size_t i = 0; i < a->send_count; i++) {
-		if (a->sends[i].peer == peer) {
-			release(a, &a->sends[i]);
-		} else {
-			a->sends[kept++] = a->sends[i];
+		epnixl_send *send = &a->sends[i];
+		if (send->peer != peer) {
+			a->sends[kept++] = *send;
+		} else if (send->status != CAPI_IN_PROG || !a->keeps_unfinished) {
+			release(a, send);
 		}
 	}
 	a->send_count = kept;

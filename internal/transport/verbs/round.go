@@ -109,6 +109,8 @@ func (w *writer) explain(l *link, peer int) error {
 		return fmt.Errorf("%w; a cable, or the forwarding on the way, has failed: --mode=ring tells which", err)
 	case w.onlyRailsWork(l, func(l *link) bool { return l.queue.Acknowledged() }):
 		return l.explainRails(err)
+	case w.crossesRails(l) && w.OnNode != nil && w.OnNode(peer) && l.queue.PKey == 0:
+		return fmt.Errorf("%w; check the link, or if the fabric is rail-only, keep to one rail with --nic=%s", err, l.Device)
 	case l.queue.PKey != 0:
 		return fmt.Errorf("%w; check the link, and that the two ports can reach each other with P_Key %#04x", err, l.queue.PKey)
 	}

@@ -15,12 +15,19 @@ import (
 func (w *worker) noteLostTime(work func() error) error {
 	// The kernel's own work can take a few milliseconds from any short run.
 	const leastLost = 30 * time.Millisecond
-	// The rank waits for Python's process, which runs on the same CPUs.
-	// The time that it loses to that process says nothing of the node.
-	if w.stepsInPython() {
-		return work()
+	var queue interface {
+		Lost() time.Duration
+		Close()
 	}
-	queue := host.WatchRunQueue()
+	switch {
+	case w.childPID != 0:
+		queue = host.WatchChildQueue(w.childPID)
+	case w.stepsInPython():
+		// The child has yet to start, and what the rank loses to its own child says nothing of the node.
+		return work()
+	default:
+		queue = host.WatchRunQueue()
+	}
 	defer queue.Close()
 	began := time.Now()
 	err := work()

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
@@ -54,7 +55,7 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	env := engine.Env{
 		Asked: *w.asked, Pool: s.pool, Group: w.group, NodeOf: w.resolved.NodeOf, GPU: w.assignment.Rank.GPU,
 		Device: w.device, RowsPerWrite: w.resolved.RowsPerWrite, Elastic: w.resolved.Elastic,
-		NICs: w.network.Report.NICs, Etcd: w.resolved.Etcd,
+		NICs: w.network.Report.NICs, NodeNICs: w.network.NodeNICs, Etcd: w.resolved.Etcd,
 		OpenFabric: func() (*transport.Fabric, error) { return w.network.OpenFabric(w.device) },
 	}
 	if env.Elastic {
@@ -62,6 +63,9 @@ func newStepper(w *worker, timed halves) (s *stepper, err error) {
 	}
 	if s.engine, err = w.engineEntry.Open(env); err != nil {
 		return nil, err
+	}
+	if child, ok := s.engine.(engine.Subprocess); ok {
+		w.childPID = child.PID()
 	}
 	s.checker, err = verify.New(s.engine, w.group, s.pool)
 	return s, err
@@ -117,17 +121,15 @@ func (s *stepper) report() {
 	if child, ok := s.engine.(engine.Subprocess); ok {
 		own.Provenance = child.Provenance()
 		own.ChildPeakMemory = host.UsageOf(child.PID()).Peak
+		if own.Provenance.OverNCCL {
+			s.worker.network.LeaveNICsToNCCL()
+		}
 	}
 	own.Rank.AllocationsUncounted = s.worker.stepsInPython()
 }
 
 // workingPID is the process that holds the engine's buffers.
-func (s *stepper) workingPID() int {
-	if child, ok := s.engine.(engine.Subprocess); ok {
-		return child.PID()
-	}
-	return os.Getpid()
-}
+func (s *stepper) workingPID() int { return cmp.Or(s.worker.childPID, os.Getpid()) }
 
 // run takes a batch of steps outside the measurement, or one half of a checked step.
 func (s *stepper) run(steps engine.Steps) error {

@@ -61,6 +61,8 @@ type worker struct {
 
 	group       *job.Rank
 	engineEntry backends.Engine
+	// childPID is the process that takes the steps, once an engine has started one.
+	childPID int
 	// device is nil with an engine that brings its own.
 	device  device.Device
 	network *network.Endpoint
@@ -109,7 +111,7 @@ func serve(rank *job.Rank, world *mpi.World) (outcome job.Outcome, err error) {
 	if w.engineEntry, err = backends.EngineOf(a.Asked); err != nil {
 		return outcome, err
 	}
-	if w.network, err = network.Steer(&a, rank, world); err != nil {
+	if w.network, err = network.Steer(&a, w.engineEntry, rank, world); err != nil {
 		return outcome, err
 	}
 	stopWatching, err := w.openDevice()

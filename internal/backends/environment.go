@@ -18,6 +18,8 @@ type Steering struct {
 	// NetworkOnly keeps the libraries off the paths inside a node.
 	NetworkOnly bool
 	OnGPU       bool
+	// PostingGPU is the ordinal of a GPU whose kernels post to the NICs themselves, or nil.
+	PostingGPU *int
 	// ZeroCopy makes a write fail if UCX would have to emulate it with copies and messages.
 	ZeroCopy bool
 }
@@ -28,7 +30,7 @@ func (p Paths) Steer(s Steering) error {
 	settings := map[string]string{}
 	if p.Uses(NIXL) && s.Backend == nixl.UCX {
 		if s.NICs != nil {
-			settings["UCX_NET_DEVICES"] = strings.Join(withPorts(s.NICs), ",")
+			settings["UCX_NET_DEVICES"] = strings.Join(s.ucxDevices(), ",")
 		}
 		// UCX fills this cache from hooks that need CUDA's runtime, and takes whatever is
 		// not in it for host memory. Without the cache it asks the driver.
@@ -63,6 +65,18 @@ func (p Paths) Steer(s Steering) error {
 		errs = append(errs, os.Setenv(name, value))
 	}
 	return errors.Join(errs...)
+}
+
+// ucxDevices names the rank's NICs for UCX. Its transport for kernels, rc_gda, makes a further
+// device of each pair of a GPU and a NIC, and the NIC's own name does not select that.
+func (s Steering) ucxDevices() []string {
+	devices := withPorts(s.NICs)
+	if s.PostingGPU != nil {
+		for _, nic := range withPorts(s.NICs) {
+			devices = append(devices, fmt.Sprintf("cuda%d-%s", *s.PostingGPU, nic))
+		}
+	}
+	return devices
 }
 
 func withPorts(nics []string) (named []string) {

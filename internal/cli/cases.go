@@ -108,7 +108,9 @@ func readCases(c *cli.Context) ([]config.Case, error) {
 	if err != nil {
 		return nil, err
 	}
-	return casesOf(settings)
+	cases, err := casesOf(settings)
+	shareOptions(cases)
+	return cases, err
 }
 
 func givenSettings(c *cli.Context) (map[string]setting, error) {

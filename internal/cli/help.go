@@ -19,7 +19,7 @@ var flagGroups = []struct{ title, names string }{
 	{"PYTHON ENGINES", "python engine-option"},
 	{"OTHER MODES", "sizes window hops test rounds plan"},
 	{"LAUNCH AND ENVIRONMENT", "world-size rank master-addr join-timeout env unset-env sysfs"},
-	{"FOR THE COMMAND LINES OF NIXL'S TESTS", "use-tcp-store skip-nic-discovery disable-ll-nvlink"},
+	{"FOR THE COMMAND LINES OF NIXL'S TESTS", "use-tcp-store skip-nic-discovery disable-ll-nvlink timeout-ms validate-phase-failures"},
 }
 
 // fewFlags is the most that a command lists without groups.

@@ -80,7 +80,18 @@ func readSweep(c *cli.Context, path string) (cases []config.Case, warnings []str
 	if s.cases == nil {
 		return nil, nil, errors.New(path + ": every case is excluded")
 	}
-	return s.cases, s.warnings, nil
+	// An engine that lacks an option which the matrix varies gets the same case once for each value.
+	shareOptions(s.cases)
+	clear(s.seen)
+	return slices.DeleteFunc(s.cases, s.isRepeat), s.warnings, nil
+}
+
+// isRepeat says whether it has been asked about a case with the same flags before.
+func (s *sweepPlan) isRepeat(c config.Case) bool {
+	line := strings.Join(c.Flags, "\x00")
+	seen := s.seen[line]
+	s.seen[line] = true
+	return seen
 }
 
 // tooManyValues counts the file's values, with its ranges written out, before any is checked.
@@ -163,8 +174,8 @@ func (s *sweepPlan) addCase(chosen map[string]choice) error {
 		return err
 	}
 	for _, c := range cases {
-		if line := strings.Join(c.Flags, "\x00"); !s.seen[line] { // matrices and ranges may overlap
-			s.seen[line], s.cases = true, append(s.cases, c)
+		if !s.isRepeat(c) { // matrices and ranges may overlap
+			s.cases = append(s.cases, c)
 			s.measurements += c.Repeat
 		}
 	}

@@ -59,9 +59,9 @@ type Env struct {
 	RowsPerWrite int
 
 	// NICs and Etcd are for a library that opens the network itself. They are set where epbench chose the NICs, and
-	// under --use-etcd.
-	NICs []string
-	Etcd *nixl.Etcd
+	// under --use-etcd. NodeNICs are those of all the node's ranks.
+	NICs, NodeNICs []string
+	Etcd           *nixl.Etcd
 
 	// Elastic says that ranks will come and go, so no collective may be used before Admit. Rejoins lists a peer once
 	// for each time that it will return after a loss.
@@ -138,7 +138,9 @@ type Subprocess interface {
 // Provenance is what only the child process knows about how its figures were measured.
 type Provenance struct {
 	// Emulated says that a stand-in took the place of a library or a device.
-	Emulated  bool
+	Emulated bool
+	// OverNCCL says that NCCL carries the rows, which may depend on the release of the library.
+	OverNCCL  bool `json:"over_nccl"`
 	Degraded  []string
 	Libraries map[string]report.Library
 }

@@ -41,6 +41,8 @@ type Report struct {
 type Endpoint struct {
 	Report Report
 	Verbs  verbstransport.Options
+	// NodeNICs are those of all the node's ranks, where epbench chose them.
+	NodeNICs []string
 
 	assignment *placement.Assignment
 	site       *qos.Site
@@ -51,7 +53,7 @@ type Endpoint struct {
 
 // Steer chooses a rank's NICs and tells the transports' libraries of them. It must
 // come before any of those libraries starts.
-func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoint, error) {
+func Steer(a *placement.Assignment, engine backends.Engine, group *job.Rank, world *mpi.World) (*Endpoint, error) {
 	e := &Endpoint{assignment: a, site: qos.Read(), group: group, world: world}
 	resolved := &a.Resolved
 	steering := backends.Steering{
@@ -59,16 +61,20 @@ func Steer(a *placement.Assignment, group *job.Rank, world *mpi.World) (*Endpoin
 		OnGPU:    resolved.Device != config.DeviceCPU && resolved.Paths.Uses(backends.NIXL),
 		ZeroCopy: e.givesUCXDeviceMemory() || e.ucxUsesNetwork() && a.Asked.Require != "",
 	}
+	if engine.Initiator == "gpu" {
+		steering.PostingGPU = &a.Rank.GPU.Ordinal
+	}
 	if pairings := e.pairNICs(); pairings != nil {
 		e.use(pairings[a.Rank.OnNode])
 		steering.NICs = e.Report.NICs
 		for _, pairing := range pairings {
 			for _, nic := range pairing.NICs {
-				steering.NodeNICs = lists.AppendNew(steering.NodeNICs, nic)
+				e.NodeNICs = lists.AppendNew(e.NodeNICs, nic)
 			}
 		}
+		steering.NodeNICs = e.NodeNICs
 		if resolved.Carriers().Uses(backends.NCCL) {
-			e.use(host.Pairing{NICs: steering.NodeNICs, Distance: "NCCL chooses among them"})
+			e.LeaveNICsToNCCL()
 		}
 	}
 	if err := resolved.Carriers().Steer(steering); err != nil {
@@ -121,6 +127,13 @@ func (e *Endpoint) pairNICs() (pairings []host.Pairing) {
 		}
 	}
 	return pairings
+}
+
+// LeaveNICsToNCCL reports the node's NICs in place of the rank's own, since NCCL is given them all.
+func (e *Endpoint) LeaveNICsToNCCL() {
+	if e.NodeNICs != nil {
+		e.use(host.Pairing{NICs: e.NodeNICs, Distance: "NCCL chooses among them"})
+	}
 }
 
 func (e *Endpoint) use(pairing host.Pairing) {

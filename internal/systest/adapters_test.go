@@ -73,6 +73,9 @@ func TestLibrariesThatMustNotBeTimed(t *testing.T) {
 		{"v1", "other-torch", "--engine=deepep", "undefined symbol.*install deep_ep, .*in a build for that Python and its torch"},
 		{"v2.5", "", "--engine=deepep", "DeepEP 2.5.0 does not take --protocol=ll"},
 		{"v1", "", "--engine=deepep --protocol=ht", "does not take 1 ranks; the nearest that it takes is 2"},
+		{"v2", "", "--engine=deepep --experts-per-rank=1 --topk=1", "does not take --experts=1 on this GPU; the nearest that it takes is 2"},
+		{"uccl", "", "--engine=uccl-ep --experts-per-rank=1849", "the nearest that it takes is 1848"},
+		{"v2", "", "--engine=mooncake --protocol=ht --tokens-by-rank=4,0", "does not take a rank with no tokens"},
 		{"v2", "flip", "--engine=deepep --protocol=ht", "wrong data in dispatch"},
 	} {
 		parallel(t, test.want, func(t *testing.T) {
@@ -86,12 +89,29 @@ func TestLibrariesThatMustNotBeTimed(t *testing.T) {
 	}
 }
 
-func TestDeepEPsNormalModeRefusesNodesOfFewerThanEightRanks(t *testing.T) {
+func TestTheNormalModeRefusesNodesOfFewerThanEightRanks(t *testing.T) {
 	t.Parallel()
-	c := mpirun(t, mpich, 2).onHosts(t, "a", "b").onGPUs(t, "CUDA_VISIBLE_DEVICES=0")
-	c = c.withPython(testenv.Python(t), libraryPath(t), "FAKE_TORCH_CUDA=1", "FAKE_DEEP_EP=v1")
-	complaint := c.run(t, libraryShape, "--tokens=4 --engine=deepep --protocol=ht").wantExit(1).complaint()
-	matches(t, complaint, "does not take ranks 0 and 1 on different nodes")
+	for engine, release := range map[string]string{"deepep": "v1", "uccl-ep": "uccl"} {
+		c := mpirun(t, mpich, 2).onHosts(t, "a", "b").onGPUs(t, "CUDA_VISIBLE_DEVICES=0")
+		c = c.withPython(testenv.Python(t), libraryPath(t), "FAKE_TORCH_CUDA=1", "FAKE_DEEP_EP="+release)
+		complaint := c.run(t, libraryShape, "--tokens=4 --protocol=ht --engine="+engine).wantExit(1).complaint()
+		matches(t, complaint, "does not take ranks 0 and 1 on different nodes")
+	}
+}
+
+func TestEachEngineGetsItsOwnOptions(t *testing.T) {
+	t.Parallel()
+	const flags = "--num-processes=1 --tokens=2 --topk=2 --engine=torch,deepep,builtin --engine-option=bounded=true"
+	var got []string
+	for _, r := range withLibraries(t, "v1").measure(t, libraryShape, flags) {
+		got = append(got, fmt.Sprint(r.Config.EngineOptions, strings.Contains(fmt.Sprint(r.Case), "bounded")))
+	}
+	equal(t, "the options, and whether the case's flags have them", strings.Join(got, ", "), "[] false, [bounded=true] true, [] false")
+
+	words, _ := sweepOf(t, "matrix: {engine: [deepep, torch], engine-option: [num_sms=8, num_sms=16]}")
+	cases := alone.run(t, words, "--dry-run --format=table").wantExit(0).stdout()
+	matches(t, cases, `(?s)deepep[^\n]*num_sms=8.*deepep[^\n]*num_sms=16`)
+	equal(t, "the cases of torch", strings.Count(cases, "torch"), 1)
 }
 
 // No interpreter is there to be started.
@@ -105,7 +125,10 @@ func TestShapesThatALibraryDoesNotTake(t *testing.T) {
 		"--engine=deepep --num-processes=10":               "10 ranks; the nearest that it takes is 8",
 		"--engine=uccl-ep --hidden=3072":                   "--hidden=3072; the nearest that it takes is 2560",
 		"--engine=uccl-ep --protocol=ht --num-processes=3": "3 ranks; the nearest that it takes is 4",
-		"--engine=mooncake --hidden=2880":                  "--hidden=2880; the nearest that it takes is 2944",
+		"--engine=mooncake --hidden=2880":                  "--hidden=2880; the nearest that it takes is 2816",
+		"--engine=mooncake --hidden=16384":                 "--hidden=16384; the nearest that it takes is 8192",
+		"--engine=deepep,torch --engine-option=num_sm=8":   `deepep has no option "num_sm"`,
+		"--engine=deepep --engine-option=num_sms=-3":       "takes no negative value",
 		"--engine=builtin,mooncake --dtype=fp8-pow2":       "does not support --dtype=fp8-pow2",
 		"--engine=mooncake --protocol=ht --experts=7":      "7 experts, .* the nearest that it takes is 8",
 	} {
@@ -168,6 +191,9 @@ func TestMistakesInAnAdapterAreGivenByLine(t *testing.T) {
 		j := c.run(t, adapterFile(t, template, test.right, test.wrong), small, brief, "--num-processes=1").wantExit(test.code)
 		matches(t, j.complaint(), fmt.Sprintf(test.want, 1+strings.Count(before, "\n")))
 	}
+	tooFewRows := adapterFile(t, template, "self.output_rows = ", "self.output_rows = 1 or ")
+	j := c.run(t, tooFewRows, small, brief, "--num-processes=1").wantExit(1)
+	matches(t, j.complaint(), `mine.py: IndexError: a pick came in row \d+, but output_rows is 1`)
 	c.run(t, "--engine=file:absent.py").wantRefusal("absent.py: the file cannot be read")
 }
 

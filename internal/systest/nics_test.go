@@ -126,6 +126,22 @@ func TestNICPairingReachesUCX(t *testing.T) {
 	matches(t, j.stderr(), `rank 1\b.*'alpha:1'.*'beta:1'`)
 }
 
+func TestNICPairingReachesTheLibraries(t *testing.T) {
+	t.Parallel()
+	flags := threeNICs(t) + " --nic=zeta,beta --num-processes=2"
+	parallel(t, "NIXL EP gets the GPU's own device", func(t *testing.T) {
+		r := only(t, withNIXLEP(t, "CUDA_VISIBLE_DEVICES=1,0").measure(t, smallForNIXL, brief, flags))
+		equal(t, "rank 0's UCX_NET_DEVICES", r.System.Settings["UCX_NET_DEVICES"], "zeta:1,cuda0-zeta:1")
+	})
+	// The stand-in for V2 fails unless all ranks have the same list.
+	for api, want := range map[string]string{"v1": "[[zeta] [beta]]", "v2": "[[zeta beta] [zeta beta]]"} {
+		parallel(t, "DeepEP "+api, func(t *testing.T) {
+			r := only(t, withLibraries(t, api).measure(t, libraryShape, flags, "--engine=deepep --protocol=ht --tokens=2"))
+			equal(t, "the ranks' NICs", nicsByRank(r), want)
+		})
+	}
+}
+
 func TestNICsThatAreNotThere(t *testing.T) {
 	t.Parallel()
 	onTwoGPUs(t).run(t, small, threeNICs(t), "--nic=zeta,omega").wantRefusal(`--nic names "omega".*zeta`)

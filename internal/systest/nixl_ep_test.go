@@ -75,7 +75,8 @@ func TestNIXLsOwnCommandLines(t *testing.T) {
 	equal(t, "use_etcd", r.Config.UseEtcd, true)
 
 	r = only(t, c.measure(t, "--engine=nixl-ep --plan [[0],[0,1]] --num-processes 2 --num-tokens 3 --hidden-dim 2048 --num-topk 1",
-		"--num-experts-per-rank 2 --disable-ll-nvlink"))
+		"--num-experts-per-rank 2 --disable-ll-nvlink --timeout-ms 20000 --validate-phase-failures"))
+	equal(t, "options", fmt.Sprint(r.Config.EngineOptions), "[timeout_ms=20000]")
 	equal(t, "case", fmt.Sprint(r.Mode, r.Config.Tokens, r.Config.Hidden, r.Config.TopK, r.Config.Experts, r.Config.NVLinkBackend), "elastic3 2048 1 4none")
 }
 

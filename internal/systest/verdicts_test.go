@@ -138,6 +138,7 @@ func TestAReaderCannotStopASweep(t *testing.T) {
 func TestARunThatLosesItsCPUIsDegraded(t *testing.T) {
 	testenv.Slow(t)
 	pinned := onOneCPU(t)
+	c := alone.warmly(t).behind(pinned...)
 	for range 3 {
 		busy := exec.Command(pinned[0], append(pinned[1:], "sh", "-c", "while :; do :; done")...)
 		check(t, busy.Start())
@@ -146,6 +147,8 @@ func TestARunThatLosesItsCPUIsDegraded(t *testing.T) {
 			_ = busy.Wait()
 		})
 	}
-	r := only(t, alone.behind(pinned...).measure(t, "--num-processes=1 --tokens=64 --iters=500 --no-diagnosis"))
-	matches(t, only(t, r.Degraded), `^rank 0 \(.*\) lost \d+% `+figures.LostTime)
+	for _, flags := range []string{"--iters=500", "--iters=50 --engine=torch --hidden=2048"} {
+		r := only(t, c.measure(t, "--num-processes=1 --tokens=64 --no-diagnosis", flags))
+		matches(t, only(t, r.Degraded), `^rank 0 \(.*\) lost \d+% `+figures.LostTime)
+	}
 }

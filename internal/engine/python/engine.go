@@ -182,7 +182,8 @@ func (e *Engine) load(mostPicks int64) error {
 			"channel_bytes": channelBytes, "scale_bytes": scaleBytes,
 			"protocol": e.pool.Protocol, "most_picks": mostPicks,
 			"graph": asked.Graph, "masks": usesMasks(*asked), "elastic": e.env.Elastic,
-			"nvlink": asked.NVLinkBackend != config.NVLinkNone, "nics": orEmpty(e.env.NICs), "use_etcd": e.env.Etcd != nil,
+			"nvlink": asked.NVLinkBackend != config.NVLinkNone, "use_etcd": e.env.Etcd != nil,
+			"nics": orEmpty(e.env.NICs), "node_nics": orEmpty(e.env.NodeNICs),
 			"timeout_seconds": asked.Timeout.Seconds(), "options": options,
 		},
 	}})

@@ -27,6 +27,9 @@ func (p *process) explain(e exception) error {
 	text := fmt.Sprintf("%s: %.*s", e.Type, longest, strings.TrimSpace(e.Text))
 	if e.Line > 0 {
 		text = fmt.Sprintf("%s:%d: %s", p.library.Filename, e.Line, text)
+	} else if e.Module == "" && strings.HasPrefix(p.library.Name, FilePrefix) {
+		// The driver found fault with something that the adapter had set or returned.
+		text = fmt.Sprintf("%s: %s", p.library.Filename, text)
 	}
 	switch {
 	case e.Module == "":

@@ -26,6 +26,7 @@ type Limits struct {
 	// Hidden and Ranks list the values that are allowed.
 	Hidden, Ranks  []int
 	HiddenMultiple int `yaml:"hidden_multiple"`
+	MaxHidden      int `yaml:"max_hidden"`
 	MaxTopK        int `yaml:"max_topk"`
 	MaxTokens      int `yaml:"max_tokens"`
 	MaxExperts     int `yaml:"max_experts"`
@@ -38,7 +39,7 @@ type Limits struct {
 }
 
 func (l Limits) validate() error {
-	if least := min(l.RanksMultiple, l.HiddenMultiple, l.MaxTopK, l.MaxTokens, l.MaxExperts); least < 0 {
+	if least := min(l.RanksMultiple, l.HiddenMultiple, l.MaxHidden, l.MaxTopK, l.MaxTokens, l.MaxExperts); least < 0 {
 		return headerError{strconv.Itoa(least), "the header has a negative limit"}
 	}
 	for _, name := range l.DTypes {
@@ -114,6 +115,8 @@ func (l Limits) check(shape engine.Shape) error {
 		return refuse("%d ranks", ranks, nearestMultiple(l.RanksMultiple, ranks))
 	case l.Hidden != nil && !slices.Contains(l.Hidden, work.Hidden):
 		return refuse("--hidden=%d", work.Hidden, nearestOf(l.Hidden, work.Hidden))
+	case l.MaxHidden > 0 && work.Hidden > l.MaxHidden:
+		return refuse("--hidden=%d", work.Hidden, l.MaxHidden)
 	case l.HiddenMultiple > 0 && work.Hidden%l.HiddenMultiple != 0:
 		return refuse("--hidden=%d", work.Hidden, nearestMultiple(l.HiddenMultiple, work.Hidden))
 	case l.MaxTopK > 0 && work.TopK > l.MaxTopK:
@@ -136,18 +139,22 @@ func nearestOf(allowed []int, value int) int {
 func nearestMultiple(unit, value int) int { return max(1, (value+unit/2)/unit) * unit }
 
 // options lays the values of --engine-option over the defaults.
-func (h Header) options(given map[string]string) (map[string]any, error) {
+func (l *Library) options(given map[string]string) (map[string]any, error) {
 	options := map[string]any{}
-	maps.Copy(options, h.Options)
+	maps.Copy(options, l.Options)
 	for _, key := range slices.Sorted(maps.Keys(given)) {
-		fallback, known := h.Options[key]
+		fallback, known := l.Options[key]
 		if !known {
-			names := strings.Join(slices.Sorted(maps.Keys(h.Options)), ", ")
+			names := strings.Join(slices.Sorted(maps.Keys(l.Options)), ", ")
 			return nil, fmt.Errorf("has no option %q; it has %s", key, cmp.Or(names, "none"))
 		}
 		value, kind, ok := parseLike(fallback, given[key])
 		if !ok {
 			return nil, fmt.Errorf("takes %s for the option %s, and not %q", kind, key, given[key])
+		}
+		// A user's adapter may give a meaning to negative values.
+		if number, isWhole := value.(int); isWhole && number < 0 && !strings.HasPrefix(l.Name, FilePrefix) {
+			return nil, fmt.Errorf("takes no negative value for the option %s", key)
 		}
 		options[key] = value
 	}
@@ -196,6 +203,8 @@ func (h Header) Fit(c config.Case) config.Case {
 	switch limits := h.Protocols[engine.Protocol(c.Protocol)]; {
 	case limits.Hidden != nil:
 		c.Hidden = nearestOf(limits.Hidden, c.Hidden)
+	case limits.MaxHidden > 0 && c.Hidden > limits.MaxHidden:
+		c.Hidden = limits.MaxHidden
 	case limits.HiddenMultiple > 0:
 		c.Hidden = nearestMultiple(limits.HiddenMultiple, c.Hidden)
 	}

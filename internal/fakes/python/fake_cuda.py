@@ -113,7 +113,7 @@ def install() -> None:
         is_available=lambda: True,
         set_device=lambda _: None,
         current_stream=lambda: SimpleNamespace(query=lambda: not busy.locked()),
-        get_device_properties=lambda _: SimpleNamespace(L2_cache_size=1 << 20),
+        get_device_properties=lambda _: SimpleNamespace(L2_cache_size=1 << 20, multi_processor_count=132),
         synchronize=synchronize,
         Event=Event,
         CUDAGraph=CUDAGraph,

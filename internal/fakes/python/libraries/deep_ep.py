@@ -303,6 +303,10 @@ class V2(Mesh):
         assert num_max_tokens_per_rank > 0 and hidden % 256 == 0 and num_topk <= 32
         self.capacity = num_max_tokens_per_rank
         self.use_fp8 = use_fp8_dispatch
+        # NCCL knows a NIC by its place in the list, so the ranks of a node must agree. All tests have one node.
+        nic_lists = [None] * self.ranks
+        dist.all_gather_object(nic_lists, os.environ.get("NCCL_IB_HCA"))
+        assert len(set(nic_lists)) == 1, nic_lists
 
     def dispatch(
         self,

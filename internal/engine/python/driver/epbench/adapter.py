@@ -48,6 +48,8 @@ class Case:
     # nvlink is False under --nvlink-backend=none. nics is empty where the library is to choose.
     nvlink: bool
     nics: list[str]
+    # These are the NICs of all the node's ranks. NCCL needs the same list on each of them.
+    node_nics: list[str]
     use_etcd: bool
     timeout_seconds: float
     # Every option in the file's header, with its default or the value of --engine-option.
@@ -131,6 +133,8 @@ class Adapter:
     covers = "the library's dispatch and combine"
     # Reasons why the figures are not the library's own, such as a fallback that an option allowed.
     degraded: Sequence[str] = ()
+    # NCCL carries the rows and was given case.node_nics, though the header names another transport.
+    over_nccl = False
     # The number of rows that combine's input has room for.
     output_rows: int
     weighting = Weighting.LIBRARY

@@ -74,8 +74,10 @@ class Arrays:
         self.routings[routing][1].copy_(self.shared("weights", torch.float32, *self.routing_shape)[routing])
 
     def load_outputs(self, count: int) -> None:
-        places = self.shared("places", torch.int64, count).to(self.device)
-        self.y[places] = self.shared("outputs", torch.bfloat16, count, self.hidden).to(self.device)
+        places = self.shared("places", torch.int64, count)
+        if count and places.max() >= len(self.y):
+            raise IndexError(f"a pick came in row {places.max()}, but output_rows is {self.adapter.output_rows}")
+        self.y[places.to(self.device)] = self.shared("outputs", torch.bfloat16, count, self.hidden).to(self.device)
 
     def repeat_outputs(self, period: int) -> None:
         for rows in self.y.split(period)[1:]:

@@ -34,6 +34,17 @@ def note_fallback(adapter: Adapter, what: str) -> None:
     adapter.degraded = [what]
 
 
+def check_nodes(case: Case, library: str, advice: str = "") -> None:
+    """The normal mode opens the memory of each eight ranks in a row by CUDA IPC, wherever they are."""
+    for rank, node in enumerate(case.node_of):
+        first = rank - rank % RANKS_PER_NODE
+        if node != case.node_of[first]:
+            raise ValueError(
+                f"{library} does not take ranks {first} and {rank} on different nodes; "
+                f"run {RANKS_PER_NODE} ranks in a row on each{advice}"
+            )
+
+
 class GroupAdapter(Adapter):
     """For a buffer whose constructor connects all ranks of a process group, and which has no disconnect."""
 

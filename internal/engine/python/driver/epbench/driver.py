@@ -71,6 +71,7 @@ class Driver:
             "covers": adapter.covers,
             "clock": self.stepper.clock.name,
             "degraded": list(adapter.degraded),
+            "over_nccl": adapter.over_nccl,
             "emulated": any(is_stand_in(module) for module in list(sys.modules.values())),
             "libraries": {
                 "python": {"path": sys.executable, "version": sys.version.split()[0]},

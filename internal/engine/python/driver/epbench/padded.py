@@ -12,6 +12,17 @@ from epbench.adapter import Adapter, Case, Hook, Received, expand_runs
 
 # The kernels move rows in fours, so ranks times the token capacity must be a multiple of this.
 ROW_MULTIPLE = 4
+MOST_EXPERTS_PER_SM = 14
+
+
+def check_experts(case: Case) -> None:
+    """DeepEP's dispatch kernel and its copies trap on a grid of one block, and on too many experts in a block."""
+    most = MOST_EXPERTS_PER_SM * torch.cuda.get_device_properties(case.device).multi_processor_count
+    nearest = min(max(case.experts, 2), most - most % case.ranks)
+    if nearest != case.experts:
+        raise ValueError(
+            f"the library does not take --experts={case.experts} on this GPU; the nearest that it takes is {nearest}"
+        )
 
 
 class PaddedAdapter(Adapter):

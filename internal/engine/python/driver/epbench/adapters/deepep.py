@@ -29,6 +29,7 @@ import torch
 
 from epbench import deepep
 from epbench.adapter import Adapter, Case
+from epbench.padded import check_experts
 
 deep_ep = importlib.import_module("deep_ep")
 if "uccl.ep" in sys.modules:
@@ -64,15 +65,17 @@ class DeepEP(deepep.GroupAdapter):
         api = choose_api(case)
         self.buffer_class = getattr(deep_ep, BUFFERS[api])
         self.version = f"{VERSION} ({BUFFERS[api]})"
-        if case.nics and api == "v1":
+        self.over_nccl = api != "v1"
+        if case.nics and self.over_nccl:
+            os.environ["NCCL_IB_HCA"] = "=" + ",".join(case.node_nics)
+        elif case.nics:
             os.environ["NVSHMEM_ENABLE_NIC_PE_MAPPING"] = "1"
             os.environ["NVSHMEM_HCA_LIST"] = ",".join(nic if ":" in nic else nic + ":1" for nic in case.nics)
-        elif case.nics:
-            os.environ["NCCL_IB_HCA"] = "=" + ",".join(case.nics)
 
 
 class LowLatency(DeepEP, deepep.LowLatency):
     def __init__(self, case: Case) -> None:
+        check_experts(case)
         super().__init__(case)
         self.buffer_keywords["allow_nvlink_for_low_latency_mode"] = case.nvlink
         self.buffer_keywords["allow_mnnvl"] = case.options["allow_mnnvl"]
@@ -100,20 +103,11 @@ class Normal(DeepEP, deepep.Normal):
             nearest = min(reversed(NORMAL_RANKS), key=lambda ranks: abs(ranks - case.ranks))
             raise ValueError(f"DeepEP V1 does not take {case.ranks} ranks; the nearest that it takes is {nearest}")
         if not case.options["allow_mnnvl"]:
-            check_nodes(case)
+            deepep.check_nodes(
+                case, "DeepEP V1", ", or pass --engine-option allow_mnnvl=true if NVLink joins the nodes"
+            )
         super().__init__(case)
         self.buffer_keywords["allow_mnnvl"] = case.options["allow_mnnvl"]
-
-
-def check_nodes(case: Case) -> None:
-    """The normal mode opens the memory of each eight ranks in a row by CUDA IPC, wherever they are."""
-    for rank, node in enumerate(case.node_of):
-        first = rank - rank % deepep.RANKS_PER_NODE
-        if node != case.node_of[first]:
-            raise ValueError(
-                f"DeepEP V1 does not take ranks {first} and {rank} on different nodes; run {deepep.RANKS_PER_NODE} "
-                "ranks in a row on each, or pass --engine-option allow_mnnvl=true if NVLink joins the nodes"
-            )
 
 
 class Elastic(DeepEP, deepep.Elastic):

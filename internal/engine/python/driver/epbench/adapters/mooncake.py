@@ -12,7 +12,8 @@
 #     padded: true
 #     features: [hooks]
 #     dtypes: [fp8, bf16]
-#     hidden_multiple: 128
+#     hidden_multiple: 256
+#     max_hidden: 8192
 #     max_topk: 11
 #     even_experts: true
 #   ht: {adapter: Elastic, hidden_multiple: 256, max_topk: 32, max_experts: 2048, even_experts: true}
@@ -90,6 +91,9 @@ class LowLatency(Mooncake, deepep.LowLatency):
 
 class Elastic(Mooncake, deepep.Elastic):
     def __init__(self, case: Case) -> None:
+        # It asserts that no tensor's address is null, and an empty tensor's is.
+        if min(case.tokens_by_rank) == 0:
+            raise ValueError("Mooncake does not take a rank with no tokens under --protocol=ht")
         super().__init__(case)
         self.buffer_class = importlib.import_module("mooncake.mooncake_elastic_buffer").ElasticBuffer
 

@@ -27,7 +27,7 @@ from types import ModuleType
 import torch
 
 from epbench.adapter import Case
-from epbench.padded import PaddedAdapter
+from epbench.padded import PaddedAdapter, check_experts
 
 LIBRARY_TIMEOUT_MS = 30_000
 # A buffer is for fewer ranks than this, or for a multiple of it.
@@ -55,6 +55,7 @@ class NixlEP(PaddedAdapter):
     module, version = import_library()
 
     def __init__(self, case: Case) -> None:
+        check_experts(case)
         super().__init__(case)
         self.library = self.module.__name__
         self.ids_dtype = self.module.topk_idx_t

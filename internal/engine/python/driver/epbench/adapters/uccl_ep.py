@@ -31,6 +31,7 @@ import sys
 
 from epbench import deepep
 from epbench.adapter import Case
+from epbench.padded import check_experts
 
 deep_ep = importlib.import_module("deep_ep")
 if "uccl.ep" not in sys.modules:
@@ -57,8 +58,12 @@ class UCCL(deepep.GroupAdapter):
 
 
 class LowLatency(UCCL, deepep.LowLatency):
-    pass
+    def __init__(self, case: Case) -> None:
+        check_experts(case)
+        super().__init__(case)
 
 
 class Normal(UCCL, deepep.Normal):
-    pass
+    def __init__(self, case: Case) -> None:
+        deepep.check_nodes(case, "UCCL-EP")
+        super().__init__(case)

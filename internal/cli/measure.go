@@ -15,6 +15,7 @@ import (
 	"epbench/internal/figures"
 	"epbench/internal/formats"
 	"epbench/internal/job"
+	"epbench/internal/workload"
 	"epbench/report"
 )
 
@@ -154,18 +155,20 @@ func (m *measureRequest) prepare() (past history, err error) {
 	return m.loadHistory()
 }
 
-// filesNamedBy goes by the flags' values, so that it knows of any flag that takes a file.
-func filesNamedBy(c config.Case) (paths []string) {
+// filesNamedBy goes by the flags' values, so that it knows of any flag that takes a file. It adds
+// the paths that can differ from what was typed, such as that of the config in a model's folder.
+func filesNamedBy(c config.Case) []string {
+	modelConfig, _ := workload.FindConfig(c.Model) // A model that cannot be found is refused later.
+	paths := []string{modelConfig, c.Routing.File, c.ExpertMap}
 	for _, word := range c.FlagsWithout("dump") {
 		_, value := config.SplitFlag(word)
 		_, afterKind, _ := strings.Cut(value, ":") // as in trace:FILE
-		for _, path := range []string{value, afterKind} {
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-				paths = append(paths, path)
-			}
-		}
+		paths = append(paths, value, afterKind)
 	}
-	return paths
+	return slices.DeleteFunc(paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || !info.Mode().IsRegular()
+	})
 }
 
 func (m *measureRequest) checkDumps() error {

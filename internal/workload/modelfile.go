@@ -23,7 +23,7 @@ const maxConfigSize = 16 << 20
 // ReadModel reads a config, or the one in a folder. An alias counts only where
 // there is no such file, since a model's folder often has that name.
 func ReadModel(name string) (Model, error) {
-	path, err := findConfig(name)
+	path, err := FindConfig(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		if preset, found := presetByAlias(name); found {
 			return preset, nil
@@ -55,8 +55,9 @@ func unknownModelError(name string) error {
 	return errors.New(problem + "; epbench models lists the presets")
 }
 
-// findConfig leaves most reasons why a file cannot be read to infile, which words them.
-func findConfig(path string) (string, error) {
+// FindConfig returns the file that ReadModel reads for a path, which may name a folder.
+// It leaves most reasons why a file cannot be read to infile, which words them.
+func FindConfig(path string) (string, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) && !strings.HasPrefix(path, "~/") {
 		return "", err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -175,6 +176,21 @@ func (t *countTable) id(cells []string, column int) (int, error) {
 	return int(number), err
 }
 
+// checkColumns makes sure that a table with a column for each expert leaves none out.
+func (t *countTable) checkColumns() error {
+	ids := slices.Compact(slices.Sorted(maps.Values(t.expertOf)))
+	for expert, id := range ids {
+		if id != expert {
+			return fmt.Errorf("has no column for expert %d; ids start at 0, and each expert needs a column", expert)
+		}
+	}
+	e := t.expected
+	if !e.ExpertsAssumed && len(ids) != e.Experts && len(ids) != e.Experts+e.ZeroExperts {
+		return fmt.Errorf("has columns for %d experts, but there are %d", len(ids), e.Experts)
+	}
+	return nil
+}
+
 // trace builds the Trace. An expert with no row counts as never picked.
 func (t *countTable) trace() (*Trace, error) {
 	experts := t.expected.Experts
@@ -186,6 +202,11 @@ func (t *countTable) trace() (*Trace, error) {
 	if len(t.counts) == 0 {
 		return nil, errors.New("has no rows under its header")
 	}
+	if t.expertOf != nil {
+		if err := t.checkColumns(); err != nil {
+			return nil, err
+		}
+	}
 	if t.layers*experts > maxCells {
 		return nil, fmt.Errorf("its %d layers of %d experts are more than the limit of %d counts", t.layers, experts, maxCells)
 	}
@@ -193,5 +214,10 @@ func (t *countTable) trace() (*Trace, error) {
 	for at, count := range t.counts {
 		table.values[at[0]*experts+at[1]] = count
 	}
-	return fromCounts([]*lists{table}, t.expected)
+	loads, err := fromCounts([]*lists{table}, t.expected)
+	if err == nil && t.experts < loads.Experts {
+		loads.Warnings = append(loads.Warnings, fmt.Sprintf("the trace's highest expert id is %d, but there are %d experts, "+
+			"so the rest get no tokens; check --experts or --model", t.experts-1, loads.Experts))
+	}
+	return loads, err
 }

@@ -30,6 +30,40 @@ func TestCSVReadsAsLogicalCountDoes(t *testing.T) {
 	}
 }
 
+func TestAWideCSVHasAColumnForEachExpert(t *testing.T) {
+	for _, test := range []struct {
+		header   string
+		expected Expected
+		want     string
+	}{
+		{"0,1,2", Expected{Experts: 6}, "has columns for 3 experts, but there are 6"},
+		{"0,1,2", Expected{Experts: 2, ZeroExperts: 2}, "has columns for 3 experts, but there are 2"},
+		{"0,1,3", Expected{Experts: 4}, "has no column for expert 2"},
+		{"e1,e2,e3", Expected{Experts: 16, ExpertsAssumed: true}, "has no column for expert 0"},
+		{"2,0,1", Expected{Experts: 3, ZeroExperts: 1}, "<nil>"},
+		{"0,1,2", Expected{Experts: 2, ZeroExperts: 1}, "<nil>"},
+	} {
+		if _, err := parse("layer,"+test.header+"\n0,5,6,7\n", test.expected); !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("%s with %+v: got %v, want %q", test.header, test.expected, err, test.want)
+		}
+	}
+}
+
+func TestALongCSVThatStopsShortGetsAWarning(t *testing.T) {
+	for expected, want := range map[Expected]string{
+		{Experts: 4}:                 "highest expert id is 2, but there are 4 experts",
+		{Experts: 3, ZeroExperts: 2}: "[]",
+	} {
+		got, err := parse(sglangCSV, expected)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(fmt.Sprint(got.Warnings), want) {
+			t.Errorf("%+v: got %q, want %q", expected, got.Warnings, want)
+		}
+	}
+}
+
 func TestBadCSV(t *testing.T) {
 	for row, want := range map[string]string{
 		"1,3,5":       "line 6: expert id 3 is out of range: there are 3 experts",

@@ -17,6 +17,7 @@ import (
 	"epbench/internal/formats"
 	"epbench/internal/job"
 	"epbench/internal/lists"
+	"epbench/internal/workload"
 	"epbench/report"
 )
 
@@ -113,6 +114,7 @@ func (m *measureRequest) checkUnchanged(task *job.Task, past history) error {
 
 // firstChange names a stored case that would now be measured differently, and how. It is empty if there is none.
 func firstChange(stored []*report.Record, planned map[string]*report.Record) string {
+	layersOf := map[string]int{} // by model, so that each config is read once
 	for _, r := range stored {
 		if planned[r.Case] == nil || r.Status == report.StatusFailed { // which may never have been resolved
 			continue
@@ -124,11 +126,30 @@ func firstChange(stored []*report.Record, planned map[string]*report.Record) str
 				changes = append(changes, fmt.Sprintf("%s=%s (now %s)", was.Name, was.Shown(), now[i].Shown()))
 			}
 		}
+		// The layers are no part of a case's identity, and only a record with a forward time has them.
+		if r.MoELayers > 0 {
+			model := planned[r.Case].Config.Model
+			if _, known := layersOf[model]; !known {
+				layersOf[model] = countMoELayers(model)
+			}
+			if layersOf[model] != r.MoELayers {
+				changes = append(changes, fmt.Sprintf("moe_layers=%d (now %d)", r.MoELayers, layersOf[model]))
+			}
+		}
 		if changes != nil {
 			return fmt.Sprintf("the case %q with %s", r.Case, strings.Join(changes, ", "))
 		}
 	}
 	return ""
+}
+
+// countMoELayers returns the number of MoE layers of a preset or a config, or 0 if it is not known.
+func countMoELayers(name string) int {
+	model, isPreset := workload.Preset(name)
+	if !isPreset {
+		model, _ = workload.ReadModel(name) // A config that cannot be read gives no layers.
+	}
+	return len(model.MoELayers)
 }
 
 // readStore reads the first .jsonl output, which need not exist yet.

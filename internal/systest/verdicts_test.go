@@ -117,6 +117,27 @@ func TestResumeNoticesThatACaseHasChanged(t *testing.T) {
 	matches(t, alone.run(t, words, "--num-processes=1").wantExit(0).stderr(), "warning: --resume: .* a new run starts")
 }
 
+func TestResumeNoticesThatAModelsLayersHaveChanged(t *testing.T) {
+	t.Parallel()
+	model := filepath.Join(t.TempDir(), "config.json")
+	save := func(layers int) {
+		check(t, os.WriteFile(model, fmt.Appendf(nil, `{"num_experts":8,"moe_topk":2,"num_hidden_layers":%d}`, layers), 0o666))
+	}
+	words, store := sweepOf(t, "matrix: {model: ["+model+", mixtral-8x7b]}")
+	save(4)
+	alone.measure(t, words)
+	save(40)
+	alone.run(t, words, "--resume --repeat=2").wantRefusal(`moe_layers=4 \(now 40\)`)
+	save(4)
+	equal(t, "new records", len(alone.measure(t, words, "--resume --repeat=2")), 2)
+
+	// Older releases stored no number of layers.
+	older := strings.NewReplacer(`"moe_layers":4,`, "", `"moe_layers":32,`, "").Replace(readText(store))
+	equal(t, "having layers", strings.Contains(older, "moe_layers"), false)
+	check(t, os.WriteFile(store, []byte(older), 0o666))
+	equal(t, "new records after older ones", len(alone.measure(t, words, "--resume --repeat=3")), 2)
+}
+
 func TestAReaderCannotStopASweep(t *testing.T) {
 	t.Parallel()
 	// Each record is larger than a pipe, and each rank prints a line.

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -73,7 +74,8 @@ var (
 	// resultsName also takes in what backups, log rotation and other compressors make of a store.
 	resultsName = regexp.MustCompile(`(?i)\.(jsonl|ndjson)|\.json\W`)
 	// resultsText is the start of a record, or of the header of a CSV file of them.
-	resultsText = regexp.MustCompile(`\{\s*"schema":\s*\d|^time,run,mode,status,`)
+	// In a tar file, a zero byte comes before the header.
+	resultsText = regexp.MustCompile(`\{\s*"schema":\s*\d|(^|\x00)time,run,mode,status,`)
 )
 
 // whySkipped is empty for an entry of a folder that is to be read.
@@ -101,13 +103,29 @@ func holdsResults(path string) (found bool) {
 	}
 	// What cannot be looked at was not going to be read either.
 	_ = filepath.WalkDir(path, func(name string, _ fs.DirEntry, _ error) error {
-		found = resultsName.MatchString(filepath.Base(name)) || resultsText.Match(startOf(name, 4<<10))
+		found = resultsName.MatchString(filepath.Base(name)) || resultsText.Match(unpackedStartOf(name))
 		if found {
 			return filepath.SkipAll
 		}
 		return nil
 	})
 	return found
+}
+
+// unpackedStartOf gives the start of a file, or of what gzip compressed in it. It gives more
+// of the latter, since the results in an archive may come after other files.
+func unpackedStartOf(path string) []byte {
+	const mostUnpacked = 256 << 10
+	start := startOf(path, 4<<10)
+	if !bytes.HasPrefix(start, []byte(gzipMagic)) {
+		return start
+	}
+	unpacked, err := gzip.NewReader(bytes.NewReader(startOf(path, mostUnpacked)))
+	if err != nil {
+		return nil
+	}
+	start, _ = io.ReadAll(io.LimitReader(unpacked, mostUnpacked)) // A stream that is cut short still has a start.
+	return start
 }
 
 // startOf gives up to so many bytes of a plain file, and none of anything else.

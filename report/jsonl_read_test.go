@@ -152,6 +152,25 @@ func TestReadAFolder(t *testing.T) {
 	}
 }
 
+func TestCompressedResultsUnderOtherNamesGetAWarning(t *testing.T) {
+	const csv = "time,run,mode,status,tokens\n"
+	// A tar file pads each header and member with zeros.
+	earlierMember := strings.Repeat("a line of a log\n", 1000) + "\x00\x00"
+	for name, text := range map[string]string{
+		"night1.gz": lineFor(t, 1), "p.csv.gz": csv, "old.tgz": earlierMember + lineFor(t, 1), "tables.tgz": earlierMember + csv,
+	} {
+		folder := t.TempDir()
+		save(t, folder, "a.jsonl", lineFor(t, 0))
+		save(t, folder, name, gzipped(t, text))
+		save(t, folder, "log.gz", gzipped(t, "Nights of one cluster."))
+		save(t, folder, "torn.gz", gzipMagic)
+		warnings := wantRead(t, folder, 0)
+		if !strings.Contains(warnings, name+", which looks like results") || strings.Count(warnings, "skipped") != 1 {
+			t.Errorf("%s: got the warnings %q", name, warnings)
+		}
+	}
+}
+
 func gzipped(t *testing.T, text string) string {
 	var out strings.Builder
 	w := gzip.NewWriter(&out)

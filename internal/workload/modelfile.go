@@ -142,6 +142,10 @@ func (c modelConfig) model() (m Model, err error) {
 	case m.Experts == 0 && m.MoELayers != nil:
 		m.MoELayers = nil
 		m.warn("the model's MoE layers are not known, since its config names no experts")
+	case m.Layers == 0:
+		m.warn("the model's MoE layers are not known, since no known key gives its number of layers, so there is no forward_us")
+	case m.MoELayers == nil:
+		m.warn("by its config, none of the model's %d layers has experts, so there is no forward_us", m.Layers)
 	}
 	return m, nil
 }

@@ -3,6 +3,7 @@ package workload
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,7 +71,11 @@ func parseText(text string) (Model, error) {
 
 func TestConfigs(t *testing.T) {
 	for _, test := range configs {
-		if got, err := parseText(test.text); spellModel(got) != test.want || got.Warnings != nil || err != nil {
+		var warnings []string
+		if !strings.HasSuffix(test.want, "layers") {
+			warnings = []string{"the model's MoE layers are not known, since no known key gives its number of layers, so there is no forward_us"}
+		}
+		if got, err := parseText(test.text); spellModel(got) != test.want || !slices.Equal(got.Warnings, warnings) || err != nil {
 			t.Errorf("%s: got %s, %q, %v; want %s", test.text, spellModel(got), got.Warnings, err, test.want)
 		}
 	}
@@ -122,6 +127,7 @@ var doubtfulConfigs = map[string]string{
 	`{"num_experts": 8, "n_group": 4}`:                                   "give --routing=grouped:4:N",
 	`{"num_experts": 8, "topk_group": 2}`:                                "give --routing=grouped:G:2",
 	`{"num_experts": 8, "n_layers": 2000000000}`:                         "MoE layers are not known: its 2000000000 layers",
+	`{"num_experts": 8, "n_layers": 2, "n_dense_layers": 2}`:             "none of the model's 2 layers has experts",
 	`{"n_layers": 2}`: "MoE layers are not known, since its config names no experts",
 }
 

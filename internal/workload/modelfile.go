@@ -163,12 +163,15 @@ func (c modelConfig) shapeFigure(m *Model, flag string, keys []string) int {
 	return value
 }
 
-// readRouter reads the groups and the experts that cause no traffic.
+// readRouter reads the groups and the experts that cause no traffic. Groups that cannot be read
+// get a warning, as do those that are only half given, since most routings have no need of them.
 func (c modelConfig) readRouter(m *Model) error {
 	groups, groupsErr := c.figure(groupsKeys...)
 	chosen, chosenErr := c.figure(chosenKeys...)
 	zeroExperts, zeroErr := c.figure(zeroExpertsKeys...)
-	switch {
+	switch err := cmp.Or(groupsErr, chosenErr); {
+	case err != nil:
+		m.warn("the model's groups are not known, so no routing or map follows them: %v; for groups, give --routing=grouped:G:N", err)
 	case chosen > 0 && chosen < groups:
 		m.Groups = Groups{Count: groups, Chosen: chosen}
 	case groups > 1 && chosen == 0:
@@ -180,7 +183,7 @@ func (c modelConfig) readRouter(m *Model) error {
 	if c.value("model_type") == "zaya" { // its router has a skip expert that no key mentions
 		m.ZeroExperts = 1
 	}
-	return cmp.Or(groupsErr, chosenErr, zeroErr)
+	return zeroErr
 }
 
 // unknownKeys lists the keys that are set, look like routing, and are not read.

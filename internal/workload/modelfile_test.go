@@ -105,11 +105,11 @@ func TestEachFamilysMoELayers(t *testing.T) {
 
 // doubtfulConfigs give an error, a warning, or a reason why a flag is needed.
 var doubtfulConfigs = map[string]string{
-	`{"num_experts": 8, "n_group": NaN}`: `error: its n_group is "NaN",`,
-	`{"num_experts": 8`:                  "error: is truncated",
-	"{\n\"num_experts\": 8,\n}":          "error: is not JSON: line 3",
-	`{"num_experts": 8} {}`:              "error: has more text after",
-	`[8]`:                                "error: has a JSON array",
+	`{"num_experts": 8, "zero_expert_num": NaN}`: `error: its zero_expert_num is "NaN",`,
+	`{"num_experts": 8`:                          "error: is truncated",
+	"{\n\"num_experts\": 8,\n}":                  "error: is not JSON: line 3",
+	`{"num_experts": 8} {}`:                      "error: has more text after",
+	`[8]`:                                        "error: has a JSON array",
 
 	`{"hidden_size": 4096}`:                      "experts:has no experts",
 	`{"num_local_experts": 0}`:                   "experts:has no experts",
@@ -125,6 +125,8 @@ var doubtfulConfigs = map[string]string{
 	`{"num_experts": 8, "router_groups": 4, "moe": {"null_experts": 2}}`: `not be its own: "null_experts", "router_groups"`,
 	`{"num_experts": 8, "routing_strategy": "expert_choice"}`:            `not be its own: "routing_strategy"`,
 	`{"num_experts": 8, "n_group": 4}`:                                   "give --routing=grouped:4:N",
+	`{"num_experts": 8, "n_group": NaN}`:                                 `no routing or map follows them: its n_group is "NaN",`,
+	`{"num_experts": 8, "n_group": 4, "topk_group": "1"}`:                `no routing or map follows them: its topk_group is "1",`,
 	`{"num_experts": 8, "topk_group": 2}`:                                "give --routing=grouped:G:2",
 	`{"num_experts": 8, "n_layers": 2000000000}`:                         "MoE layers are not known: its 2000000000 layers",
 	`{"num_experts": 8, "n_layers": 2, "n_dense_layers": 2}`:             "none of the model's 2 layers has experts",

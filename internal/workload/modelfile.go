@@ -23,7 +23,7 @@ const maxConfigSize = 16 << 20
 // ReadModel reads a config, or the one in a folder. An alias counts only where
 // there is no such file, since a model's folder often has that name.
 func ReadModel(name string) (Model, error) {
-	path, err := findConfig(name)
+	path, err := FindConfig(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		if preset, found := presetByAlias(name); found {
 			return preset, nil
@@ -55,8 +55,9 @@ func unknownModelError(name string) error {
 	return errors.New(problem + "; epbench models lists the presets")
 }
 
-// findConfig leaves most reasons why a file cannot be read to infile, which words them.
-func findConfig(path string) (string, error) {
+// FindConfig returns the file that ReadModel reads for a path, which may name a folder.
+// It leaves most reasons why a file cannot be read to infile, which words them.
+func FindConfig(path string) (string, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) && !strings.HasPrefix(path, "~/") {
 		return "", err
@@ -141,6 +142,10 @@ func (c modelConfig) model() (m Model, err error) {
 	case m.Experts == 0 && m.MoELayers != nil:
 		m.MoELayers = nil
 		m.warn("the model's MoE layers are not known, since its config names no experts")
+	case m.Layers == 0:
+		m.warn("the model's MoE layers are not known, since no known key gives its number of layers, so there is no forward_us")
+	case m.MoELayers == nil:
+		m.warn("by its config, none of the model's %d layers has experts, so there is no forward_us", m.Layers)
 	}
 	return m, nil
 }
@@ -158,12 +163,15 @@ func (c modelConfig) shapeFigure(m *Model, flag string, keys []string) int {
 	return value
 }
 
-// readRouter reads the groups and the experts that cause no traffic.
+// readRouter reads the groups and the experts that cause no traffic. Groups that cannot be read
+// get a warning, as do those that are only half given, since most routings have no need of them.
 func (c modelConfig) readRouter(m *Model) error {
 	groups, groupsErr := c.figure(groupsKeys...)
 	chosen, chosenErr := c.figure(chosenKeys...)
 	zeroExperts, zeroErr := c.figure(zeroExpertsKeys...)
-	switch {
+	switch err := cmp.Or(groupsErr, chosenErr); {
+	case err != nil:
+		m.warn("the model's groups are not known, so no routing or map follows them: %v; for groups, give --routing=grouped:G:N", err)
 	case chosen > 0 && chosen < groups:
 		m.Groups = Groups{Count: groups, Chosen: chosen}
 	case groups > 1 && chosen == 0:
@@ -175,7 +183,7 @@ func (c modelConfig) readRouter(m *Model) error {
 	if c.value("model_type") == "zaya" { // its router has a skip expert that no key mentions
 		m.ZeroExperts = 1
 	}
-	return cmp.Or(groupsErr, chosenErr, zeroErr)
+	return zeroErr
 }
 
 // unknownKeys lists the keys that are set, look like routing, and are not read.

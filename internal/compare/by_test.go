@@ -109,3 +109,33 @@ func TestArmsThatCannotBeComparedAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// pairs has two arms of one case, whose values are paired by their place.
+func pairs(tokens int, first, second []float64) records {
+	arm := steps(tokens, second...)
+	for _, r := range arm {
+		overTCP(r)
+	}
+	return append(steps(tokens, first...), arm...)
+}
+
+func TestOneWildPairIsIgnoredButTwoAreNot(t *testing.T) {
+	calm := []float64{100, 101, 99, 100, 102, 98}
+	for _, test := range []struct {
+		first, second []float64
+		want          Verdict
+	}{
+		{calm, []float64{101, 100, 100, 99, 102, 5000}, Same},
+		{calm[:5], []float64{101, 100, 100, 99, 5000}, Same},
+		{calm, []float64{120, 122, 118, 121, 122, 5000}, Slower},
+		{calm[:5], []float64{120, 122, 118, 121, 5000}, Slower},
+		{calm[:5], []float64{120, 122, 118, 121, 5}, Slower},
+		{calm[:5], []float64{101, 100, 100, 1010, 990}, Unclear},
+		{calm, []float64{101, 100, 100, 99, 1010, 990}, Unclear},
+		{[]float64{100, 100, 100}, []float64{110, 110.5, 85}, Unclear},
+	} {
+		if c := only(t, by(t, "env.UCX_TLS", pairs(8, test.first, test.second))); c.Verdict != test.want {
+			t.Errorf("%v against %v is %s: %s", test.second, test.first, c.Verdict, c.Reason)
+		}
+	}
+}

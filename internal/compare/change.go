@@ -126,9 +126,9 @@ func (c *Change) estimate() (low, high float64) {
 		c.shift = centre(c.after.logs, false) - centre(c.before.logs, true)
 		return rankInterval(c.noise.kept, c.after.logs)
 	}
-	c.shift = trimmedMean(c.noise.kept)
+	c.shift, _ = winsorisedMean(c.paired)
 	c.New = rounded(c.Old * math.Exp(c.shift))
-	v, _ := c.varianceWith(0, len(c.noise.kept))
+	v, _ := c.varianceWith(0, c.Pairs)
 	margin := v.margin(risk)
 	return c.shift - margin, c.shift + margin
 }
@@ -136,7 +136,7 @@ func (c *Change) estimate() (low, high float64) {
 // varianceWith returns the variance of the shift for these sample sizes, and the margin for shared drift.
 func (c *Change) varianceWith(before, after int) (v variance, shared float64) {
 	if c.paired != nil {
-		return c.noise.repeats.times(meanVariance(after)), 0
+		return c.noise.repeats.times(1 / float64(after)), 0
 	}
 	return c.noise.ofShift(before, after)
 }
@@ -153,7 +153,7 @@ func (c *Change) test(alpha, low, high float64) (significant bool) {
 	}
 	after := c.NewSamples
 	if c.paired != nil {
-		after = len(c.noise.kept)
+		after = c.Pairs
 	}
 	v, shared := c.varianceWith(len(c.noise.kept), after)
 	margin := shared + v.margin(alpha)

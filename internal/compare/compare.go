@@ -139,7 +139,7 @@ func (r *Result) learnNoise() {
 				p.paired = pairedShifts(p.before, p.after)
 			}
 			if p.paired != nil { // Drift moves both values of a pair alike.
-				p.noise = learnNoise(p.paired, make([]int, len(p.paired)))
+				p.noise = pairedNoise(p.paired)
 			} else {
 				var numbers []int
 				for _, record := range p.before.records {
@@ -151,9 +151,9 @@ func (r *Result) learnNoise() {
 			pools[k] = append(pools[k], p.noise)
 		}
 	}
-	for _, pool := range pools {
+	for k, pool := range pools {
 		poolDrift(pool)
-		moderate(pool)
+		moderate(pool, k.paired)
 	}
 }
 

@@ -40,7 +40,7 @@ func (v variance) margin(alpha float64) float64 {
 type noise struct {
 	// kept are the values that are not outliers.
 	kept []float64
-	// repeats is the variance within a night.
+	// repeats is the variance within a night. For pairs, it is their number times the variance of the shift.
 	repeats variance
 	// ownDrift is the variance between nights that is a figure's own, and sharedDrift that which moves all alike.
 	ownDrift, sharedDrift variance
@@ -90,10 +90,17 @@ func learnNoise(values []float64, nightOf []int) *noise {
 	return n
 }
 
+// pairedNoise takes the differences within pairs. It sets none aside as an outlier, since the survivors of
+// a few pairs agree far better than chance would have them. Winsorising deals with a wild pair instead.
+func pairedNoise(shifts []float64) *noise {
+	_, ofMean := winsorisedMean(shifts)
+	return &noise{kept: shifts, repeats: ofMean.times(float64(len(shifts)))}
+}
+
 // moderate shrinks each figure's variance towards that of the other figures of its kind, more strongly the
 // better they agree (Smyth's moderated t, 2004). It never lowers a variance, so that a noisy case among
 // quiet ones raises no false alarm.
-func moderate(noises []*noise) {
+func moderate(noises []*noise, paired bool) {
 	const fewest, maxPriorFreedom, step = 4, 30.0, 0.25
 	var logs []float64
 	var chance, known float64
@@ -113,7 +120,12 @@ func moderate(noises []*noise) {
 	for priorFreedom > step && trigamma(priorFreedom/2) < excess {
 		priorFreedom -= step
 	}
-	prior := math.Exp(stats.Mean(logs) + mathext.Digamma(priorFreedom/2) - math.Log(priorFreedom/2))
+	prior := math.Exp(stats.Mean(logs))
+	// Smyth lowers the prior by this factor, which finds too many changes when the figures are few. Pairs
+	// go without it, because they have no rank interval to hold those back.
+	if !paired {
+		prior *= math.Exp(mathext.Digamma(priorFreedom/2)) / (priorFreedom / 2)
+	}
 	for _, n := range noises {
 		if own := n.repeats; own.freedom > 0 {
 			blended := (priorFreedom*prior + own.freedom*own.value) / (priorFreedom + own.freedom)

@@ -36,6 +36,22 @@ func meanVariance(n int) float64 {
 	return 1.15 / float64(n)
 }
 
+// winsorisedMean gives the 20% winsorised mean of two or more values, and its variance (Dixon and Tukey,
+// 1968). Under five values it changes none, and so gives the figures of Student's t-test.
+func winsorisedMean(values []float64) (mean float64, ofMean variance) {
+	sorted := slices.Sorted(slices.Values(values))
+	tail := len(sorted) / 5
+	least, most := sorted[tail], sorted[len(sorted)-1-tail]
+	for i, x := range sorted {
+		sorted[i] = min(max(x, least), most)
+	}
+	n, freedom := float64(len(sorted)), winsorisedFreedom(len(sorted))
+	widening := (n - 1) / freedom
+	return stats.Mean(sorted), variance{stats.Variance(sorted) / n * widening * widening, freedom}
+}
+
+func winsorisedFreedom(n int) float64 { return float64(n - 2*(n/5) - 1) }
+
 // A value this close to the median is never an outlier, however well the other values agree.
 var (
 	minOutlierInNight = math.Log(1.05)

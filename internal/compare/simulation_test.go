@@ -155,3 +155,32 @@ func TestTheRepeatsNeededUsuallySettleAChange(t *testing.T) {
 		t.Errorf("%d repeats settled %d of %d; want about 4 in 5", needed, settled, trials)
 	}
 }
+
+func TestEqualArmsRarelyHaveAWinner(t *testing.T) {
+	testenv.Slow(t)
+	// The allowance is two standard errors of a rate of 5% over this many trials.
+	const trials, allowance = 2000, 0.01
+	random := rand.New(rand.NewPCG(2026, 6))
+	noisy := func(n int) (values []float64) {
+		for range n {
+			values = append(values, 100*math.Exp(0.1*random.NormFloat64()))
+		}
+		return values
+	}
+	for _, size := range []struct{ cases, pairs int }{{1, 2}, {1, 3}, {1, 4}, {1, 5}, {1, 6}, {1, 10}, {4, 3}, {4, 6}} {
+		var winners float64
+		for range trials {
+			var all records
+			for tokens := range size.cases {
+				all = append(all, pairs(tokens, noisy(size.pairs), noisy(size.pairs))...)
+			}
+			if result := by(t, "env.UCX_TLS", all); result.Count(Slower)+result.Count(Faster) > 0 {
+				winners++
+			}
+		}
+		t.Logf("%+v: a winner in %.1f%% of trials", size, 100*winners/trials)
+		if winners/trials > risk+allowance {
+			t.Errorf("%+v: at most 1 trial in 20 may have a winner", size)
+		}
+	}
+}

@@ -14,8 +14,11 @@ const (
 	// risk is the group-wise significance level: the chance that any unchanged figure is found
 	// significant, in either direction. Each case gets an equal share of it (Bonferroni).
 	risk = 0.05
-	// The verdict is Same only if the interval rules out a change of this many times the threshold.
+	// The verdict is Same only if a figure's own 95% intervals rule out a change of this many times the
+	// threshold. Each such verdict stands alone, so that risk is not divided among cases.
 	thresholdsRuledOut = 4
+	// The simultaneous interval, which is the one printed, is wider, and must rule out this many.
+	thresholdsRuledOutTogether = 8
 )
 
 // A Change is how one figure moved.
@@ -82,7 +85,7 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 	}
 	signsDisagree := low*c.shift < 0
 	switch {
-	case isSmall && max(high, -low) <= math.Log1p(thresholdsRuledOut*threshold):
+	case isSmall && c.isSame(threshold, alpha, low, high):
 		return Same
 	case isSmall || !significant || !clears || signsDisagree:
 		c.RepeatsNeeded = c.repeatsNeeded(threshold, alpha)
@@ -91,6 +94,45 @@ func (c *Change) judge(threshold, alpha float64) Verdict {
 		return Slower
 	}
 	return Faster
+}
+
+// isSame says whether both the interval given and the t-test rule out a large change. The rank interval is
+// not enough, since it knows nothing of drift, and covers far less than 95% when records are few.
+func (c *Change) isSame(threshold, alpha, low, high float64) bool {
+	if max(high, -low) > math.Log1p(thresholdsRuledOut*threshold) {
+		return false
+	}
+	if c.ThresholdOnly {
+		return true
+	}
+	v, shared := c.withNewNoise().varianceWith(c.sizes())
+	return c.rulesOutLarge(math.Abs(c.shift), v, shared, threshold, alpha)
+}
+
+// withNewNoise gives a copy whose noise is pooled with the new records', if they are the noisier. A few
+// baseline records can agree by chance. No verdict of Slower may rest on this; see noise.
+func (c *Change) withNewNoise() *Change {
+	if c.paired != nil {
+		return c
+	}
+	pooled, logs := *c.noise, withoutOutliers(c.after.logs, minOutlierInNight)
+	old, now := c.noise.repeats, variance{stats.Variance(logs), float64(len(logs) - 1)}
+	switch {
+	case old.freedom == 0:
+		pooled.repeats = now
+	case now.value > old.value:
+		pooled.repeats.value = (old.freedom*old.value + now.freedom*now.value) / (old.freedom + now.freedom)
+	}
+	other := *c
+	other.noise = &pooled
+	return &other
+}
+
+// rulesOutLarge says whether the t intervals around a shift of this size are narrow enough for Same.
+// It takes the results of varianceWith.
+func (c *Change) rulesOutLarge(size float64, v variance, shared, threshold, alpha float64) bool {
+	return c.noise.withSharedDrift(v).fits(math.Log1p(thresholdsRuledOut*threshold)-size, risk) &&
+		v.fits(math.Log1p(thresholdsRuledOutTogether*threshold)-size-shared, alpha)
 }
 
 // centre is one side's figure, as a logarithm. Outliers are removed only from the baseline. Otherwise a
@@ -128,9 +170,17 @@ func (c *Change) estimate() (low, high float64) {
 	}
 	c.shift, _ = winsorisedMean(c.paired)
 	c.New = rounded(c.Old * math.Exp(c.shift))
-	v, _ := c.varianceWith(0, c.Pairs)
+	v, _ := c.varianceWith(c.sizes())
 	margin := v.margin(risk)
 	return c.shift - margin, c.shift + margin
+}
+
+// sizes are the numbers of values that the shift rests on.
+func (c *Change) sizes() (before, after int) {
+	if c.paired != nil {
+		return c.Pairs, c.Pairs
+	}
+	return len(c.noise.kept), c.NewSamples
 }
 
 // varianceWith returns the variance of the shift for these sample sizes, and the margin for shared drift.
@@ -151,11 +201,7 @@ func (c *Change) test(alpha, low, high float64) (significant bool) {
 	if c.noise.repeats.freedom == 0 {
 		return true
 	}
-	after := c.NewSamples
-	if c.paired != nil {
-		after = c.Pairs
-	}
-	v, shared := c.varianceWith(len(c.noise.kept), after)
+	v, shared := c.varianceWith(c.sizes())
 	margin := shared + v.margin(alpha)
 	c.Interval = &[2]float64{percent(min(low, c.shift-margin)), percent(max(high, c.shift+margin))}
 	p := 1.0
@@ -179,8 +225,10 @@ func (c *Change) repeatsNeeded(threshold, alpha float64) int {
 	isSmall := size <= math.Log1p(threshold)
 	// The room is from the shift to the bound that the interval of ranks must clear.
 	room := size - math.Log1p(threshold)
+	judged := c
 	if isSmall {
 		room = math.Log1p(thresholdsRuledOut*threshold) - size
+		judged = c.withNewNoise()
 	} else if c.paired != nil {
 		room = size
 	}
@@ -195,11 +243,16 @@ func (c *Change) repeatsNeeded(threshold, alpha float64) int {
 		if (normal95+fourInFive)*math.Sqrt(spread*meanVariance(n)) >= room {
 			return false
 		}
-		if isSmall {
-			return true
+		v, _ := judged.varianceWith(n, n)
+		if c.paired != nil {
+			v.freedom = max(v.freedom, winsorisedFreedom(n))
+		} else {
+			v.freedom = max(v.freedom, float64(n-1))
 		}
-		v, _ := c.varianceWith(n, n)
-		t := stats.TDist{V: max(v.freedom, float64(n-1))}
+		if isSmall {
+			return c.rulesOutLarge(size+fourInFive*math.Sqrt(v.value), v, shared, threshold, alpha)
+		}
+		t := stats.TDist{V: v.freedom}
 		return 2*t.CDF(fourInFive-(size-shared)/max(math.Sqrt(v.value), 1e-15)) < alpha
 	})
 }

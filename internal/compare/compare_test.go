@@ -277,3 +277,35 @@ func TestEachPartIsJudged(t *testing.T) {
 		}
 	}
 }
+
+func TestSameNeedsALargeChangeToBeRuledOut(t *testing.T) {
+	for _, test := range []struct {
+		name          string
+		before, after records
+		want          Verdict
+	}{
+		{"two calm records a side", steps(1, 100, 101), steps(1, 101, 102), Same},
+		{"two noisy records a side", steps(1, 100, 110), steps(1, 103, 109), Unclear},
+		{"a baseline that agrees by chance", steps(1, 100, 100.1), steps(1, 90, 112), Unclear},
+		{"one record against two noisy ones", steps(1, 100), steps(1, 90, 112), Unclear},
+	} {
+		c := only(t, Judge(test.before, test.after, usual))
+		if c.Verdict != test.want || c.Verdict == Unclear && (c.RepeatsNeeded < 3 || c.RepeatsNeeded > 20) {
+			t.Errorf("%s is %s: %s", test.name, c.Verdict, c.Reason)
+		}
+	}
+	drifting := Judge(nightsAt(0, 0.9, 1.1, 1), nightsAt(9, 1), usual)
+	if reason := drifting.Cases[0].Reason; drifting.Summary() != "10 unclear" || !strings.Contains(reason, "no number of repeats") {
+		t.Errorf("after nights that drift by 10%%: %s: %s", drifting.Summary(), reason)
+	}
+}
+
+func TestSameNeverHasAVeryWideInterval(t *testing.T) {
+	before, after := steps(1, 100, 101), steps(1, 100, 101)
+	for tokens := 2; tokens <= 20; tokens++ {
+		before, after = append(before, steps(tokens, 100)...), append(after, steps(tokens, 100)...)
+	}
+	if c := Judge(before, after, usual).Cases[0]; c.Verdict != Unclear {
+		t.Errorf("got %s: %s", c.Verdict, c.Reason)
+	}
+}

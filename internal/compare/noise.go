@@ -33,6 +33,14 @@ func (v variance) margin(alpha float64) float64 {
 	return math.Sqrt(v.value) * stats.InvCDF(stats.TDist{V: v.freedom})(1-alpha/2)
 }
 
+// fits says whether the margin for alpha is within some room. It is much faster than finding the margin.
+func (v variance) fits(room, alpha float64) bool {
+	if v.value == 0 {
+		return room >= 0
+	}
+	return 2*stats.TDist{V: v.freedom}.CDF(-room/math.Sqrt(v.value)) <= alpha
+}
+
 // A noise is how much a figure varies when nothing has changed.
 //
 // It is estimated from the baseline alone. If the new records counted, a very slow one would widen the
@@ -136,6 +144,9 @@ func moderate(noises []*noise, paired bool) {
 
 func trigamma(x float64) float64 { return mathext.Zeta(2, x) }
 
+// With fewer degrees of freedom than this for drift, the intervals would be too wide for any verdict.
+const leastFreedom = 4
+
 // poolDrift estimates the variance between nights from all figures of one kind together, since a
 // few nights of one figure say little. It takes medians over figures, so that no one sways the rest.
 func poolDrift(noises []*noise) {
@@ -164,8 +175,6 @@ func poolDrift(noises []*noise) {
 	total := max(0, quantile.MidMedian(drifts))
 	// The median of independent figures varies too, with π/2 times the variance of their mean.
 	shared := max(0, stats.Variance(nightEffects)-math.Pi/2*quantile.MidMedian(spreads)/count)
-	// With fewer degrees of freedom than this, the intervals would be too wide for any change to show.
-	const leastFreedom = 4
 	for i, n := range noises {
 		// A figure that drifts far more than the rest keeps the part of its drift that chance cannot
 		// explain.
@@ -181,4 +190,13 @@ func (n *noise) ofShift(before, after int) (v variance, shared float64) {
 	nights := 1 + 1/float64(len(n.nightMeans))
 	v = n.repeats.times(meanVariance(before) + meanVariance(after)).plus(n.ownDrift.times(nights))
 	return v, n.sharedDrift.times(nights).margin(2 * risk)
+}
+
+// withSharedDrift adds the drift that all figures share to a shift's variance, for an interval that stands alone.
+func (n *noise) withSharedDrift(v variance) variance {
+	if n.sharedDrift.value == 0 {
+		return v
+	}
+	nights := 1 + 1/float64(len(n.nightMeans))
+	return v.plus(variance{n.sharedDrift.value * nights, max(leastFreedom, n.sharedDrift.freedom)})
 }

@@ -184,3 +184,21 @@ func TestEqualArmsRarelyHaveAWinner(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeChangeIsRarelyTheSame(t *testing.T) {
+	testenv.Slow(t)
+	const trials, noise = 1000, 0.15
+	random := rand.New(rand.NewPCG(2026, 7))
+	for _, repeats := range []int{2, 3, 6} {
+		same := 0
+		for range trials {
+			after := figurestest.Night(random, 1, 1, repeats, noise)
+			figurestest.Slow(after, 1, 1+thresholdsRuledOut*DefaultThreshold)
+			same += Judge(figurestest.Night(random, 0, 1, repeats, noise), after, usual).Count(Same)
+		}
+		t.Logf("with %d repeats, %d of %d were the same", repeats, same, trials)
+		if same > trials/40 {
+			t.Error("a 95% interval may fall short of the change at most 1 time in 40")
+		}
+	}
+}

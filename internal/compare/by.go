@@ -8,6 +8,7 @@ import (
 
 	"epbench/internal/config"
 	"epbench/internal/figures"
+	"epbench/internal/lists"
 	"epbench/report"
 )
 
@@ -16,6 +17,9 @@ const LabelPrefix = "label."
 
 // transportSettings are the settings that can change as a side effect of choosing another transport.
 var transportSettings = []string{"transport", "nixl_backend", "fabric", "rows_per_write", "use_etcd", "emulated"}
+
+// SizeSettings are the settings that can change as a side effect of running more ranks.
+var SizeSettings = append([]string{"nodes", "experts", "expert_map_groups"}, transportSettings...)
 
 // dependentSettings lists, for each flag, the other settings that change with it.
 var dependentSettings = map[string][]string{
@@ -28,8 +32,29 @@ var dependentSettings = map[string][]string{
 	"expert-map":       {"expert_map_digest"},
 	"experts-per-rank": {"experts"},
 	"num-processes":    {"ranks", "experts"},
-	"ranks":            {"experts"},
-	"nodes":            append([]string{"ranks", "experts"}, transportSettings...),
+	"ranks":            SizeSettings,
+	"nodes":            append([]string{"ranks", "experts", "expert_map_groups"}, transportSettings...),
+}
+
+// sideEffects lists the settings that may differ between some cases only because the key does. A larger job
+// can bring another transport, for example, but not if jobs of one size were measured with several.
+func sideEffects(key string, cases []*figures.Case) []string {
+	dependents := dependentSettings[key]
+	if key != "ranks" && key != "nodes" {
+		return dependents
+	}
+	var chosen []string
+	for _, alike := range lists.GroupBy(cases, func(c *figures.Case) string { return figures.Key(c.Settings, dependents...) }) {
+		chosen = append(chosen, figures.Varying(alike)...)
+	}
+	return slices.DeleteFunc(slices.Clone(dependents), func(name string) bool { return slices.Contains(chosen, name) })
+}
+
+func casesOf(arms []*Arm) (cases []*figures.Case) {
+	for _, a := range arms {
+		cases = append(cases, a.Case)
+	}
+	return cases
 }
 
 // An Arm is the records of one case that have one value of the key.
@@ -153,7 +178,7 @@ func splitFlags(r *report.Record, key string) (value string, others []string) {
 // comparableGroups groups the arms that differ only in the key. Arms match if their other settings are
 // equal, or if their other flags are, since a flag can change settings that dependentSettings omits.
 func comparableGroups(key string, arms []*Arm) (all [][]*Arm) {
-	except := append([]string{settingOf(key)}, dependentSettings[key]...)
+	except := append([]string{settingOf(key)}, sideEffects(key, casesOf(arms))...)
 	bySettings, byFlags := map[string]int{}, map[string]int{}
 	for _, a := range arms {
 		r := a.Records[0]

@@ -139,3 +139,45 @@ func TestOneWildPairIsIgnoredButTwoAreNot(t *testing.T) {
 		}
 	}
 }
+
+// job has three repeats on nodes of eight ranks, with a step of 100 us for each node.
+func job(nodes int, transport string) records {
+	all := steps(8, 100*float64(nodes), 100*float64(nodes)+1, 100*float64(nodes)+2)
+	for _, r := range all {
+		r.Run, r.Config.Transport, r.World.Ranks, r.World.Nodes = fmt.Sprint(nodes), transport, 8*nodes, nodes
+		if transport == "nixl" {
+			r.System.NIXLBackend = "UCX"
+		}
+	}
+	return all
+}
+
+func TestMoreRanksMayBringMoreNodesAndAnotherTransport(t *testing.T) {
+	result := by(t, "ranks", slices.Concat(job(1, "shm"), job(2, "nixl"), job(4, "nixl")))
+	want := []string{"ranks=16 against 8: 8 wins at tokens=8 (+99.0%)", "ranks=32 against 8: 8 wins at tokens=8 (+297.0%)"}
+	if !slices.Equal(result.Findings(), want) || !slices.Contains(result.Cases[0].Differences, Difference{"transport", "shm", "nixl"}) {
+		t.Errorf("got %q, with the differences %v", result.Findings(), result.Cases[0].Differences)
+	}
+}
+
+func TestTransportsThatWereBothMeasuredAreNotMixed(t *testing.T) {
+	all := slices.Concat(job(2, "mpi"), job(2, "nixl"), job(4, "mpi"), job(4, "nixl"))
+	for _, key := range []string{"ranks", "nodes"} {
+		result := by(t, key, all)
+		for _, c := range result.Cases {
+			if c.Before == nil || c.Before[0].Config.Transport != c.Config.Transport {
+				t.Errorf("by %s, %s is not judged against its own transport", key, c.Name)
+			}
+		}
+		if lines := result.Findings(); len(lines) != 2 || !strings.Contains(lines[0], "(transport=mpi)") {
+			t.Errorf("by %s: %q", key, lines)
+		}
+	}
+	other := slices.Concat(job(2, "mpi"), job(2, "nixl"), job(4, "mpi"), job(4, "nixl"))
+	for _, r := range other {
+		overTCP(r)
+	}
+	if lines := by(t, "env.UCX_TLS", append(all, other...)).Findings(); len(lines) != 2 || !strings.Contains(lines[0], "ranks=16 to 32") {
+		t.Errorf("along ranks: %q", lines)
+	}
+}

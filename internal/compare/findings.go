@@ -40,9 +40,10 @@ func (r *Result) series() (all []series) {
 		return n
 	}
 	slices.SortStableFunc(judged, func(a, b *Case) int { return cmp.Compare(place(a), place(b)) })
+	except := append([]string{along}, sideEffects(along, groups)...)
 	index := map[[3]string]int{}
 	for _, c := range judged {
-		key := [3]string{c.Arm, c.Against, figures.Key(c.Group.Settings, append([]string{along}, dependentSettings[along]...)...)}
+		key := [3]string{c.Arm, c.Against, figures.Key(c.Group.Settings, except...)}
 		if _, seen := index[key]; !seen {
 			index[key] = len(all)
 			all = append(all, series{along: along})
@@ -79,11 +80,12 @@ func (r *Result) Findings() (lines []string) {
 	for _, s := range all {
 		heads = append(heads, s.cases[0].Group)
 	}
+	implied := sideEffects(r.By, casesOf(r.Arms))
 	for _, s := range all {
 		first := s.cases[0]
 		subject := fmt.Sprintf("%s=%s against %s", r.By, first.Arm, first.Against)
 		telling := slices.DeleteFunc(figures.Varying(heads), func(name string) bool {
-			return name == s.along || name == settingOf(r.By) || slices.Contains(dependentSettings[r.By], name)
+			return name == s.along || name == settingOf(r.By) || slices.Contains(implied, name)
 		})
 		if setting := figures.Spell(first.Group.Settings, telling); setting != "" {
 			subject += " (" + setting + ")"

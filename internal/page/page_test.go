@@ -58,3 +58,23 @@ func TestAnArmIsDrawnFromTheRecordsThatWereJudged(t *testing.T) {
 		t.Errorf("the chart has %v and the verdict %v; want 100", drawn, result.Cases[0].Old)
 	}
 }
+
+func TestEverySizeOfAJobIsCharted(t *testing.T) {
+	records := []*report.Record{figurestest.Step(128, 900)} // It has one size, and so is left out.
+	for i, transport := range []string{"shm", "nixl", "nixl", "nixl"} {
+		r := figurestest.Step(8, 100)
+		r.Config.Transport, r.World.Ranks, r.World.Nodes = transport, 8<<i, 1<<i
+		records = append(records, r)
+	}
+	records[4].Degraded = []string{"too few cores"}
+	var tips []string
+	for _, c := range scalingWithRanks(pointsOf(&compare.Result{}, compare.Judge(nil, records, compare.Options{}).Cases)).Open {
+		for _, d := range c.Charts[0].Dots {
+			tips = append(tips, d.Tip)
+		}
+	}
+	want := "nixl, 16 ranks: 100 µs|nixl, 32 ranks: 100 µs|nixl, degraded, 64 ranks: 100 µs|shm, 8 ranks: 100 µs"
+	if got := strings.Join(tips, "|"); got != want {
+		t.Errorf("got %q", got)
+	}
+}

@@ -29,9 +29,16 @@ func scaling(points []point) section {
 
 func scalingWithRanks(points []point) section {
 	curves, along := byRanks.curves(points)
+	// A job that got another transport, or ran degraded, has a curve to itself, which is drawn even if it is one point.
+	except := append([]string{"ranks", "degraded"}, compare.SizeSettings...)
+	workload := func(p point) string { return figures.Key(p.Settings, except...) }
+	hasSeveralSizes := map[string]bool{}
+	for _, alike := range lists.GroupBy(slices.Concat(curves...), workload) {
+		hasSeveralSizes[workload(alike[0])] = slices.ContainsFunc(alike, func(p point) bool { return p.at("ranks") != alike[0].at("ranks") })
+	}
 	return byRanks.section(section{
 		ID: "sizes", Title: "Time against ranks", Lead: "The median step, for the cases that were measured on jobs of several sizes.",
-	}, slices.DeleteFunc(curves, func(c curve) bool { return len(c) < 2 }), along)
+	}, slices.DeleteFunc(curves, func(c curve) bool { return !hasSeveralSizes[workload(c[0])] }), along)
 }
 
 func (s scale) section(head section, curves []curve, along []string) section {

@@ -114,7 +114,8 @@ func nearMatches(settings []figures.Setting) [][]string {
 			variables = append(variables, s.Name)
 		}
 	}
-	return slices.Concat(alone, withConsequences, [][]string{variables, dependentSettings["model"]})
+	expertMap := []string{"expert_map", "expert_map_digest", "expert_map_groups", "redundant_experts"}
+	return slices.Concat(alone, withConsequences, [][]string{variables, dependentSettings["model"], expertMap})
 }
 
 func contrast(was, is *figures.Case) string {

@@ -69,6 +69,17 @@ func TestOtherWorldsAndHardwareNeverMatch(t *testing.T) {
 	}
 }
 
+func TestAnExpertMapWithRedundantExpertsGetsAHint(t *testing.T) {
+	for _, digest := range []string{"", "1234"} {
+		result := against(func(r *report.Record) {
+			r.Config.RedundantExperts, r.Config.ExpertMap, r.Config.ExpertMapDigest = 2, "balanced", digest
+		})
+		if reason := result.Cases[0].Reason; !strings.Contains(reason, "differs only in redundant_experts (0 -> 2), expert_map (contiguous -> ") {
+			t.Error(reason)
+		}
+	}
+}
+
 func TestWhatDifferedIsListed(t *testing.T) {
 	c := only(t, against(func(r *report.Record) {
 		r.Ranks[0].GPUInfo.Driver, r.Ranks[1].Host, r.World.Launcher, r.World.SlurmJob = "560", "n9", "srun", "7"

@@ -140,6 +140,10 @@ func TestOtherVerdicts(t *testing.T) {
 	b.expect(`texts('h1')`, "Fail 2 of 5 cases failed or past a limit", `all('#ranks .cells')[0].querySelectorAll('i').length`, "2500",
 		`texts('header .degraded')`, "1 degraded: not the hardware's own figures", `texts('#cases li').includes('control_ms.connect.p50: 5.00 ms')`, "true",
 		`all('#ranks .broken')[0].title`, "0 to 4 on mlx5_0: timed out")
+	for _, width := range []int64{390, 320} {
+		b.do(chromedp.EmulateViewport(width, 800))
+		b.expect(`all('header .pill').every(pill => pill.getBoundingClientRect().right <= box('header').right)`, "true")
+	}
 }
 
 func TestNamesStayText(t *testing.T) {

@@ -158,6 +158,13 @@ func TestMoreRanksMayBringMoreNodesAndAnotherTransport(t *testing.T) {
 	if !slices.Equal(result.Findings(), want) || !slices.Contains(result.Cases[0].Differences, Difference{"transport", "shm", "nixl"}) {
 		t.Errorf("got %q, with the differences %v", result.Findings(), result.Cases[0].Differences)
 	}
+	seen := map[string]bool{}
+	for _, d := range result.Cases[0].Differences {
+		if seen[d.What] {
+			t.Errorf("%s is listed twice", d.What)
+		}
+		seen[d.What] = true
+	}
 }
 
 func TestTransportsThatWereBothMeasuredAreNotMixed(t *testing.T) {

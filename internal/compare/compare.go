@@ -93,7 +93,13 @@ func (r *Result) judge() {
 	r.learnNoise()
 	for _, c := range r.Cases {
 		r.judgeCase(c)
-		c.Differences = append(differences(c.Before, c.After), c.Differences...)
+		found := differences(c.Before, c.After)
+		// An arm's other settings are listed already, and some of them are circumstances too.
+		settings := slices.DeleteFunc(c.Differences, func(setting Difference) bool {
+			return slices.ContainsFunc(found, func(d Difference) bool { return d.What == setting.What })
+		})
+		found = append(found, settings...)
+		c.Differences = found
 		c.Doubts = append(doubts("new", c.After, c.asideAfter), doubts("old", c.Before, c.asideBefore)...)
 	}
 }

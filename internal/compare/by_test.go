@@ -109,3 +109,82 @@ func TestArmsThatCannotBeComparedAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// pairs has two arms of one case, whose values are paired by their place.
+func pairs(tokens int, first, second []float64) records {
+	arm := steps(tokens, second...)
+	for _, r := range arm {
+		overTCP(r)
+	}
+	return append(steps(tokens, first...), arm...)
+}
+
+func TestOneWildPairIsIgnoredButTwoAreNot(t *testing.T) {
+	calm := []float64{100, 101, 99, 100, 102, 98}
+	for _, test := range []struct {
+		first, second []float64
+		want          Verdict
+	}{
+		{calm, []float64{101, 100, 100, 99, 102, 5000}, Same},
+		{calm[:5], []float64{101, 100, 100, 99, 5000}, Same},
+		{calm, []float64{120, 122, 118, 121, 122, 5000}, Slower},
+		{calm[:5], []float64{120, 122, 118, 121, 5000}, Slower},
+		{calm[:5], []float64{120, 122, 118, 121, 5}, Slower},
+		{calm[:5], []float64{101, 100, 100, 1010, 990}, Unclear},
+		{calm, []float64{101, 100, 100, 99, 1010, 990}, Unclear},
+		{[]float64{100, 100, 100}, []float64{110, 110.5, 85}, Unclear},
+	} {
+		if c := only(t, by(t, "env.UCX_TLS", pairs(8, test.first, test.second))); c.Verdict != test.want {
+			t.Errorf("%v against %v is %s: %s", test.second, test.first, c.Verdict, c.Reason)
+		}
+	}
+}
+
+// job has three repeats on nodes of eight ranks, with a step of 100 us for each node.
+func job(nodes int, transport string) records {
+	all := steps(8, 100*float64(nodes), 100*float64(nodes)+1, 100*float64(nodes)+2)
+	for _, r := range all {
+		r.Run, r.Config.Transport, r.World.Ranks, r.World.Nodes = fmt.Sprint(nodes), transport, 8*nodes, nodes
+		if transport == "nixl" {
+			r.System.NIXLBackend = "UCX"
+		}
+	}
+	return all
+}
+
+func TestMoreRanksMayBringMoreNodesAndAnotherTransport(t *testing.T) {
+	result := by(t, "ranks", slices.Concat(job(1, "shm"), job(2, "nixl"), job(4, "nixl")))
+	want := []string{"ranks=16 against 8: 8 wins at tokens=8 (+99.0%)", "ranks=32 against 8: 8 wins at tokens=8 (+297.0%)"}
+	if !slices.Equal(result.Findings(), want) || !slices.Contains(result.Cases[0].Differences, Difference{"transport", "shm", "nixl"}) {
+		t.Errorf("got %q, with the differences %v", result.Findings(), result.Cases[0].Differences)
+	}
+	seen := map[string]bool{}
+	for _, d := range result.Cases[0].Differences {
+		if seen[d.What] {
+			t.Errorf("%s is listed twice", d.What)
+		}
+		seen[d.What] = true
+	}
+}
+
+func TestTransportsThatWereBothMeasuredAreNotMixed(t *testing.T) {
+	all := slices.Concat(job(2, "mpi"), job(2, "nixl"), job(4, "mpi"), job(4, "nixl"))
+	for _, key := range []string{"ranks", "nodes"} {
+		result := by(t, key, all)
+		for _, c := range result.Cases {
+			if c.Before == nil || c.Before[0].Config.Transport != c.Config.Transport {
+				t.Errorf("by %s, %s is not judged against its own transport", key, c.Name)
+			}
+		}
+		if lines := result.Findings(); len(lines) != 2 || !strings.Contains(lines[0], "(transport=mpi)") {
+			t.Errorf("by %s: %q", key, lines)
+		}
+	}
+	other := slices.Concat(job(2, "mpi"), job(2, "nixl"), job(4, "mpi"), job(4, "nixl"))
+	for _, r := range other {
+		overTCP(r)
+	}
+	if lines := by(t, "env.UCX_TLS", append(all, other...)).Findings(); len(lines) != 2 || !strings.Contains(lines[0], "ranks=16 to 32") {
+		t.Errorf("along ranks: %q", lines)
+	}
+}

@@ -93,7 +93,13 @@ func (r *Result) judge() {
 	r.learnNoise()
 	for _, c := range r.Cases {
 		r.judgeCase(c)
-		c.Differences = append(differences(c.Before, c.After), c.Differences...)
+		found := differences(c.Before, c.After)
+		// An arm's other settings are listed already, and some of them are circumstances too.
+		settings := slices.DeleteFunc(c.Differences, func(setting Difference) bool {
+			return slices.ContainsFunc(found, func(d Difference) bool { return d.What == setting.What })
+		})
+		found = append(found, settings...)
+		c.Differences = found
 		c.Doubts = append(doubts("new", c.After, c.asideAfter), doubts("old", c.Before, c.asideBefore)...)
 	}
 }
@@ -139,7 +145,7 @@ func (r *Result) learnNoise() {
 				p.paired = pairedShifts(p.before, p.after)
 			}
 			if p.paired != nil { // Drift moves both values of a pair alike.
-				p.noise = learnNoise(p.paired, make([]int, len(p.paired)))
+				p.noise = pairedNoise(p.paired)
 			} else {
 				var numbers []int
 				for _, record := range p.before.records {
@@ -151,9 +157,9 @@ func (r *Result) learnNoise() {
 			pools[k] = append(pools[k], p.noise)
 		}
 	}
-	for _, pool := range pools {
+	for k, pool := range pools {
 		poolDrift(pool)
-		moderate(pool)
+		moderate(pool, k.paired)
 	}
 }
 

@@ -33,6 +33,14 @@ func (v variance) margin(alpha float64) float64 {
 	return math.Sqrt(v.value) * stats.InvCDF(stats.TDist{V: v.freedom})(1-alpha/2)
 }
 
+// fits says whether the margin for alpha is within some room. It is much faster than finding the margin.
+func (v variance) fits(room, alpha float64) bool {
+	if v.value == 0 {
+		return room >= 0
+	}
+	return 2*stats.TDist{V: v.freedom}.CDF(-room/math.Sqrt(v.value)) <= alpha
+}
+
 // A noise is how much a figure varies when nothing has changed.
 //
 // It is estimated from the baseline alone. If the new records counted, a very slow one would widen the
@@ -40,7 +48,7 @@ func (v variance) margin(alpha float64) float64 {
 type noise struct {
 	// kept are the values that are not outliers.
 	kept []float64
-	// repeats is the variance within a night.
+	// repeats is the variance within a night. For pairs, it is their number times the variance of the shift.
 	repeats variance
 	// ownDrift is the variance between nights that is a figure's own, and sharedDrift that which moves all alike.
 	ownDrift, sharedDrift variance
@@ -90,10 +98,17 @@ func learnNoise(values []float64, nightOf []int) *noise {
 	return n
 }
 
+// pairedNoise takes the differences within pairs. It sets none aside as an outlier, since the survivors of
+// a few pairs agree far better than chance would have them. Winsorising deals with a wild pair instead.
+func pairedNoise(shifts []float64) *noise {
+	_, ofMean := winsorisedMean(shifts)
+	return &noise{kept: shifts, repeats: ofMean.times(float64(len(shifts)))}
+}
+
 // moderate shrinks each figure's variance towards that of the other figures of its kind, more strongly the
 // better they agree (Smyth's moderated t, 2004). It never lowers a variance, so that a noisy case among
 // quiet ones raises no false alarm.
-func moderate(noises []*noise) {
+func moderate(noises []*noise, paired bool) {
 	const fewest, maxPriorFreedom, step = 4, 30.0, 0.25
 	var logs []float64
 	var chance, known float64
@@ -113,7 +128,12 @@ func moderate(noises []*noise) {
 	for priorFreedom > step && trigamma(priorFreedom/2) < excess {
 		priorFreedom -= step
 	}
-	prior := math.Exp(stats.Mean(logs) + mathext.Digamma(priorFreedom/2) - math.Log(priorFreedom/2))
+	prior := math.Exp(stats.Mean(logs))
+	// Smyth lowers the prior by this factor, which finds too many changes when the figures are few. Pairs
+	// go without it, because they have no rank interval to hold those back.
+	if !paired {
+		prior *= math.Exp(mathext.Digamma(priorFreedom/2)) / (priorFreedom / 2)
+	}
 	for _, n := range noises {
 		if own := n.repeats; own.freedom > 0 {
 			blended := (priorFreedom*prior + own.freedom*own.value) / (priorFreedom + own.freedom)
@@ -123,6 +143,9 @@ func moderate(noises []*noise) {
 }
 
 func trigamma(x float64) float64 { return mathext.Zeta(2, x) }
+
+// With fewer degrees of freedom than this for drift, the intervals would be too wide for any verdict.
+const leastFreedom = 4
 
 // poolDrift estimates the variance between nights from all figures of one kind together, since a
 // few nights of one figure say little. It takes medians over figures, so that no one sways the rest.
@@ -152,8 +175,6 @@ func poolDrift(noises []*noise) {
 	total := max(0, quantile.MidMedian(drifts))
 	// The median of independent figures varies too, with π/2 times the variance of their mean.
 	shared := max(0, stats.Variance(nightEffects)-math.Pi/2*quantile.MidMedian(spreads)/count)
-	// With fewer degrees of freedom than this, the intervals would be too wide for any change to show.
-	const leastFreedom = 4
 	for i, n := range noises {
 		// A figure that drifts far more than the rest keeps the part of its drift that chance cannot
 		// explain.
@@ -169,4 +190,13 @@ func (n *noise) ofShift(before, after int) (v variance, shared float64) {
 	nights := 1 + 1/float64(len(n.nightMeans))
 	v = n.repeats.times(meanVariance(before) + meanVariance(after)).plus(n.ownDrift.times(nights))
 	return v, n.sharedDrift.times(nights).margin(2 * risk)
+}
+
+// withSharedDrift adds the drift that all figures share to a shift's variance, for an interval that stands alone.
+func (n *noise) withSharedDrift(v variance) variance {
+	if n.sharedDrift.value == 0 {
+		return v
+	}
+	nights := 1 + 1/float64(len(n.nightMeans))
+	return v.plus(variance{n.sharedDrift.value * nights, max(leastFreedom, n.sharedDrift.freedom)})
 }

@@ -155,3 +155,50 @@ func TestTheRepeatsNeededUsuallySettleAChange(t *testing.T) {
 		t.Errorf("%d repeats settled %d of %d; want about 4 in 5", needed, settled, trials)
 	}
 }
+
+func TestEqualArmsRarelyHaveAWinner(t *testing.T) {
+	testenv.Slow(t)
+	// The allowance is two standard errors of a rate of 5% over this many trials.
+	const trials, allowance = 2000, 0.01
+	random := rand.New(rand.NewPCG(2026, 6))
+	noisy := func(n int) (values []float64) {
+		for range n {
+			values = append(values, 100*math.Exp(0.1*random.NormFloat64()))
+		}
+		return values
+	}
+	for _, size := range []struct{ cases, pairs int }{{1, 2}, {1, 3}, {1, 4}, {1, 5}, {1, 6}, {1, 10}, {4, 3}, {4, 6}} {
+		var winners float64
+		for range trials {
+			var all records
+			for tokens := range size.cases {
+				all = append(all, pairs(tokens, noisy(size.pairs), noisy(size.pairs))...)
+			}
+			if result := by(t, "env.UCX_TLS", all); result.Count(Slower)+result.Count(Faster) > 0 {
+				winners++
+			}
+		}
+		t.Logf("%+v: a winner in %.1f%% of trials", size, 100*winners/trials)
+		if winners/trials > risk+allowance {
+			t.Errorf("%+v: at most 1 trial in 20 may have a winner", size)
+		}
+	}
+}
+
+func TestALargeChangeIsRarelyTheSame(t *testing.T) {
+	testenv.Slow(t)
+	const trials, noise = 1000, 0.15
+	random := rand.New(rand.NewPCG(2026, 7))
+	for _, repeats := range []int{2, 3, 6} {
+		same := 0
+		for range trials {
+			after := figurestest.Night(random, 1, 1, repeats, noise)
+			figurestest.Slow(after, 1, 1+thresholdsRuledOut*DefaultThreshold)
+			same += Judge(figurestest.Night(random, 0, 1, repeats, noise), after, usual).Count(Same)
+		}
+		t.Logf("with %d repeats, %d of %d were the same", repeats, same, trials)
+		if same > trials/40 {
+			t.Error("a 95% interval may fall short of the change at most 1 time in 40")
+		}
+	}
+}

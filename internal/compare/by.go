@@ -40,9 +40,17 @@ var dependentSettings = map[string][]string{
 // can bring another transport, for example, but not if jobs of one size were measured with several.
 func sideEffects(key string, cases []*figures.Case) []string {
 	dependents := dependentSettings[key]
-	if key != "ranks" && key != "nodes" {
-		return dependents
+	switch key {
+	case "ranks", "nodes":
+		return withoutChosen(dependents, cases)
+	case "engine": // Each engine gets only the options that it has.
+		return slices.Concat(dependents, withoutChosen([]string{"engine_options"}, cases))
 	}
+	return dependents
+}
+
+// withoutChosen leaves out the settings that vary among cases which agree in all others.
+func withoutChosen(dependents []string, cases []*figures.Case) []string {
 	var chosen []string
 	for _, alike := range lists.GroupBy(cases, func(c *figures.Case) string { return figures.Key(c.Settings, dependents...) }) {
 		chosen = append(chosen, figures.Varying(alike)...)

@@ -167,6 +167,26 @@ func TestMoreRanksMayBringMoreNodesAndAnotherTransport(t *testing.T) {
 	}
 }
 
+func TestEnginesAreComparedThoughOnlyOneHasAnOption(t *testing.T) {
+	arm := func(engine string, options ...string) records {
+		all := steps(8, 100, 101, 102)
+		for _, r := range all {
+			r.Config.Engine, r.Config.EngineOptions = engine, options
+			r.Case = fmt.Sprint("--engine=", engine, " --engine-option=", options)
+		}
+		return all
+	}
+	if c := only(t, by(t, "engine", slices.Concat(arm("deepep", "num_sms=8"), arm("torch")))); c.Before == nil {
+		t.Error("torch is not judged against deepep")
+	}
+	both := slices.Concat(arm("deepep", "num_sms=8"), arm("deepep", "num_sms=16"), arm("uccl-ep", "num_sms=8"), arm("uccl-ep", "num_sms=16"))
+	for _, c := range by(t, "engine", both).Cases {
+		if c.Before == nil || !slices.Equal(c.Before[0].Config.EngineOptions, c.Config.EngineOptions) {
+			t.Errorf("%s is not judged against its own options", c.Name)
+		}
+	}
+}
+
 func TestTransportsThatWereBothMeasuredAreNotMixed(t *testing.T) {
 	all := slices.Concat(job(2, "mpi"), job(2, "nixl"), job(4, "mpi"), job(4, "nixl"))
 	for _, key := range []string{"ranks", "nodes"} {

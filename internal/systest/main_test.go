@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -36,6 +37,10 @@ func buildAndRun(m *testing.M) error {
 	binary = filepath.Join(folder, "epbench")
 	if output, err := exec.Command("go", "build", "-o", binary, "epbench").CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	// A script's background jobs ignore SIGINT, and epbench would inherit that. A handler is not inherited.
+	if signal.Ignored(os.Interrupt) {
+		signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	}
 	go progress.printEvery(30 * time.Second)
 	if m.Run() != 0 {

@@ -138,6 +138,9 @@ func casesOf(settings map[string]setting) ([]config.Case, error) {
 	if err := implyMode(settings); err != nil {
 		return nil, err
 	}
+	if err := foldTimeout(settings); err != nil {
+		return nil, err
+	}
 	cases := []config.Case{{Defaulted: defaulted(settings)}}
 	for _, f := range flagsFor(settings) {
 		if s, given := settings[f.name]; given {

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"epbench/internal/backends"
@@ -38,32 +40,64 @@ func disableNVLink(c *config.Case, value string) error {
 	return err
 }
 
-func setTimeoutOption(c *config.Case, value string) (err error) {
-	c.EngineOptions, err = engineOptions(strings.Join(append(c.SpellOptions(), "timeout_ms="+value), ","))
+// timeoutOption is the option that --timeout-ms sets.
+const timeoutOption = "timeout_ms"
+
+func setTimeoutOption(c *config.Case, value string) error {
+	millis, err := whole(0, math.MaxInt32)(value)
+	c.EngineOptions = map[string]string{timeoutOption: strconv.Itoa(millis)}
 	return err
 }
 
+// foldTimeout makes --timeout-ms a part of --engine-option. If both set the option, the later source wins.
+func foldTimeout(settings map[string]setting) error {
+	timeout, given := settings["timeout-ms"]
+	if !given {
+		return nil
+	}
+	delete(settings, "timeout-ms")
+	var c config.Case
+	if err := setTimeoutOption(&c, timeout.value); err != nil {
+		return fmt.Errorf("%v: %w", timeout, err)
+	}
+	others, given := settings["engine-option"]
+	if given {
+		options, err := parse(others, engineOptions)
+		if err != nil {
+			return err
+		}
+		if _, twice := options[timeoutOption]; twice && others.source == timeout.source {
+			return fmt.Errorf("%v and %v set the same thing; give only one", timeout, others)
+		}
+		if timeout.source > others.source {
+			delete(options, timeoutOption)
+		}
+		maps.Copy(c.EngineOptions, options)
+	}
+	settings["engine-option"] = setting{"engine-option", strings.Join(c.SpellOptions(), ","), max(timeout.source, others.source)}
+	return nil
+}
+
 // shareOptions leaves each case the options that its own engine has, so that engines can run side by side.
-// An option that no case's engine has stays in all of them, and is refused when they are placed.
+// An option that no case can use stays where it was given, and is refused when those cases are placed.
 func shareOptions(cases []config.Case) {
 	optionsOf := map[string]map[string]any{}
-	known := map[string]any{}
+	used := map[string]bool{}
 	for _, c := range cases {
-		if _, seen := optionsOf[c.Engine]; seen {
-			continue
+		if _, seen := optionsOf[c.Engine]; !seen {
+			optionsOf[c.Engine] = declaredOptions(c)
 		}
-		optionsOf[c.Engine] = nil
-		if engine, err := backends.EngineOf(c); err == nil && engine.Python != nil {
-			optionsOf[c.Engine] = engine.Python.Options
-			maps.Copy(known, engine.Python.Options)
+		for key := range c.EngineOptions {
+			if _, isOwn := optionsOf[c.Engine][key]; isOwn {
+				used[key] = true
+			}
 		}
 	}
 	for i, c := range cases {
 		kept := maps.Clone(c.EngineOptions)
 		maps.DeleteFunc(kept, func(key, _ string) bool {
-			_, isKnown := known[key]
 			_, isOwn := optionsOf[c.Engine][key]
-			return isKnown && !isOwn
+			return used[key] && !isOwn
 		})
 		if len(kept) < len(c.EngineOptions) {
 			replaceOptions(&cases[i], kept)
@@ -71,17 +105,24 @@ func shareOptions(cases []config.Case) {
 	}
 }
 
+func declaredOptions(c config.Case) map[string]any {
+	engine, err := backends.EngineOf(c)
+	if err != nil || engine.Python == nil { // Placing the case reports the error.
+		return nil
+	}
+	return engine.Python.Options
+}
+
 // replaceOptions changes the case's flags too, since those must repeat it when it runs alone.
 func replaceOptions(c *config.Case, options map[string]string) {
+	at := slices.IndexFunc(c.Flags, func(word string) bool { return strings.HasPrefix(word, "--engine-option=") })
+	var flag []string
 	c.EngineOptions = nil
-	c.Flags = slices.DeleteFunc(slices.Clone(c.Flags), func(word string) bool {
-		name, _ := config.SplitFlag(word)
-		return name == "engine-option" || name == "timeout-ms"
-	})
 	if len(options) > 0 {
 		c.EngineOptions = options
-		c.Flags = append(c.Flags, config.JoinFlag("engine-option", strings.Join(c.SpellOptions(), ",")))
+		flag = []string{config.JoinFlag("engine-option", strings.Join(c.SpellOptions(), ","))}
 	}
+	c.Flags = slices.Concat(c.Flags[:at], flag, c.Flags[at+1:])
 }
 
 // engineOptions reads KEY=VALUE,KEY=VALUE. The engine judges the keys when the case is placed.

@@ -25,9 +25,7 @@ var tieBreakers = []string{
 }
 
 // columnOfFlag names the columns that are not called as their flags are.
-var columnOfFlag = map[string]string{
-	"num-processes": "ranks", "experts-per-rank": "experts", "nic": "nics", "engine-option": "engine_options", "timeout-ms": "engine_options",
-}
+var columnOfFlag = map[string]string{"num-processes": "ranks", "experts-per-rank": "experts", "engine-option": "engine_options", "nic": "nics"}
 
 // A row holds the values that could tell a row of a table from the others, by name. It lacks those that are not set.
 type row map[string]string

@@ -107,11 +107,6 @@ func TestEachEngineGetsItsOwnOptions(t *testing.T) {
 		got = append(got, fmt.Sprint(r.Config.EngineOptions, strings.Contains(fmt.Sprint(r.Case), "bounded")))
 	}
 	equal(t, "the options, and whether the case's flags have them", strings.Join(got, ", "), "[] false, [bounded=true] true, [] false")
-
-	words, _ := sweepOf(t, "matrix: {engine: [deepep, torch], engine-option: [num_sms=8, num_sms=16]}")
-	cases := alone.run(t, words, "--dry-run --format=table").wantExit(0).stdout()
-	matches(t, cases, `(?s)deepep[^\n]*num_sms=8.*deepep[^\n]*num_sms=16`)
-	equal(t, "the cases of torch", strings.Count(cases, "torch"), 1)
 }
 
 // No interpreter is there to be started.

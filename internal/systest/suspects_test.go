@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// Noise can hide a suspect, so a slow message takes 100 ms or more, and no other test runs meanwhile.
-// `make bench` tries every combination of a fault, a number of nodes and a mode.
+// Noise can hide a suspect, so a slow message takes 100 ms or more, and nothing else runs meanwhile, not even
+// another of these cases. `make bench` tries every combination of a fault, a number of nodes and a mode.
 func TestSlowNodesAndLinksAreSuspects(t *testing.T) {
 	for _, c := range []struct {
 		nodes                          int
@@ -19,7 +19,7 @@ func TestSlowNodesAndLinksAreSuspects(t *testing.T) {
 		{8, "5", "all", "--mode=pairs --sizes=128K --iters=3", "node n5", "n5"},
 		{8, "6", "1", "--mode=pairs --sizes=256K --iters=3", "link n1, link n6", "n1,n6"},
 	} {
-		parallel(t, fmt.Sprint(c.want, " of ", c.nodes), func(t *testing.T) {
+		t.Run(fmt.Sprint(c.want, " of ", c.nodes), func(t *testing.T) {
 			j := withSlowPaths(t, c.nodes, c.from, c.to).run(t, "--warmup=0 --fail-on=suspect", c.flags).wantExit(3)
 			var names []string
 			for _, suspect := range only(t, j.records()).Suspects {

@@ -115,7 +115,9 @@ func TestSrunWithAnMPIThatCannotStart(t *testing.T) {
 	parallel(t, "needed", func(t *testing.T) {
 		j := srun(t, "", step, broken, withoutNCCL).run(t, noTimeout)
 		equal(t, "having failed", j.exitCode() != 0, true)
-		matches(t, j.stderr(), `(?s)epbench: starting MPI, since the mpi transport.*MPI_Init`)
+		matches(t, j.stderr(), "epbench: starting MPI, since the mpi transport")
+		// Slurm cancels the step as soon as one task aborts, and may drop Open MPI's later messages.
+		matches(t, j.stderr(), `Component: +missing`)
 	})
 }
 
